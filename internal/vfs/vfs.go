@@ -1,0 +1,162 @@
+// Package vfs is the one seam between the store and the operating system.
+//
+// Every file, folder, lock, mapping and watch goes through an [FS]. Tests
+// [Mount] another FS over a path to inject faults and power cuts. Nothing is
+// durable until a Sync method says so.
+package vfs
+
+import (
+	"io"
+	"io/fs"
+	"time"
+)
+
+// FS is a file system. Its errors match [fs.ErrNotExist] and [fs.ErrExist]
+// where those apply, and name the path.
+type FS interface {
+	// Open opens a regular file for reading. It does not follow a final link.
+	Open(path string) (File, error)
+	// OpenRW is Open for reading and writing.
+	OpenRW(path string) (File, error)
+	// Create makes a file, open for reading and writing. The name must be new.
+	Create(path string, p Perm) (File, error)
+	// CreateNameless makes a file that has no name until [File.Link], or fails
+	// with [errors.ErrUnsupported].
+	CreateNameless(dir string, p Perm) (File, error)
+	// Link gives a file a second, new name, or fails with [errors.ErrUnsupported].
+	Link(from, to string) error
+	// Rename moves a file or folder to a name that must be new.
+	Rename(from, to string) error
+	// Replace moves a file over whatever has the name to, atomically.
+	Replace(from, to string) error
+	// Remove unlinks a file.
+	Remove(path string) error
+
+	// Mkdir makes one folder.
+	Mkdir(path string, p Perm) error
+	// RemoveDir removes an empty folder. Any other fails with [fs.ErrExist].
+	RemoveDir(path string) error
+	// List calls each for every name in a folder, in no order. A name may share
+	// memory with many others: clone one that is kept.
+	List(dir string, each func(name string, kind Kind)) error
+	// Stat describes what a path leads to.
+	Stat(path string) (Info, error)
+	// Lstat is Stat that does not follow a final link.
+	Lstat(path string) (Info, error)
+	// Spelling returns the stored last element of an existing path. It differs
+	// from the one given only where the file system folds names.
+	Spelling(path string) (string, error)
+
+	// SyncFile makes a file's content durable, but not its name.
+	SyncFile(path string) error
+	// SyncDir makes the names in a folder durable.
+	SyncDir(path string) error
+	// SyncAll makes everything on the file system that holds dir durable, or
+	// fails with [errors.ErrUnsupported].
+	SyncAll(dir string) error
+
+	// NewLock returns an unlocked handle on an existing lock file. Each attempt
+	// to lock opens the path anew.
+	NewLock(path string) Lock
+	// NewWatcher returns a watcher of no folders, or fails with
+	// [errors.ErrUnsupported]. It calls on from one goroutine of its own.
+	NewWatcher(on func(Event)) (Watcher, error)
+}
+
+// File is an open file. Locks on it belong to this handle, and conflict with
+// those of every other handle and [Lock], in any process.
+type File interface {
+	io.ReaderAt
+	io.WriterAt
+	// Close also drops the handle's lock.
+	io.Closer
+	Stat() (Info, error)
+	Truncate(size int64) error
+	SetModTime(t time.Time) error
+	// Sync makes the content and attributes durable, but not the name.
+	Sync() error
+	// SyncData is Sync without the attributes that reading does not need.
+	SyncData() error
+	// Link gives a nameless file a name, which must be new.
+	Link(path string) error
+	// TryLock locks the file unless that would mean waiting.
+	TryLock(exclusive bool) (bool, error)
+	// Lock waits for the exclusive lock.
+	Lock() error
+	Unlock() error
+	// Map shares the file's first size bytes, aligned to 8, with every other
+	// process. They stay valid after Close, until unmap.
+	Map(size int, writable bool) (data []byte, unmap func() error, err error)
+}
+
+// Lock is a lock on a path.
+type Lock interface {
+	TryLock() (bool, error)
+	TryRLock() (bool, error)
+	// Unlock does nothing unless the lock is held.
+	Unlock() error
+	// Stat describes the file that is locked, which may have lost its name.
+	Stat() (Info, error)
+}
+
+// Watcher reports changes to the direct children of folders.
+type Watcher interface {
+	Add(dir string) error
+	Remove(dir string) error
+	// Close returns once no more events will be delivered.
+	Close() error
+}
+
+// Event is a hint that something happened to a path.
+type Event struct {
+	Path string
+	Op   Op
+}
+
+// Op is what an [Event] reports.
+type Op uint8
+
+// The kinds of event.
+const (
+	Lost    Op = iota // events were dropped, for any folder; there is no path
+	Created           // the name appeared, or now names another file
+	Removed           // the name went away
+	Changed           // the content or attributes changed
+)
+
+// Kind is what a name stands for.
+type Kind uint8
+
+// The kinds of name.
+const (
+	Other Kind = iota // a link, device or pipe
+	Regular
+	Dir
+)
+
+// ID tells files apart for as long as they exist.
+type ID struct{ Device, Inode uint64 }
+
+// Info describes a file or folder.
+type Info struct {
+	Kind       Kind
+	Mode       fs.FileMode // permission bits only
+	UID, GID   int
+	ID         ID
+	Size       int64
+	ModTime    int64 // Unix nanoseconds
+	ChangeTime int64 // like ModTime, but cannot be set; 0 where unknown
+}
+
+// Perm is the access that new files and folders get, whatever the umask.
+type Perm struct {
+	Mode     fs.FileMode // of a folder; a file gets it less the search bits
+	Chown    bool        // whether to hand them to UID and GID
+	UID, GID int
+}
+
+// Private is for the current user alone.
+var Private = Perm{Mode: 0o700}
+
+// FileMode returns the mode of a new file.
+func (p Perm) FileMode() fs.FileMode { return p.Mode & 0o666 }
