@@ -1,0 +1,103 @@
+package vfs
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"math"
+	"os"
+	"path/filepath"
+)
+
+// Ignore returns err, or nil if it matches harmless.
+func Ignore(err, harmless error) error {
+	if errors.Is(err, harmless) {
+		return nil
+	}
+	return err
+}
+
+// Join is [filepath.Join] for a clean folder and a clean name, without its cost.
+func Join(dir, name string) string { return dir + string(filepath.Separator) + name }
+
+// ReadAll returns the content of an open file, and describes the file.
+func ReadAll(f File) ([]byte, Info, error) {
+	info, err := f.Stat()
+	if err != nil {
+		return nil, info, err
+	}
+	if info.Size > math.MaxInt/2 {
+		return nil, info, fmt.Errorf("a file of %d bytes does not fit in memory: read it as a stream", info.Size)
+	}
+	data := make([]byte, info.Size)
+	n, err := f.ReadAt(data, 0)
+	return data[:n], info, Ignore(err, io.EOF)
+}
+
+// ReadFile returns the content of a file.
+func ReadFile(fsys FS, path string) ([]byte, error) {
+	f, err := fsys.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	data, _, err := ReadAll(f)
+	return data, errors.Join(err, f.Close())
+}
+
+// Touch makes an empty file unless the name is taken.
+func Touch(fsys FS, path string, p Perm) error {
+	f, err := fsys.Create(path, p)
+	if err != nil {
+		return Ignore(err, fs.ErrExist)
+	}
+	return f.Close()
+}
+
+// ReplaceFile gives path new content, atomically. The content is durable when
+// it returns, the name once its folder is flushed. Callers for one path must
+// exclude each other.
+func ReplaceFile(fsys FS, path string, data []byte, p Perm) error {
+	temp := path + ".new"
+	if err := Ignore(fsys.Remove(temp), fs.ErrNotExist); err != nil {
+		return err
+	}
+	f, err := fsys.Create(temp, p)
+	if err != nil {
+		return err
+	}
+	if _, err = f.WriteAt(data, 0); err == nil {
+		err = f.Sync()
+	}
+	if err := errors.Join(err, f.Close()); err != nil {
+		return errors.Join(err, fsys.Remove(temp))
+	}
+	return fsys.Replace(temp, path)
+}
+
+// MkdirAll makes a folder and any missing parents, and makes each durable.
+func MkdirAll(fsys FS, dir string, p Perm) error {
+	_, err := fsys.Stat(dir)
+	parent := filepath.Dir(dir)
+	if !errors.Is(err, fs.ErrNotExist) || parent == dir {
+		return err
+	}
+	if err := MkdirAll(fsys, parent, p); err != nil {
+		return err
+	}
+	if err := Ignore(fsys.Mkdir(dir, p), fs.ErrExist); err != nil {
+		return err
+	}
+	return fsys.SyncDir(parent)
+}
+
+// PermOf returns the access for new things below dir: its mode and, when root
+// makes them, its owner.
+func PermOf(fsys FS, dir string) (Perm, error) {
+	info, err := fsys.Stat(dir)
+	return Perm{
+		Mode:  info.Mode | 0o700,
+		Chown: os.Geteuid() == 0 && (info.UID != 0 || info.GID != 0),
+		UID:   info.UID, GID: info.GID,
+	}, err
+}

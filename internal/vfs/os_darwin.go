@@ -1,0 +1,53 @@
+package vfs
+
+import (
+	"encoding/binary"
+	"errors"
+	"path/filepath"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// Pause sleeps.
+func Pause(d time.Duration) { time.Sleep(d) }
+
+func renameNoReplace(from, to string) error { return unix.RenamexNp(from, to, unix.RENAME_EXCL) }
+
+func (osFS) CreateNameless(string, Perm) (File, error)      { return nil, errors.ErrUnsupported }
+func (osFS) SyncAll(string) error                           { return errors.ErrUnsupported }
+func (osFS) List(dir string, each func(string, Kind)) error { return listPortably(dir, each) }
+func (f *osFile) Link(string) error                         { return errors.ErrUnsupported }
+func (f *osFile) SyncData() error                           { return f.Sync() }
+
+// Sync also empties the disk's cache, which a plain fsync does not.
+func (f *osFile) Sync() error {
+	return f.do("flush", func() error {
+		_, err := unix.FcntlInt(uintptr(f.fd), unix.F_FULLFSYNC, 0)
+		if errors.Is(err, unix.ENOTSUP) {
+			return unix.Fsync(f.fd)
+		}
+		return err
+	})
+}
+
+func (f *osFile) SetModTime(t time.Time) error {
+	list := unix.Attrlist{Bitmapcount: unix.ATTR_BIT_MAP_COUNT, Commonattr: unix.ATTR_CMN_MODTIME}
+	timespec := binary.NativeEndian.AppendUint64(nil, uint64(t.Unix()))
+	timespec = binary.NativeEndian.AppendUint64(timespec, uint64(t.Nanosecond()))
+	return f.do("set time of", func() error { return unix.Setattrlist(f.path, &list, timespec, unix.FSOPT_NOFOLLOW) })
+}
+
+func (osFS) Spelling(path string) (name string, err error) {
+	err = with(path, unix.O_EVTONLY|unix.O_SYMLINK, func(f *osFile) error {
+		var buf [unix.PathMax]byte
+		//nolint:staticcheck // x/sys has no wrapper for an fcntl that fills a buffer
+		if _, _, errno := unix.Syscall(unix.SYS_FCNTL, uintptr(f.fd), unix.F_GETPATH, uintptr(unsafe.Pointer(&buf))); errno != 0 {
+			return pathError("name", path, errno)
+		}
+		name = filepath.Base(unix.ByteSliceToString(buf[:]))
+		return nil
+	})
+	return name, err
+}

@@ -1,0 +1,174 @@
+package vfs
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+	"golang.org/x/text/unicode/norm"
+)
+
+// Pause sleeps. Unlike [time.Sleep], it can do so for less than a millisecond
+// in an idle process.
+func Pause(d time.Duration) {
+	ts := unix.NsecToTimespec(int64(d))
+	_ = unix.Nanosleep(&ts, nil) // waking early is harmless
+}
+
+func renameNoReplace(from, to string) error {
+	return unix.Renameat2(unix.AT_FDCWD, from, unix.AT_FDCWD, to, unix.RENAME_NOREPLACE)
+}
+
+var haveProc = sync.OnceValue(func() bool { return unix.Access("/proc/self/fd", unix.X_OK) == nil })
+
+func (osFS) CreateNameless(dir string, p Perm) (File, error) {
+	if !haveProc() {
+		return nil, errors.ErrUnsupported
+	}
+	f, err := create(dir, unix.O_TMPFILE, p)
+	if errors.Is(err, unix.EISDIR) { // a kernel from before O_TMPFILE
+		return nil, errors.ErrUnsupported
+	}
+	return f, err
+}
+
+// linkThroughProc is set once the quicker link by descriptor has proved to need
+// a privilege, as it does before Linux 6.10.
+var linkThroughProc atomic.Bool
+
+func (f *osFile) Link(path string) error {
+	return linkError(path, restart(func() error {
+		if !linkThroughProc.Load() {
+			if err := unix.Linkat(f.fd, "", unix.AT_FDCWD, path, unix.AT_EMPTY_PATH); !errors.Is(err, unix.ENOENT) {
+				return err
+			}
+		}
+		err := unix.Linkat(unix.AT_FDCWD, "/proc/self/fd/"+strconv.Itoa(f.fd), unix.AT_FDCWD, path, unix.AT_SYMLINK_FOLLOW)
+		if err == nil {
+			linkThroughProc.Store(true)
+		}
+		return err
+	}))
+}
+
+func (f *osFile) SetModTime(t time.Time) error {
+	ts, err := unix.TimeToTimespec(t)
+	if err != nil {
+		return pathError("set time of", f.path, err)
+	}
+	times := [2]unix.Timespec{{Nsec: unix.UTIME_OMIT}, ts}
+	// This is futimens, which x/sys offers only in microseconds and through /proc.
+	if _, _, errno := unix.Syscall6(unix.SYS_UTIMENSAT, uintptr(f.fd), 0, uintptr(unsafe.Pointer(&times)), 0, 0, 0); errno != 0 {
+		return pathError("set time of", f.path, errno)
+	}
+	return nil
+}
+
+func (f *osFile) Sync() error     { return f.do("flush", func() error { return unix.Fsync(f.fd) }) }
+func (f *osFile) SyncData() error { return f.do("flush", func() error { return unix.Fdatasync(f.fd) }) }
+
+// syncfsReportsErrors is true from Linux 5.17.
+var syncfsReportsErrors = sync.OnceValue(func() bool {
+	var name unix.Utsname
+	var major, minor int
+	if unix.Uname(&name) != nil {
+		return false
+	}
+	_, err := fmt.Sscanf(unix.ByteSliceToString(name.Release[:]), "%d.%d", &major, &minor)
+	return err == nil && (major > 5 || major == 5 && minor >= 17)
+})
+
+func (osFS) SyncAll(dir string) error {
+	if !syncfsReportsErrors() {
+		return errors.ErrUnsupported
+	}
+	return with(dir, unix.O_RDONLY|unix.O_DIRECTORY, func(f *osFile) error {
+		var st unix.Statfs_t
+		if unix.Fstatfs(f.fd, &st) != nil || st.Type == unix.FUSE_SUPER_MAGIC {
+			return errors.ErrUnsupported // FUSE does not pass syncfs on
+		}
+		if err := f.do("flush", func() error { return unix.Syncfs(f.fd) }); err != nil {
+			return err
+		}
+		// Without a journal, ext4 writes metadata after it has emptied the disk's cache.
+		return f.Sync()
+	})
+}
+
+var listBuffers = sync.Pool{New: func() any { return new([32 << 10]byte) }}
+
+func (o osFS) List(dir string, each func(string, Kind)) error {
+	buf := listBuffers.Get().(*[32 << 10]byte)
+	defer listBuffers.Put(buf)
+	return with(dir, unix.O_RDONLY|unix.O_DIRECTORY, func(f *osFile) error {
+		for {
+			var n int
+			err := f.do("list", func() (err error) {
+				n, err = unix.Getdents(f.fd, buf[:])
+				return err
+			})
+			if err != nil || n == 0 {
+				return err
+			}
+			// One string serves every name in the buffer. In a linux_dirent64
+			// the length is at 16, the type at 18 and the name at 19.
+			text := string(buf[:n])
+			for at := 0; at < n; at += int(binary.NativeEndian.Uint16(buf[at+16:])) {
+				name := text[at+19:]
+				name = name[:strings.IndexByte(name, 0)]
+				if name == "." || name == ".." {
+					continue
+				}
+				kind, err := o.kindOfEntry(dir, name, buf[at+18])
+				if err != nil {
+					return err
+				}
+				each(name, kind)
+			}
+		}
+	})
+}
+
+func (o osFS) kindOfEntry(dir, name string, direntType byte) (Kind, error) {
+	switch direntType {
+	case unix.DT_REG:
+		return Regular, nil
+	case unix.DT_DIR:
+		return Dir, nil
+	case unix.DT_UNKNOWN:
+		info, err := o.Lstat(filepath.Join(dir, name))
+		if !errors.Is(err, fs.ErrNotExist) {
+			return info.Kind, err
+		}
+	}
+	return Other, nil
+}
+
+// Spelling lists the parent only if it folds names, which shows in another
+// spelling of the name being found as well.
+func (o osFS) Spelling(path string) (string, error) {
+	dir, name := filepath.Split(path)
+	others := []string{strings.ToUpper(name), strings.ToLower(name), norm.NFC.String(name), norm.NFD.String(name)}
+	if !slices.ContainsFunc(others, func(other string) bool {
+		return other != name && unix.Access(dir+other, unix.F_OK) == nil
+	}) {
+		return name, nil
+	}
+	stored := ""
+	err := o.List(dir, func(listed string, _ Kind) {
+		if listed == name || stored != name && strings.EqualFold(norm.NFD.String(listed), norm.NFD.String(name)) {
+			stored = listed
+		}
+	})
+	return strings.Clone(stored), err
+}

@@ -1,0 +1,152 @@
+// Package lockfile takes the locks that goroutines and processes share.
+//
+// A lock excludes other goroutines as it does other processes, and ends with
+// the process that holds it. A lock file may be removed at any time by its
+// exclusive holder: whoever was waiting moves to the file that takes its place,
+// so there is never a second holder.
+package lockfile
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/fsjournal/fsjournal/internal/vfs"
+)
+
+// Mode says whom a lock excludes.
+type Mode bool
+
+// The modes of a lock.
+const (
+	Shared    Mode = false // excludes exclusive holders
+	Exclusive Mode = true  // excludes every other holder
+)
+
+// ErrBusy means that a lock could not be had without waiting.
+var ErrBusy = errors.New("the lock is held")
+
+// Lock is a held lock. It must be released once.
+type Lock struct {
+	fsys  vfs.FS
+	path  string
+	id    vfs.ID
+	held  vfs.Lock
+	leave func() // lets the next goroutine have its turn
+}
+
+// Acquire waits for a lock until ctx ends. A missing lock file is made, with
+// the mode of its folder and, when root makes it, the folder's owner.
+func Acquire(ctx context.Context, path string, mode Mode) (*Lock, error) {
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return nil, err
+	}
+	leave := func() {}
+	if mode == Exclusive {
+		// Goroutines take turns, so that only one of them polls.
+		if leave, err = queues.wait(ctx, path); err != nil {
+			return nil, err
+		}
+	}
+	var l *Lock
+	err = Poll(ctx, func() (err error) {
+		l, err = Try(path, mode)
+		return err
+	})
+	if err != nil {
+		leave()
+		return nil, err
+	}
+	l.leave = leave
+	return l, nil
+}
+
+// Try is [Acquire] that fails with [ErrBusy] instead of waiting.
+func Try(path string, mode Mode) (*Lock, error) {
+	for {
+		l, err := TryExisting(path, mode)
+		if !errors.Is(err, fs.ErrNotExist) {
+			return l, err
+		}
+		fsys := vfs.At(path)
+		perm, err := vfs.PermOf(fsys, filepath.Dir(path))
+		if err != nil {
+			return nil, err
+		}
+		if err := vfs.Touch(fsys, path, perm); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// TryExisting is [Try] that fails with [fs.ErrNotExist] instead of making the file.
+func TryExisting(path string, mode Mode) (*Lock, error) {
+	fsys := vfs.At(path)
+	for {
+		l := &Lock{fsys: fsys, path: path, held: fsys.NewLock(path), leave: func() {}}
+		try := l.held.TryRLock
+		if mode == Exclusive {
+			try = l.held.TryLock
+		}
+		if ok, err := try(); err != nil {
+			return nil, err
+		} else if !ok {
+			return nil, ErrBusy
+		}
+		// The last holder may have removed the file after we opened it, and
+		// then others lock another.
+		info, err := l.held.Stat()
+		l.id = info.ID
+		if err == nil {
+			if info, err = fsys.Lstat(path); err == nil && info.ID == l.id {
+				return l, nil
+			}
+		}
+		if err := errors.Join(err, l.Release()); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// Held reports whether anyone holds the exclusive lock. It makes no file, and
+// never mistakes another call of Held for a holder.
+func Held(path string) (bool, error) {
+	l, err := TryExisting(path, Shared)
+	if err == nil {
+		return false, l.Release()
+	}
+	if errors.Is(err, ErrBusy) {
+		return true, nil
+	}
+	return false, vfs.Ignore(err, fs.ErrNotExist)
+}
+
+// Covers reports whether path names the locked file. Where a file system folds
+// case or Unicode forms, more than one path does.
+func (l *Lock) Covers(path string) bool {
+	if path == l.path {
+		return true
+	}
+	info, err := l.fsys.Lstat(path)
+	return err == nil && info.ID == l.id
+}
+
+// Release gives up the lock.
+func (l *Lock) Release() error {
+	defer l.leave()
+	return l.held.Unlock()
+}
+
+// Remove removes the file of an exclusive lock, and gives up the lock.
+func (l *Lock) Remove() error {
+	if os.PathSeparator == '\\' {
+		// Windows removes no file that is open. So it goes after the release,
+		// or stays because someone has opened it meanwhile.
+		defer l.fsys.Remove(l.path) //nolint:errcheck // see above
+		return l.Release()
+	}
+	return errors.Join(vfs.Ignore(l.fsys.Remove(l.path), fs.ErrNotExist), l.Release())
+}

@@ -1,0 +1,83 @@
+package lockfile
+
+import (
+	"context"
+
+	"github.com/fsjournal/fsjournal/internal/vfs"
+)
+
+// Mutex is an exclusive lock that is taken often, on a file that is never
+// removed. It keeps the file open, which makes it ten times cheaper than
+// [Acquire].
+type Mutex struct {
+	fsys vfs.FS
+	path string
+	turn turn
+	file vfs.File // nil until the first lock, and after a failed unlock
+}
+
+// NewMutex returns an unlocked Mutex on an existing file.
+func NewMutex(path string) *Mutex {
+	return &Mutex{fsys: vfs.At(path), path: path, turn: newTurn()}
+}
+
+// Lock waits for the lock until ctx ends.
+func (m *Mutex) Lock(ctx context.Context) error {
+	if err := m.turn.take(ctx); err != nil {
+		return err
+	}
+	return m.lockFile(func() error {
+		if ctx.Done() == nil {
+			return m.file.Lock() // nothing can cancel, so let the kernel wake us
+		}
+		return Poll(ctx, m.tryFile)
+	})
+}
+
+// TryLock is Lock that fails with [ErrBusy] instead of waiting.
+func (m *Mutex) TryLock() error {
+	select {
+	case m.turn <- struct{}{}:
+		return m.lockFile(m.tryFile)
+	default:
+		return ErrBusy
+	}
+}
+
+func (m *Mutex) lockFile(lock func() error) (err error) {
+	if m.file == nil {
+		m.file, err = m.fsys.Open(m.path)
+	}
+	if err == nil {
+		err = lock()
+	}
+	if err != nil {
+		m.turn.give()
+	}
+	return err
+}
+
+func (m *Mutex) tryFile() error {
+	ok, err := m.file.TryLock(true)
+	if !ok && err == nil {
+		return ErrBusy
+	}
+	return err
+}
+
+// Unlock gives up the lock.
+func (m *Mutex) Unlock() {
+	if m.file.Unlock() != nil {
+		_ = m.Close() // which drops the lock, whatever it returns
+	}
+	m.turn.give()
+}
+
+// Close closes the file of a Mutex that nobody is using.
+func (m *Mutex) Close() error {
+	file := m.file
+	if m.file = nil; file == nil {
+		return nil
+	}
+	return file.Close()
+}
