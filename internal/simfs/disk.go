@@ -1,0 +1,116 @@
+// Package simfs is an in-memory [vfs.FS] that loses whatever a real disk may.
+//
+// A [Disk] is shared by any number of simulated processes. It tracks what has
+// been flushed, and [Disk.Cut] returns one state that a power cut could leave.
+// It makes these promises, which are all that the store assumes of an OS:
+//
+//   - A file survives once it, its folder and all new parents are flushed. A
+//     nameless file must be flushed after it gets its name.
+//   - A torn write damages only the bytes that it changes.
+//   - A rename within one folder is atomic.
+//   - A failed file flush marks the data clean without writing it. A retry then
+//     succeeds falsely, and the data lasts only until [Disk.Evict].
+//   - A failed folder flush leaves its entries unflushed.
+//
+// Owners and modes are recorded but not enforced, and there are no symbolic links.
+package simfs
+
+import (
+	"strings"
+	"sync"
+	"syscall"
+
+	"golang.org/x/text/unicode/norm"
+
+	"github.com/fsjournal/fsjournal/internal/vfs"
+)
+
+// Options say what a disk lacks. The zero value behaves like ext4.
+type Options struct {
+	Fold       bool // names that differ in case or Unicode form are one name
+	NoLinks    bool // no hard links
+	NoNameless bool // no nameless files
+	NoSyncAll  bool // no flush of the whole file system
+	NoWatcher  bool // no change events
+}
+
+// Disk is a file system and its page cache. It is safe for concurrent use.
+type Disk struct {
+	opts Options
+
+	mu        sync.Mutex
+	unlocked  sync.Cond // a file lock was dropped, or a process died
+	root      *node
+	lastInode uint64
+	lastStamp int64
+	used      int64 // blocks
+	capacity  int64 // blocks; 0 is no limit
+	readOnly  bool
+	deaf      bool // watchers get no events
+	mapped    []*node
+}
+
+// New returns an empty disk.
+func New(opts Options) *Disk {
+	d := &Disk{opts: opts}
+	d.unlocked.L = &d.mu
+	d.root = d.newNode(vfs.Dir, vfs.Perm{Mode: 0o755})
+	return d
+}
+
+// SetCapacity makes calls fail with ENOSPC rather than use more than size
+// bytes. Every file and folder takes at least one block. Zero is no limit.
+func (d *Disk) SetCapacity(size int64) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.capacity = blocksFor(size)
+}
+
+// Used returns the bytes that count against the capacity.
+func (d *Disk) Used() int64 {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.used * BlockSize
+}
+
+// SetReadOnly makes every change, and opening for writing, fail with EROFS.
+func (d *Disk) SetReadOnly(on bool) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.readOnly = on
+}
+
+// Evict empties the page cache of clean data, so that whatever a failed flush
+// did not write is gone.
+func (d *Disk) Evict() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.root.walk((*node).evict)
+}
+
+// fold returns what all spellings of a name have in common.
+func (d *Disk) fold(name string) string {
+	if d.opts.Fold {
+		return strings.ToLower(norm.NFC.String(name))
+	}
+	return name
+}
+
+// reserve accounts for n holding size bytes.
+func (d *Disk) reserve(n *node, size int64) error {
+	more := max(1, blocksFor(size)) - n.blocks
+	if more > 0 && d.capacity > 0 && d.used+more > d.capacity {
+		return syscall.ENOSPC
+	}
+	n.blocks += more
+	d.used += more
+	return nil
+}
+
+// release frees the space of a node that has neither a name nor a handle.
+func (d *Disk) release(n *node) {
+	if len(n.names) == 0 && n.handles == 0 {
+		d.used -= n.blocks
+		n.blocks = 0
+	}
+}
