@@ -1,0 +1,163 @@
+package crashtest
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"runtime"
+	"sync"
+	"sync/atomic"
+
+	"github.com/fsjournal/fsjournal/internal/simfs"
+)
+
+// Trial takes a workload through the failures of a simulated disk.
+type Trial struct {
+	Disk simfs.Options
+	Plan Plan
+	// Cuts is how many power cuts are tried on each state. Up to
+	// [simfs.FixedCuts] of them, and at most half, are the fixed ones.
+	Cuts int
+	// Again is the share of recoveries that are themselves cut at every call.
+	Again float64
+	// Share is the share of calls that are tried, or 0 for all.
+	Share float64
+	// Hook, if set, sees every call that the trial does not fail.
+	Hook simfs.Hook
+}
+
+// PowerCuts runs the workload once, and then checks what a crash would leave
+// before each change or flush: a kill of every process, and power cuts. It
+// returns how many crash states it checked, and the first failure.
+func (tr Trial) PowerCuts() (states int, err error) {
+	moments, err := tr.record(simfs.New(tr.Disk), tr.Plan(), nil)
+	if err != nil {
+		return 0, err
+	}
+	return tr.each(len(moments), func(i int, rng *rand.Rand) (int, error) { return tr.crash(moments[i], rng) })
+}
+
+// moment is a state of the disk, with what had been promised by then.
+type moment struct {
+	name   string
+	disk   *simfs.Disk
+	expect Plan
+}
+
+// recorder collects the moments of one run.
+type recorder struct {
+	disk     *simfs.Disk
+	workload Workload
+
+	mu      sync.Mutex
+	moments []moment
+}
+
+func (r *recorder) take(name string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	m := moment{name: fmt.Sprintf("moment %d, %s", len(r.moments), name)}
+	m.disk = r.disk.Snapshot(func() { m.expect = r.workload.Expect() })
+	r.moments = append(r.moments, m)
+}
+
+// record runs a workload and returns its moments: under a fault, only those
+// after the fault has struck.
+func (tr Trial) record(disk *simfs.Disk, w Workload, fault *injector) ([]moment, error) {
+	r := &recorder{disk: disk, workload: w}
+	m := &Machine{Disk: disk}
+	if fault != nil {
+		m.mend = fault.mend
+	}
+	m.hook = func(c simfs.Call) error {
+		if (c.Op.Changes() || c.Op.Flushes()) && (fault == nil || fault.struck() != "") {
+			r.take("before " + c.String())
+		}
+		if fault != nil {
+			if err := fault.hook(c); err != nil {
+				return err
+			}
+		}
+		if tr.Hook != nil {
+			return tr.Hook(c)
+		}
+		return nil
+	}
+	err := m.run(w)
+	r.take("at the end")
+	return r.moments, err
+}
+
+// crash checks a kill and some power cuts at one moment.
+func (tr Trial) crash(m moment, rng *rand.Rand) (states int, err error) {
+	fixed := rng.Perm(simfs.FixedCuts)[:min(simfs.FixedCuts, tr.Cuts/2)]
+	for i := range tr.Cuts + 1 {
+		var disk *simfs.Disk
+		how := "killed"
+		if i == tr.Cuts {
+			if disk = m.disk.Snapshot(nil); rng.IntN(2) == 0 {
+				how = "killed, cache evicted"
+				disk.Evict()
+			}
+		} else {
+			seed := rng.Uint64()
+			if i < len(fixed) {
+				seed = uint64(fixed[i])
+			}
+			how, disk = fmt.Sprint("cut with seed ", seed), m.disk.Cut(seed)
+		}
+		n, err := tr.recover(disk, m.expect(), rng)
+		if states += n; err != nil {
+			return states, fmt.Errorf("%s: %s: %w", m.name, how, err)
+		}
+	}
+	return states, nil
+}
+
+func (tr Trial) recover(disk *simfs.Disk, w Workload, rng *rand.Rand) (states int, err error) {
+	if rng.Float64() >= tr.Again {
+		return 1, (&Machine{Disk: disk, hook: tr.Hook}).run(w)
+	}
+	moments, err := tr.record(disk, w, nil)
+	states, tr.Again, tr.Cuts = 1, 0, min(tr.Cuts, 2)
+	for _, m := range moments {
+		if err != nil {
+			break
+		}
+		var n int
+		if n, err = tr.crash(m, rng); err != nil {
+			err = fmt.Errorf("then in recovery: %w", err)
+		}
+		states += n
+	}
+	return states, err
+}
+
+// each runs the trial's share of n jobs on all cores until one fails, and adds
+// up their counts. Each job has a random source of its own, so that the order
+// of work changes no choice.
+func (tr Trial) each(n int, job func(i int, rng *rand.Rand) (int, error)) (int, error) {
+	var (
+		next, total atomic.Int64
+		failure     atomic.Pointer[error]
+		workers     sync.WaitGroup
+	)
+	for range runtime.GOMAXPROCS(0) {
+		workers.Go(func() {
+			for i := int(next.Add(1) - 1); i < n && failure.Load() == nil; i = int(next.Add(1) - 1) {
+				rng := rand.New(rand.NewPCG(Seed(), uint64(i)))
+				if tr.Share > 0 && rng.Float64() >= tr.Share {
+					continue
+				}
+				count, err := job(i, rng)
+				if total.Add(int64(count)); err != nil {
+					failure.CompareAndSwap(nil, &err)
+				}
+			}
+		})
+	}
+	workers.Wait()
+	if err := failure.Load(); err != nil {
+		return int(total.Load()), *err
+	}
+	return int(total.Load()), nil
+}
