@@ -16,6 +16,8 @@ type Fault struct {
 	Hits func(simfs.Op) bool // which calls can fail so
 	// Lasting fails every such call from the first on, until [Machine.Mend].
 	Lasting bool
+	// Evict drops what a failed flush left unwritten, before the next call.
+	Evict bool
 }
 
 // Faults returns every kind of fault, both once and lasting.
@@ -27,12 +29,13 @@ func Faults() []Fault {
 	for _, f := range []Fault{
 		{Name: "EIO", Err: syscall.EIO, Hits: func(simfs.Op) bool { return true }},
 		{Name: "EIO of flushes", Err: syscall.EIO, Hits: simfs.Op.Flushes},
+		{Name: "EIO of flushes, with eviction", Err: syscall.EIO, Hits: simfs.Op.Flushes, Evict: true},
 		{Name: "EIO half way", Err: simfs.Partly(syscall.EIO), Hits: writing},
 		{Name: "ENOSPC", Err: syscall.ENOSPC, Hits: either(writing, naming, ops(simfs.Create, simfs.CreateNameless))},
 		{Name: "EMFILE", Err: syscall.EMFILE, Hits: either(byPath, ops(simfs.NewWatcher))},
 		{Name: "EACCES", Err: syscall.EACCES, Hits: either(byPath, naming, ops(simfs.Remove, simfs.RemoveDir, simfs.Stat, simfs.Watch))},
 	} {
-		faults = append(faults, f, Fault{f.Name + " from then on", f.Err, f.Hits, true})
+		faults = append(faults, f, Fault{f.Name + " from then on", f.Err, f.Hits, true, f.Evict})
 	}
 	return faults
 }

@@ -73,6 +73,9 @@ func (tr Trial) record(disk *simfs.Disk, w Workload, fault *injector) ([]moment,
 			r.take("before " + c.String())
 		}
 		if fault != nil {
+			if fault.fault.Evict && fault.struck() != "" {
+				disk.Evict()
+			}
 			if err := fault.hook(c); err != nil {
 				return err
 			}

@@ -165,3 +165,15 @@ func TestSharedMemoryComesBackStale(t *testing.T) {
 	copy(mine, "22222222")
 	require.Subset(t, b.outcomes("page"), []string{"00000000", "11111111", "22222222"})
 }
+
+func TestAFailedFlushOfTheDiskFailsOpenFilesOnce(t *testing.T) {
+	b := newBench(t, simfs.New(simfs.Options{}))
+	clean, dirty := b.durable("clean", "1"), b.create("dirty", "2")
+	b.SetHook(func(simfs.Call) error { return syscall.EIO })
+	require.ErrorIs(t, b.SyncAll(b.Path(".")), syscall.EIO)
+	b.SetHook(nil)
+	b.ok(clean.Sync())
+	require.ErrorIs(t, dirty.Sync(), syscall.EIO)
+	b.ok(dirty.Sync())
+	require.NotContains(t, b.outcomes("dirty"), "2")
+}

@@ -10,6 +10,8 @@
 //   - A rename within one folder is atomic.
 //   - A failed file flush marks the data clean without writing it. A retry then
 //     succeeds falsely, and the data lasts only until [Disk.Evict].
+//   - When a flush of the whole disk fails, so does the next flush of each open
+//     file that lost data by it.
 //   - A failed folder flush leaves its entries unflushed.
 //
 // Owners and modes are recorded but not enforced, and there are no symbolic links.

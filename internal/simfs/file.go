@@ -18,10 +18,11 @@ type file struct {
 	path     string
 	writable bool
 	closed   bool
+	losses   int // those of the node that this handle has reported or came after
 }
 
 func (p *Process) newFile(n *node, path string, writable bool) *file {
-	f := &file{proc: p, node: n, path: path, writable: writable}
+	f := &file{proc: p, node: n, path: path, writable: writable, losses: n.losses}
 	p.files[f] = struct{}{}
 	n.handles++
 	return f
@@ -129,11 +130,14 @@ func (f *file) SyncData() error { return f.flush(SyncData) }
 
 func (f *file) flush(op Op) error {
 	return f.proc.flush(op, f.path, func(visit func(*node)) error {
-		err := f.usable(op)
-		if err == nil {
-			visit(f.node)
+		if err := f.usable(op); err != nil {
+			return err
 		}
-		return err
+		if visit(f.node); f.losses < f.node.losses {
+			f.losses = f.node.losses
+			return syscall.EIO
+		}
+		return nil
 	})
 }
 

@@ -24,6 +24,7 @@ type node struct {
 
 	names    []place
 	handles  int
+	losses   int // failed flushes of the whole disk that dropped some of its data
 	locks    map[*file]bool // whether each is exclusive
 	mapping  mapping
 	watchers map[*watcher]string // the path by which each knows this folder
@@ -152,12 +153,15 @@ func (n *node) flush() {
 	n.changes = nil
 }
 
-// failFlush forgets that a file's data has yet to be written.
-func (n *node) failFlush() {
-	if len(n.edits) > 0 {
-		n.edits = slices.DeleteFunc(slices.Clone(n.edits), func(e edit) bool { return e.data != nil })
-		n.edits = append(n.edits, edit{off: n.cached.size})
+// failFlush forgets that a file's data has yet to be written, and reports
+// whether there was any.
+func (n *node) failFlush() bool {
+	rest := slices.DeleteFunc(slices.Clone(n.edits), func(e edit) bool { return e.data != nil })
+	if len(rest) == len(n.edits) {
+		return false
 	}
+	n.edits = append(rest, edit{off: n.cached.size}) //nolint:gocritic // rest is a copy
+	return true
 }
 
 func (n *node) evict() {

@@ -122,7 +122,11 @@ func (p *Process) flush(op Op, path string, targets func(visit func(*node)) erro
 		case errors.Is(verdict, syscall.EMFILE), errors.Is(verdict, syscall.EACCES):
 			return verdict // it could not be opened, so no flush began
 		case verdict != nil && !isPartial(verdict):
-			visit = (*node).failFlush
+			visit = func(n *node) {
+				if n.failFlush() && op == SyncAll {
+					n.losses++
+				}
+			}
 		case op == SyncData:
 			visit = (*node).flushData
 		}
