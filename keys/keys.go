@@ -82,6 +82,12 @@ func Validate(text string) (string, error) {
 	return key, nil
 }
 
+// Fits reports whether prefix and rest together are within the limits of a key.
+func Fits(prefix, rest string) bool {
+	size := len(prefix) + len(rest)
+	return size > 0 && size <= MaxKey && (size < MaxSegments || strings.Count(prefix, "/")+strings.Count(rest, "/") < MaxSegments)
+}
+
 func printable(s string) bool {
 	for i := range len(s) {
 		if c := s[i]; c >= utf8.RuneSelf {
@@ -93,7 +99,7 @@ func printable(s string) bool {
 	return true
 }
 
-func fits(segment string, folder bool) bool {
+func nameFits(segment string, folder bool) bool {
 	if folder {
 		return len(escape(segment, true)) <= maxName
 	}
@@ -101,7 +107,7 @@ func fits(segment string, folder bool) bool {
 }
 
 func mend(segment string, folder bool) string {
-	if printable(segment) && fits(segment, folder) {
+	if printable(segment) && nameFits(segment, folder) {
 		return segment
 	}
 	sum := sha256.Sum256([]byte(segment))
@@ -112,7 +118,7 @@ func mend(segment string, folder bool) string {
 		}
 		return r
 	}, strings.ToValidUTF8(segment, "_"))
-	for len(kept) > maxName-hashSuffix || !fits(kept+suffix, folder) {
+	for len(kept) > maxName-hashSuffix || !nameFits(kept+suffix, folder) {
 		_, size := utf8.DecodeLastRuneInString(kept)
 		kept = kept[:len(kept)-size]
 	}

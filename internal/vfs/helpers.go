@@ -1,6 +1,8 @@
 package vfs
 
 import (
+	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -8,6 +10,8 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"sync"
+	"syscall"
 )
 
 // Ignore returns err, or nil if it matches harmless.
@@ -21,8 +25,15 @@ func Ignore(err, harmless error) error {
 // Join is [filepath.Join] for a clean folder and a clean name, without its cost.
 func Join(dir, name string) string { return dir + string(filepath.Separator) + name }
 
+// Source is the part of a [File] that reading takes.
+type Source interface {
+	io.ReaderAt
+	io.Closer
+	Stat() (Info, error)
+}
+
 // ReadAll returns the content of an open file, and describes the file.
-func ReadAll(f File) ([]byte, Info, error) {
+func ReadAll(f Source) ([]byte, Info, error) {
 	info, err := f.Stat()
 	if err != nil {
 		return nil, info, err
@@ -100,4 +111,38 @@ func PermOf(fsys FS, dir string) (Perm, error) {
 		Chown: os.Geteuid() == 0 && (info.UID != 0 || info.GID != 0),
 		UID:   info.UID, GID: info.GID,
 	}, err
+}
+
+// Fill writes all of r to f, from its start, unless ctx ends first.
+func Fill(ctx context.Context, f File, r io.Reader) (int64, error) {
+	buf := copyBuffers.Get().(*[256 << 10]byte)
+	defer copyBuffers.Put(buf)
+	if _, inMemory := r.(*bytes.Reader); !inMemory {
+		r = struct{ io.Reader }{r} // or its WriteTo would use a small buffer of its own
+	}
+	return io.CopyBuffer(&filler{ctx: ctx, file: f}, r, buf[:])
+}
+
+var copyBuffers = sync.Pool{New: func() any { return new([256 << 10]byte) }}
+
+type filler struct {
+	ctx  context.Context
+	file File
+	at   int64
+}
+
+func (w *filler) Write(p []byte) (int, error) {
+	if err := w.ctx.Err(); err != nil {
+		return 0, err
+	}
+	n, err := w.file.WriteAt(p, w.at)
+	w.at += int64(n)
+	return n, err
+}
+
+// IsRefusal reports whether err says that something may not be done there at
+// all, rather than that it was tried and failed.
+func IsRefusal(err error) bool {
+	return errors.Is(err, fs.ErrPermission) || errors.Is(err, fs.ErrNotExist) || errors.Is(err, errors.ErrUnsupported) ||
+		errors.Is(err, syscall.EROFS) || errors.Is(err, syscall.EINVAL)
 }

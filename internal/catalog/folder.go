@@ -1,0 +1,212 @@
+package catalog
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"unique"
+
+	"github.com/tidwall/btree"
+
+	"github.com/fsjournal/fsjournal/internal/disk"
+	"github.com/fsjournal/fsjournal/internal/vfs"
+)
+
+// stamp is a version without its key.
+type stamp struct {
+	time int64
+	ext  unique.Handle[string]
+}
+
+func stampOf(v disk.Version) stamp { return stamp{v.Time, unique.Make(v.Ext)} }
+
+func (s stamp) of(k disk.Key) disk.Version {
+	return disk.Version{Key: k, Time: s.time, Ext: s.ext.Value()}
+}
+
+// compareStamps orders versions as their names are ordered.
+func compareStamps(a, b stamp) int {
+	if a.time != b.time {
+		return cmp.Compare(a.time, b.time)
+	}
+	return strings.Compare(a.ext.Value(), b.ext.Value())
+}
+
+// entry is a key, or a subfolder. There is one for every listed key, so it is small.
+type entry struct {
+	// name is the key's last segment. A subfolder's ends in a slash, which makes
+	// the order of names that of whole keys.
+	name  string
+	stamp          // the newest version
+	older *[]stamp // oldest first; nil if there is none
+	value atomic.Pointer[value]
+}
+
+func (e *entry) subfolder() bool { return e.stamp == stamp{} }
+
+func (e *entry) garbage() bool { return e.older != nil || e.of(disk.Key{}).Tombstone() }
+
+func (e *entry) olderStamps() []stamp {
+	if e.older == nil {
+		return nil
+	}
+	return *e.older
+}
+
+func (e *entry) setOlder(stamps []stamp) {
+	switch {
+	case len(stamps) == 0:
+		e.older = nil
+	case e.older == nil:
+		e.older = new(stamps)
+	default:
+		*e.older = stamps
+	}
+}
+
+func (e *entry) has(s stamp) bool {
+	if e == nil || e.stamp == s {
+		return e != nil
+	}
+	_, found := slices.BinarySearchFunc(e.olderStamps(), s, compareStamps)
+	return found
+}
+
+func (e *entry) versions(k disk.Key) []disk.Version {
+	if e == nil {
+		return nil
+	}
+	versions := make([]disk.Version, 0, len(e.olderStamps())+1)
+	for _, s := range e.olderStamps() {
+		versions = append(versions, s.of(k))
+	}
+	return append(versions, e.of(k))
+}
+
+func (e *entry) at(k disk.Key, t int64) (v disk.Version, newer int) {
+	if e.time <= t {
+		return e.of(k), 0
+	}
+	older := e.olderStamps()
+	after, _ := slices.BinarySearchFunc(older, t, func(s stamp, t int64) int { return cmp.Or(cmp.Compare(s.time, t), -1) })
+	if v.Key = k; after > 0 {
+		v = older[after-1].of(k)
+	}
+	return v, len(older) - after + 1
+}
+
+// folder is a node in the tree of folders that have been used.
+type folder struct {
+	id       disk.Folder
+	path     string
+	parent   *folder
+	children map[string]*folder
+
+	entries    map[string]*entry     // nil until listed; kept when stale, to compare with
+	subfolders map[string]bool       // the segments of the entries that are subfolders
+	sorted     *btree.BTreeG[*entry] // nil until searched
+	until      moment                // when entries expire; 0 if they are stale
+	used       moment                // when it was last loaded
+	settled    vfs.Info              // the folder when listed, if it had long been still
+	listing    *listing              // set while it is being listed
+	watched    bool                  // as are all folders above it
+}
+
+func (f *folder) insert(e *entry) *entry {
+	if f.entries[e.name] = e; f.sorted != nil {
+		f.sorted.Set(e)
+	}
+	return e
+}
+
+func (f *folder) drop(e *entry) {
+	if delete(f.entries, e.name); f.sorted != nil {
+		f.sorted.Delete(e)
+	}
+}
+
+func (f *folder) addSubfolder(segment string) {
+	if f.listing != nil {
+		f.listing.subfolders[segment] = true
+	}
+	if f.entries == nil || f.subfolders[segment] {
+		return
+	}
+	if f.subfolders == nil {
+		f.subfolders = map[string]bool{}
+	}
+	e := f.insert(&entry{name: segment + "/"})
+	f.subfolders[e.name[:len(segment)]] = true
+}
+
+func (f *folder) add(leaf string, s stamp) *entry {
+	e := f.entries[leaf]
+	if e == nil {
+		return f.insert(&entry{name: strings.Clone(leaf), stamp: s})
+	}
+	if order := compareStamps(s, e.stamp); order > 0 {
+		e.setOlder(append(e.olderStamps(), e.stamp))
+		e.stamp = s
+		e.value.Store(nil)
+	} else if i, found := slices.BinarySearchFunc(e.olderStamps(), s, compareStamps); order < 0 && !found {
+		e.setOlder(slices.Insert(e.olderStamps(), i, s))
+	}
+	return e
+}
+
+func (f *folder) remove(leaf string, s stamp) {
+	e := f.entries[leaf]
+	if e == nil {
+		return
+	}
+	older := e.olderStamps()
+	switch i, found := slices.BinarySearchFunc(older, s, compareStamps); {
+	case found && i < len(older)/2: // GC goes oldest first, so close the gap from that side
+		copy(older[1:], older[:i])
+		e.setOlder(older[1:])
+	case found:
+		e.setOlder(slices.Delete(older, i, i+1))
+	case s != e.stamp:
+	case len(older) == 0:
+		f.drop(e)
+	default:
+		e.stamp = older[len(older)-1]
+		e.setOlder(older[:len(older)-1])
+		e.value.Store(nil)
+	}
+}
+
+// newest returns a key's newest version, which has no Ext if there is none.
+func (f *folder) newest(leaf string) disk.Version {
+	if e := f.entries[leaf]; e != nil {
+		return e.of(f.id.Key(leaf))
+	}
+	return disk.Version{Key: f.id.Key(leaf)}
+}
+
+func (f *folder) sort() {
+	entries := make([]*entry, 0, len(f.entries))
+	for _, e := range f.entries {
+		entries = append(entries, e)
+	}
+	slices.SortFunc(entries, func(a, b *entry) int { return strings.Compare(a.name, b.name) })
+	f.sorted = btree.NewBTreeGOptions(func(a, b *entry) bool { return a.name < b.name }, btree.Options{NoLocks: true})
+	for _, e := range entries {
+		f.sorted.Load(e)
+	}
+}
+
+// evict reports whether nothing is left of the node.
+func (f *folder) evict(idleSince moment) bool {
+	for segment, child := range f.children {
+		if child.evict(idleSince) {
+			delete(f.children, segment)
+		}
+	}
+	if f.watched || f.listing != nil || max(f.used, f.until) > idleSince {
+		return false
+	}
+	f.entries, f.subfolders, f.sorted, f.until, f.settled = nil, nil, nil, 0, vfs.Info{}
+	return len(f.children) == 0
+}

@@ -1,0 +1,182 @@
+package disk
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"time"
+
+	"github.com/fsjournal/fsjournal/internal/vfs"
+	"github.com/fsjournal/fsjournal/keys"
+)
+
+// ErrTaken means that something else has the name that a key's folder needs.
+var ErrTaken = errors.New("the name is taken")
+
+// StatFolder describes a folder whose parent is known to be good. What is there
+// counts only if it is a real folder with just that spelling; anything else is
+// [ErrTaken]. A class's folder may also be a link, say to another disk.
+func (d *Dir) StatFolder(f Folder) (vfs.Info, error) {
+	path, stat := d.FolderPath(f), d.FS.Lstat
+	if f.Prefix == "" {
+		stat = d.FS.Stat
+	}
+	info, err := stat(path)
+	if err != nil || f.Class == "" {
+		return info, err
+	}
+	if info.Kind != vfs.Dir {
+		return info, fmt.Errorf("%s is not a folder: %w", path, ErrTaken)
+	}
+	stored, err := d.FS.Spelling(path)
+	if err == nil && stored != filepath.Base(path) {
+		err = fmt.Errorf("this file system cannot keep the folder %s beside %q: %w", path, stored, ErrTaken)
+	}
+	return info, err
+}
+
+// verifiedFolders spares most writes a look at their folders. It is dropped
+// every second, and whenever GC has removed a folder.
+type verifiedFolders struct {
+	set    map[Folder]bool
+	prunes uint64
+	since  time.Time
+}
+
+func (d *Dir) verified() map[Folder]bool {
+	if prunes := d.Page().Prunes.Load(); d.folders.set == nil || prunes != d.folders.prunes || time.Since(d.folders.since) > time.Second {
+		d.folders = verifiedFolders{map[Folder]bool{{}: true}, prunes, time.Now()}
+	}
+	return d.folders.set
+}
+
+func (d *Dir) makeFolder(f Folder) error {
+	d.foldersMu.Lock()
+	set := d.verified()
+	known := set[f]
+	d.foldersMu.Unlock()
+	if known {
+		return nil
+	}
+	parent, _ := f.Parent()
+	if err := d.makeFolder(parent); err != nil {
+		return err
+	}
+	err := d.FS.Mkdir(d.FolderPath(f), d.Perm)
+	if errors.Is(err, fs.ErrExist) {
+		_, err = d.StatFolder(f)
+	}
+	if err == nil {
+		d.foldersMu.Lock()
+		set[f] = true
+		d.foldersMu.Unlock()
+	}
+	return err
+}
+
+// InFolder calls use once the folder exists, and again if the folder turns out
+// to be gone: GC removes empty ones without asking.
+func (d *Dir) InFolder(f Folder, use func() error) (err error) {
+	for range 16 {
+		if err = d.makeFolder(f); err == nil {
+			err = use()
+		}
+		if !errors.Is(err, fs.ErrNotExist) {
+			break
+		}
+		d.foldersMu.Lock()
+		d.folders.set = nil
+		d.foldersMu.Unlock()
+	}
+	return err
+}
+
+// Prune removes a folder if it is empty, and so on upwards. A class's stays.
+func (d *Dir) Prune(f Folder) error {
+	for ; f.Prefix != ""; f, _ = f.Parent() {
+		if err := vfs.Ignore(d.FS.RemoveDir(d.FolderPath(f)), fs.ErrNotExist); err != nil {
+			return vfs.Ignore(err, fs.ErrExist)
+		}
+		d.Page().Prunes.Add(1)
+	}
+	return nil
+}
+
+// Role is what a name in a folder is to the store.
+type Role uint8
+
+// The roles.
+const (
+	Foreign Role = iota // not ours
+	VersionFile
+	LockFile
+	TempFile
+	Subfolder
+)
+
+// Entry is a name in a folder. Its strings may share memory with many others.
+type Entry struct {
+	Role    Role
+	Name    string
+	Segment string // a subfolder's, or the last of a version's or lock's key
+	Time    int64  // of a version
+	Ext     string // of a version
+}
+
+// Classify says what a name of some kind in the folder f is.
+func Classify(f Folder, name string, kind vfs.Kind) Entry {
+	switch {
+	case f.Class == "":
+		if class, ok := keys.ParseFolder(name); ok && kind != vfs.Regular && keys.CheckClass(class) == nil {
+			return Entry{Role: Subfolder, Name: name, Segment: class}
+		}
+	case kind == vfs.Dir:
+		if segment, ok := keys.ParseFolder(name); ok && keys.Fits(f.Prefix, segment+"/") {
+			return Entry{Role: Subfolder, Name: name, Segment: segment}
+		}
+	case kind == vfs.Regular:
+		if file, ok := keys.ParseFile(name); ok && keys.Fits(f.Prefix, file.Leaf) {
+			return Entry{VersionFile, name, file.Leaf, file.Time.UnixNano(), file.Ext}
+		}
+		if leaf, ok := keys.ParseLock(name); ok && keys.Fits(f.Prefix, leaf) {
+			return Entry{Role: LockFile, Name: name, Segment: leaf}
+		}
+		if _, ok := tempOwner(name); ok {
+			return Entry{Role: TempFile, Name: name}
+		}
+	}
+	return Entry{Name: name}
+}
+
+// List calls each for every name in a folder. A missing folder is empty.
+func (d *Dir) List(f Folder, each func(Entry)) error {
+	return vfs.Ignore(d.FS.List(d.FolderPath(f), func(name string, kind vfs.Kind) {
+		entry := Classify(f, name, kind)
+		if entry.Role == Subfolder && kind != vfs.Dir {
+			// A link counts as a class unless it plainly leads to no folder.
+			if info, err := d.FS.Stat(d.In(f, name)); err == nil && info.Kind != vfs.Dir {
+				entry = Entry{Name: name}
+			}
+		}
+		each(entry)
+	}), fs.ErrNotExist)
+}
+
+// Walk calls visit with the entries of f and of each folder below it, parents first.
+func (d *Dir) Walk(f Folder, visit func(Folder, []Entry) error) error {
+	var entries []Entry
+	var below []Folder
+	err := d.List(f, func(e Entry) {
+		if entries = append(entries, e); e.Role == Subfolder {
+			below = append(below, f.Child(e.Segment))
+		}
+	})
+	if err == nil {
+		err = visit(f, entries)
+	}
+	for i := 0; i < len(below) && err == nil; i++ {
+		err = d.Walk(below[i], visit)
+	}
+	return err
+}

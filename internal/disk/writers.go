@@ -1,0 +1,131 @@
+package disk
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"io/fs"
+	"strconv"
+	"strings"
+	"sync/atomic"
+
+	"github.com/fsjournal/fsjournal/internal/vfs"
+	"github.com/fsjournal/fsjournal/lockfile"
+)
+
+// Each live writer holds an exclusive lock on a file of its own in this folder.
+// Anyone can then tell, without writing or waiting, whether it is still there.
+const writersFolder = "writers"
+
+const (
+	tempPrefix = ".tmp-"
+	idLength   = 16
+)
+
+type writer struct {
+	id    string
+	lock  *lockfile.Lock
+	temps atomic.Uint64
+}
+
+func (d *Dir) writerPath(id string) string { return vfs.Join(d.Meta(writersFolder), id) }
+
+// Name gives d the identity that its temporary files carry.
+func (d *Dir) Name() { d.writer = &writer{id: rand.Text()[:idLength]} }
+
+// Join announces d as a live writer.
+func (d *Dir) Join() error {
+	return d.WithReserve(func() (err error) {
+		if err := vfs.Ignore(d.FS.Mkdir(d.Meta(writersFolder), d.Perm), fs.ErrExist); err != nil {
+			return err
+		}
+		// A prober may hold the new file for a moment. Another name is quicker than waiting.
+		for err = lockfile.ErrBusy; errors.Is(err, lockfile.ErrBusy); {
+			d.Name()
+			d.writer.lock, err = lockfile.Try(d.writerPath(d.writer.id), lockfile.Exclusive)
+		}
+		return err
+	})
+}
+
+// Leave undoes [Dir.Join].
+func (d *Dir) Leave() error {
+	if d.writer == nil || d.writer.lock == nil {
+		return nil
+	}
+	lock := d.writer.lock
+	d.writer.lock = nil
+	return lock.Remove()
+}
+
+// Writers returns the number of live writers other than d, and the ids of dead ones.
+func (d *Dir) Writers() (others int, dead []string, err error) {
+	var ids []string
+	err = d.FS.List(d.Meta(writersFolder), func(name string, kind vfs.Kind) {
+		if kind == vfs.Regular && len(name) == idLength && (d.writer == nil || name != d.writer.id) {
+			ids = append(ids, name)
+		}
+	})
+	if err != nil {
+		return 0, nil, vfs.Ignore(err, fs.ErrNotExist)
+	}
+	for _, id := range ids {
+		if live, err := lockfile.Held(d.writerPath(id)); err != nil {
+			return 0, nil, err
+		} else if live {
+			others++
+		} else {
+			dead = append(dead, id)
+		}
+	}
+	return others, dead, nil
+}
+
+// Bury removes the files of dead writers, and reports whether there were any.
+func (d *Dir) Bury() (found bool, err error) {
+	_, dead, err := d.Writers()
+	for _, id := range dead {
+		// The lock keeps off a writer that has made its file but not yet locked
+		// it. It is shared so that no prober takes us for that writer.
+		lock, lockErr := lockfile.TryExisting(d.writerPath(id), lockfile.Shared)
+		if lockErr == nil {
+			found, lockErr = true, lock.Remove()
+		}
+		err = errors.Join(err, vfs.Ignore(vfs.Ignore(lockErr, fs.ErrNotExist), lockfile.ErrBusy))
+	}
+	return found, err
+}
+
+func (d *Dir) tempName() string {
+	return tempPrefix + d.writer.id + "-" + strconv.FormatUint(d.writer.temps.Add(1), 10)
+}
+
+func tempOwner(name string) (id string, ok bool) {
+	rest, ok := strings.CutPrefix(name, tempPrefix)
+	id, number, _ := strings.Cut(rest, "-")
+	_, err := strconv.ParseUint(number, 10, 64)
+	return id, ok && err == nil && len(id) == idLength && strings.Trim(id, "ABCDEFGHIJKLMNOPQRSTUVWXYZ234567") == ""
+}
+
+// IsTemp reports whether name is that of one of our temporary files.
+func IsTemp(name string) bool {
+	_, ok := tempOwner(name)
+	return ok
+}
+
+// Orphaned reports whether the writer of a temporary file is gone.
+func (d *Dir) Orphaned(temp string) (bool, error) {
+	id, _ := tempOwner(temp)
+	live, err := lockfile.Held(d.writerPath(id))
+	return !live && err == nil, err
+}
+
+// WithGate calls work under the lock that writers take, one at a time, to open
+// the store, to close it and to change its settings.
+func (d *Dir) WithGate(ctx context.Context, work func() error) error {
+	gate, err := lockfile.Acquire(ctx, d.Meta("gate.lock"), lockfile.Exclusive)
+	if err != nil {
+		return err
+	}
+	return errors.Join(work(), gate.Release())
+}

@@ -1,0 +1,248 @@
+package wal
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+
+	"github.com/fsjournal/fsjournal/internal/disk"
+	"github.com/fsjournal/fsjournal/internal/vfs"
+	"github.com/fsjournal/fsjournal/lockfile"
+)
+
+// Backlog returns the size of the current generation, and whether a checkpoint
+// has anything to do.
+func (l *Log) Backlog() (size int64, due bool) {
+	p, tail := l.dir.Page(), l.tail()
+	return tail.offset(), tail.offset() > 0 || p.Retired.Load()+1 < tail.gen() ||
+		p.Appending.Load() || p.FlushingFiles.Load() || p.Suspect.Load() >= tail.gen()
+}
+
+// Checkpoint makes the files of all that was logged before the call durable,
+// and retires its records.
+func (l *Log) Checkpoint(ctx context.Context) error {
+	return l.withCheckpointLock(l.checkpointLock.Lock(ctx), func() error { return l.checkpoint(ctx, false) })
+}
+
+// TryCheckpoint is Checkpoint that fails with [lockfile.ErrBusy] rather than
+// wait for long.
+func (l *Log) TryCheckpoint(ctx context.Context) error {
+	wait, cancel := briefly(ctx)
+	defer cancel()
+	return l.withCheckpointLock(busyIfLate(wait, l.checkpointLock.Lock(wait)), func() error { return l.checkpoint(ctx, false) })
+}
+
+func (l *Log) withCheckpointLock(lockErr error, work func() error) error {
+	if lockErr != nil {
+		return lockErr
+	}
+	defer l.checkpointLock.Unlock()
+	// A flush reports a failure once, and it may have been any file's.
+	if p := l.dir.Page(); p.FlushingFiles.Load() {
+		p.Suspect.Store(l.tail().gen())
+		p.FlushingFiles.Store(false)
+	}
+	return work()
+}
+
+// checkpoint needs the checkpoint lock. The final one announces no new
+// generation, which tells the next opener that there is nothing to recover.
+func (l *Log) checkpoint(ctx context.Context, final bool) error {
+	p := l.dir.Page()
+	if p.Retired.Load()+1 < l.tail().gen() { // the last one failed or died half way
+		if err := l.retire(ctx, false); err != nil {
+			return err
+		}
+	}
+	if _, due := l.Backlog(); !due && (!final || p.Begun.Load() == p.Retired.Load()) {
+		return nil
+	}
+	if err := l.seal(ctx); err != nil {
+		return err
+	}
+	return l.retire(ctx, final)
+}
+
+// seal ends the current generation. Writers go on in the other file.
+func (l *Log) seal(ctx context.Context) error {
+	if err := l.flushLock.Lock(ctx); err != nil {
+		return err
+	}
+	defer l.flushLock.Unlock()
+	if err := l.mend(); err != nil {
+		return err
+	}
+	if err := l.lockAppend(ctx); err != nil {
+		return err
+	}
+	defer l.appendLock.Unlock()
+
+	// Or a power cut could keep a record of the next generation and lose one
+	// that its conditions relied on.
+	if err := l.flushTail(); err != nil {
+		return err
+	}
+	p, tail := l.dir.Page(), l.tail()
+	p.SealedTime.Store(p.LastTime.Load())
+	l.endSlot(tail.gen()).Store(uint64(tail))
+	p.Tail.Store(uint64(startOf(tail.gen() + 1)))
+	return nil
+}
+
+// retire makes the sealed generation's files durable, and then says so in the head.
+func (l *Log) retire(ctx context.Context, final bool) error {
+	p := l.dir.Page()
+	gen := p.Retired.Load() + 1
+	end := l.endOf(gen)
+	if err := l.settle(end); err != nil {
+		return err
+	}
+	var files fileSet
+	suspect := gen <= p.Suspect.Load()
+	err := l.Read(startOf(gen), end, func(r Record) error {
+		files.add(r)
+		if suspect {
+			return l.refresh(r)
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	if err := l.flushFiles(&files.FlushSet); err != nil {
+		return err
+	}
+	if err := files.dropSpooled(l.dir); err != nil {
+		return err
+	}
+
+	if err := l.announceRetired(ctx, gen, final); err != nil {
+		return err
+	}
+	p.RetiredTime.Store(p.SealedTime.Load())
+
+	// The records stay for followers, and the space for the next turn.
+	return errors.Join(l.shrink(gen, max(minLogSize, 2*end.offset())), l.dir.FillReserve())
+}
+
+func (l *Log) announceRetired(ctx context.Context, gen uint32, final bool) error {
+	if err := l.lockAppend(ctx); err != nil {
+		return err
+	}
+	defer l.appendLock.Unlock()
+	if !final || l.dir.Page().Begun.Load() > gen {
+		return l.writeHead(gen, gen+1)
+	}
+	if err := l.writeHead(gen, gen); err != nil {
+		return err
+	}
+	return errors.Join(l.shrink(gen, minLogSize), l.shrink(gen-1, minLogSize))
+}
+
+// shrink cuts the file of a retired generation down to size.
+func (l *Log) shrink(gen uint32, size int64) error {
+	if have := &l.dir.Page().LogSizes[gen%2]; have.Load() > size {
+		have.Store(size)
+		return l.files[gen%2].Truncate(size)
+	}
+	return nil
+}
+
+// fileSet is the files that some records add.
+type fileSet struct {
+	disk.FlushSet
+	spooled []Op
+}
+
+func (s *fileSet) add(r Record) {
+	for _, op := range r.Ops {
+		if s.AddFile(op.Version); op.Temp != "" {
+			s.spooled = append(s.spooled, Op{Version: op.Version, Temp: op.Temp})
+		}
+	}
+}
+
+// dropSpooled is for when the files are durable under their own names.
+func (s *fileSet) dropSpooled(d *disk.Dir) error {
+	for _, op := range s.spooled {
+		if err := d.DropSpooled(op.Folder(), op.Temp); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// refresh has a record's files written again after a failed flush. In a live
+// store, one that is missing or edited was meant to be.
+func (l *Log) refresh(r Record) error {
+	for _, op := range r.Ops {
+		if op.Temp != "" {
+			continue // flushed before it was logged
+		}
+		state, err := l.compare(op)
+		if err == nil && state == torn {
+			err = l.replace(op)
+		} else if err == nil && state != missing {
+			err = vfs.Ignore(l.dir.Redirty(op.Version), fs.ErrNotExist)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (l *Log) flushFiles(set *disk.FlushSet) error {
+	p := l.dir.Page()
+	p.FlushingFiles.Store(true)
+	err := l.dir.Flush(set)
+	p.FlushingFiles.Store(err != nil)
+	return err
+}
+
+// FlushFiles makes files durable for GC, in such a way that no checkpoint misses
+// a failure. It fails with [lockfile.ErrBusy] while one is running or owed.
+func (l *Log) FlushFiles(ctx context.Context, set *disk.FlushSet) error {
+	wait, cancel := briefly(ctx)
+	defer cancel()
+	return l.withCheckpointLock(busyIfLate(wait, l.checkpointLock.Lock(wait)), func() error {
+		if p := l.dir.Page(); p.Suspect.Load() > p.Retired.Load() {
+			return lockfile.ErrBusy
+		}
+		return l.flushFiles(set)
+	})
+}
+
+// Scrub erases from the log's files all that was logged before the call.
+func (l *Log) Scrub(ctx context.Context) error {
+	return l.withCheckpointLock(l.checkpointLock.Lock(ctx), func() error {
+		if err := l.checkpoint(ctx, false); err != nil {
+			return err
+		}
+		// One file is always in use, so they take turns.
+		for range l.files {
+			if err := l.seal(ctx); err != nil {
+				return err
+			}
+			if err := l.retire(ctx, false); err != nil {
+				return err
+			}
+			if err := l.wipe(startOf(l.dir.Page().Retired.Load())); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func (l *Log) wipe(of Pos) error {
+	f := l.file(of)
+	l.dir.Page().LogSizes[of.gen()%2].Store(minLogSize)
+	if err := f.Truncate(minLogSize); err != nil {
+		return err
+	}
+	if _, err := f.WriteAt(make([]byte, minLogSize), 0); err != nil {
+		return err
+	}
+	return f.Sync()
+}

@@ -1,0 +1,192 @@
+package wal
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"log/slog"
+	"math/rand/v2"
+	"time"
+
+	"github.com/fsjournal/fsjournal/internal/disk"
+	"github.com/fsjournal/fsjournal/internal/vfs"
+	"github.com/fsjournal/fsjournal/lockfile"
+)
+
+const (
+	appendLockFile     = "append.lock"
+	flushLockFile      = "flush.lock"
+	applyLockFile      = "apply.lock"
+	checkpointLockFile = "checkpoint.lock"
+)
+
+// Create gives a store an empty log, unless it has one. The caller holds the
+// gate, and flushes the folder.
+func Create(d *disk.Dir, now int64) error {
+	if _, err := d.FS.Lstat(d.Meta(headFile)); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	for _, name := range logFiles {
+		if err := vfs.ReplaceFile(d.FS, d.Meta(name), make([]byte, minLogSize), d.Perm); err != nil {
+			return err
+		}
+	}
+	h := head{Seq: 1, Salt: rand.Uint64() | 1, LastTime: now - 1}
+	return vfs.ReplaceFile(d.FS, d.Meta(headFile), h.newFile(), d.Perm)
+}
+
+// SetAside moves a damaged log out of the way, for [Create] to make a new one.
+// The caller holds the gate, and no writer is live.
+func SetAside(d *disk.Dir) error {
+	for _, name := range []string{logFiles[0], logFiles[1], headFile} {
+		if _, err := d.MoveAside(d.Meta(name)); vfs.Ignore(err, fs.ErrNotExist) != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Open opens the log for writing, and takes over d. The caller holds the gate.
+// The first writer recovers the store, and sets up the shared page.
+func Open(d *disk.Dir, logger *slog.Logger, now int64) (*Log, error) {
+	l := &Log{
+		dir: d, logger: logger, writable: true, own: map[Pos]*commit{},
+		appendLock: lockfile.NewMutex(d.Meta(appendLockFile)), flushLock: lockfile.NewMutex(d.Meta(flushLockFile)),
+		applyLock: lockfile.NewMutex(d.Meta(applyLockFile)), checkpointLock: lockfile.NewMutex(d.Meta(checkpointLockFile)),
+	}
+	if err := l.join(now); err != nil {
+		return nil, errors.Join(err, l.release())
+	}
+	return l, nil
+}
+
+func (l *Log) join(now int64) error {
+	others, _, err := l.dir.Writers()
+	if err != nil {
+		return err
+	}
+	if others == 0 {
+		err = l.start(now)
+	} else if err = l.dir.MapPage(true); err == nil {
+		err = l.openFiles(l.dir.FS.OpenRW)
+	}
+	if err != nil {
+		return err
+	}
+	// Only now, so that a live writer always stands for a finished recovery.
+	if err := l.dir.Join(); err != nil {
+		return err
+	}
+	l.dir.Page().Session.Store(rand.Uint64())
+	return nil
+}
+
+// start is the first writer's work.
+func (l *Log) start(now int64) error {
+	d := l.dir
+	d.Name()
+	h, err := readHead(d)
+	if err != nil {
+		return err
+	}
+	// None of these needs to be durable: every first writer makes them.
+	err = d.WithReserve(func() error {
+		for _, name := range []string{appendLockFile, flushLockFile, applyLockFile, checkpointLockFile} {
+			if err := vfs.Touch(d.FS, d.Meta(name), d.Perm); err != nil {
+				return err
+			}
+		}
+		return d.MakePage()
+	})
+	if err != nil {
+		return err
+	}
+	if err := d.MapPage(true); err != nil {
+		return err
+	}
+	if err := l.openFiles(d.FS.OpenRW); err != nil {
+		return missingIsDamage(err)
+	}
+	if h.Begun != h.Retired {
+		if h, err = l.recover(h, now); err != nil {
+			return err
+		}
+	}
+	if _, err := d.Bury(); err != nil {
+		return err
+	}
+	if err := d.FillReserve(); err != nil {
+		return err
+	}
+	return l.resetPage(h)
+}
+
+func missingIsDamage(err error) error {
+	if path, ok := errors.AsType[*fs.PathError](err); ok && errors.Is(err, fs.ErrNotExist) {
+		return &disk.DamageError{Path: path.Path, Err: errors.New("it is missing")}
+	}
+	return err
+}
+
+func (l *Log) resetPage(h head) error {
+	p := l.dir.Page()
+	for i, f := range l.files {
+		info, err := f.Stat()
+		if err != nil {
+			return err
+		}
+		p.LogSizes[i].Store(info.Size)
+	}
+	p.Appending.Store(false)
+	p.Flushing.Store(false)
+	p.FlushingFiles.Store(false)
+	p.Stuck.Store(false)
+	p.Suspect.Store(0)
+	p.Salt.Store(h.Salt)
+	p.HeadSeq.Store(h.Seq)
+	p.Begun.Store(h.Begun)
+	p.Retired.Store(h.Retired)
+	p.LastTime.Store(h.LastTime)
+	p.RetiredTime.Store(h.LastTime)
+	p.Collected.Store(h.Collected)
+	p.Forgotten.Store(h.Forgotten)
+	p.Settings.Add(1)
+	next := uint64(startOf(h.Begun + 1))
+	p.Tail.Store(next)
+	p.Flushed.Store(next)
+	p.Applied.Store(next)
+	return nil
+}
+
+// closeWait bounds how long Close waits for another process, which may be
+// paused. What it then leaves undone falls to that process, or to recovery.
+const closeWait = 10 * time.Second
+
+// Close ends the use of the log. The last writer makes all files durable, and
+// the others leave that to it: a checkpoint at every Close would soon move the
+// log on past those who follow it.
+func (l *Log) Close() error {
+	if !l.writable {
+		return l.release()
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), closeWait)
+	defer cancel()
+	last, err := l.leaveUnlessLast(ctx)
+	if last {
+		ctx = context.WithoutCancel(ctx)
+		err = errors.Join(err, l.withCheckpointLock(l.checkpointLock.Lock(ctx), func() error { return l.checkpoint(ctx, true) }))
+	}
+	return errors.Join(vfs.Ignore(err, context.DeadlineExceeded), l.release())
+}
+
+// leaveUnlessLast holds the gate, or two writers could each leave the work to the other.
+func (l *Log) leaveUnlessLast(ctx context.Context) (last bool, err error) {
+	err = l.dir.WithGate(ctx, func() error {
+		others, _, err := l.dir.Writers()
+		if last = err == nil && others == 0; err != nil || last {
+			return err
+		}
+		return l.dir.Leave()
+	})
+	return last, err
+}

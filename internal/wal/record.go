@@ -1,0 +1,128 @@
+package wal
+
+import (
+	"encoding/binary"
+	"hash/crc32"
+	"slices"
+
+	"github.com/fsjournal/fsjournal/internal/disk"
+	"github.com/fsjournal/fsjournal/keys"
+)
+
+// Pos is a place in the log: a generation, then an offset in its file.
+type Pos uint64
+
+func startOf(gen uint32) Pos { return Pos(gen) << 32 }
+func (p Pos) gen() uint32    { return uint32(p >> 32) }
+func (p Pos) offset() int64  { return int64(uint32(p)) }
+
+// Op adds one file.
+type Op struct {
+	disk.Version
+	Data []byte // the content of a small value
+	Temp string // or the name of the spooled file that holds a large one
+
+	Draft *disk.Draft // a small value's file, if this process has made it already
+}
+
+// Record is one atomic write.
+type Record struct {
+	Pos, End Pos
+	Time     int64 // the store's last time once it was written
+	Ops      []Op
+}
+
+// header opens a record. It can be checked alone, so that a damaged length is
+// never believed, and so that records can be found past a damaged one.
+type header struct {
+	pos     Pos // where it belongs, which old bytes in a reused file do not match
+	flushed Pos // how far the log was durable when it was written
+	time    int64
+	size    uint32 // of the body
+	sum     uint32 // of the body
+}
+
+const headerSize = 44
+
+var (
+	le         = binary.LittleEndian
+	castagnoli = crc32.MakeTable(crc32.Castagnoli)
+)
+
+func checksum(b []byte) uint32 { return crc32.Checksum(b, castagnoli) }
+
+// seal fills in the header at the start of a whole record. The salt is unknown
+// to whoever supplies values, so no value can pose as a record.
+func seal(record []byte, salt uint64, pos, flushed Pos, time int64) {
+	body := record[headerSize:]
+	le.PutUint64(record, salt)
+	le.PutUint64(record[8:], uint64(pos))
+	le.PutUint64(record[16:], uint64(flushed))
+	le.PutUint64(record[24:], uint64(time))
+	le.PutUint32(record[32:], uint32(len(body)))
+	le.PutUint32(record[36:], checksum(body))
+	le.PutUint32(record[40:], checksum(record[:40]))
+}
+
+func parseHeader(b []byte, salt uint64, at Pos) (header, bool) {
+	if len(b) < headerSize || le.Uint64(b) != salt || le.Uint32(b[40:]) != checksum(b[:40]) {
+		return header{}, false
+	}
+	h := header{Pos(le.Uint64(b[8:])), Pos(le.Uint64(b[16:])), int64(le.Uint64(b[24:])), le.Uint32(b[32:]), le.Uint32(b[36:])}
+	return h, h.pos == at && h.size <= maxRecord
+}
+
+// encode returns a record with room for its header, reusing buf.
+func encode(buf []byte, ops []Op) []byte {
+	size := headerSize + binary.MaxVarintLen32
+	for _, op := range ops {
+		size += 24 + len(op.Class) + len(op.Name) + len(op.Ext) + len(op.Temp) + len(op.Data)
+	}
+	buf = binary.AppendUvarint(slices.Grow(buf[:0], size)[:headerSize], uint64(len(ops)))
+	for _, op := range ops {
+		buf = le.AppendUint64(buf, uint64(op.Time))
+		for _, text := range [...]string{op.Class, op.Name, op.Ext, op.Temp} {
+			buf = append(binary.AppendUvarint(buf, uint64(len(text))), text...)
+		}
+		buf = append(binary.AppendUvarint(buf, uint64(len(op.Data))), op.Data...)
+	}
+	return buf
+}
+
+// decode reverses encode for a body, with which the data share memory. It
+// refuses any op that could name a file other than a version's.
+func decode(body []byte) (ops []Op, ok bool) {
+	count, n := binary.Uvarint(body)
+	if ok = n > 0; !ok {
+		return nil, false
+	}
+	body = body[n:]
+	field := func() []byte {
+		size, n := binary.Uvarint(body)
+		if ok = ok && n > 0 && size <= uint64(len(body)-n); !ok {
+			return nil
+		}
+		value := body[n : n+int(size)]
+		body = body[n+int(size):]
+		return value
+	}
+	for ; count > 0; count-- {
+		if len(body) < 8 {
+			return nil, false
+		}
+		var op Op
+		op.Time, body = int64(le.Uint64(body)), body[8:]
+		op.Class, op.Name, op.Ext, op.Temp, op.Data = string(field()), string(field()), string(field()), string(field()), field()
+		if !ok || !op.valid() {
+			return nil, false
+		}
+		ops = append(ops, op)
+	}
+	return ops, true
+}
+
+func (op *Op) valid() bool {
+	key, err := keys.Validate(op.Name)
+	return err == nil && key == op.Name && keys.CheckClass(op.Class) == nil &&
+		(op.Tombstone() || keys.CheckExt(op.Ext) == nil) && (op.Temp == "" || disk.IsTemp(op.Temp))
+}

@@ -1,0 +1,104 @@
+package persist
+
+import (
+	"bytes"
+	"encoding/json"
+	"slices"
+)
+
+// A WriteOption is a condition on a write, or chooses its format.
+type WriteOption func(*writeOptions)
+
+type writeOptions struct {
+	expect []Version // each must be the key's state; the zero Version is absence
+	ext    *string
+	keep   string // the extension to keep if the value suits it
+}
+
+func optionsOf(opts []WriteOption) (o writeOptions) {
+	if len(opts) == 0 {
+		return o
+	}
+	set := new(writeOptions)
+	for _, opt := range opts {
+		opt(set)
+	}
+	return *set
+}
+
+// IfAbsent fails the write with a [ConflictError] if the key has a value.
+func IfAbsent() WriteOption { return IfVersion(Version{}) }
+
+// IfVersion fails the write with a [ConflictError] unless v is the key's newest
+// version. A Version without a time, such as an absent [Object]'s, means absent.
+func IfVersion(v Version) WriteOption {
+	return func(o *writeOptions) { o.expect = append(o.expect, v) }
+}
+
+// Ext sets the file's extension: 1 to 16 of a-z and 0-9. Text, bytes and streams
+// are stored as they are under any. For other values it must be "json" or
+// "msgpack", and chooses that format.
+func Ext(ext string) WriteOption { return func(o *writeOptions) { o.ext = &ext } }
+
+func keepExt(ext string) WriteOption { return func(o *writeOptions) { o.keep = ext } }
+
+// MaxBatch is the most operations that a [Batch] may have.
+const MaxBatch = 1_000_000
+
+// Batch is writes that [DB.Commit] makes all or not at all, in any classes. They
+// happen in order, so a condition sees the operations before it.
+//
+// The zero Batch is ready to use. It is not safe for concurrent use.
+type Batch struct{ requests []request }
+
+// request is an operation as the caller gave it.
+type request struct {
+	kind           opKind
+	class, key, to string
+	value          any
+	writeOptions
+}
+
+// Store adds a [DB.Store]. Bytes are copied now; any other value is read by
+// Commit, and must not change until then.
+func (b *Batch) Store(class, key string, value any, opts ...WriteOption) {
+	switch v := value.(type) {
+	case []byte:
+		value = bytes.Clone(v)
+	case json.RawMessage:
+		value = slices.Clone(v)
+	}
+	b.requests = append(b.requests, request{kind: opStore, class: class, key: key, value: value, writeOptions: optionsOf(opts)})
+}
+
+// Delete adds a [DB.Delete], except that an absent key is no error. Its Version
+// then has no time.
+func (b *Batch) Delete(class, key string, opts ...WriteOption) {
+	b.requests = append(b.requests, request{kind: opDelete, class: class, key: key, writeOptions: optionsOf(opts)})
+}
+
+// Rename adds a [DB.Rename].
+func (b *Batch) Rename(class, from, to string, opts ...WriteOption) {
+	b.requests = append(b.requests, request{kind: opRename, class: class, key: from, to: to, writeOptions: optionsOf(opts)})
+}
+
+// Check adds conditions on a key that is not written. Its Version is the key's
+// newest, which has no time if the key is absent.
+func (b *Batch) Check(class, key string, opts ...WriteOption) {
+	b.requests = append(b.requests, request{kind: opCheck, class: class, key: key, writeOptions: optionsOf(opts)})
+}
+
+// Append adds the operations of another batch, which may be nil.
+func (b *Batch) Append(other *Batch) {
+	if other != nil {
+		b.requests = append(b.requests, other.requests...)
+	}
+}
+
+// Len returns the number of operations.
+func (b *Batch) Len() int {
+	if b == nil {
+		return 0
+	}
+	return len(b.requests)
+}

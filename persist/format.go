@@ -1,0 +1,113 @@
+package persist
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"path/filepath"
+	"strings"
+
+	"github.com/fsjournal/fsjournal/gc"
+	"github.com/fsjournal/fsjournal/internal/disk"
+	"github.com/fsjournal/fsjournal/internal/vfs"
+	"github.com/fsjournal/fsjournal/internal/wal"
+)
+
+const (
+	formatFile = "format"
+	format     = "fsjournal 1"
+)
+
+// isFormatted reports whether a directory has been made a store. It refuses one
+// in any format but ours.
+func isFormatted(d *disk.Dir) (bool, error) {
+	content, err := vfs.ReadFile(d.FS, d.Meta(formatFile))
+	if err != nil {
+		return false, vfs.Ignore(err, fs.ErrNotExist)
+	}
+	if found := strings.TrimSpace(string(content)); found != format {
+		return false, fmt.Errorf("%w: %s says %.40q, and this release reads %q", ErrFormat, d.Meta(formatFile), found, format)
+	}
+	return true, nil
+}
+
+func checkRoot(d *disk.Dir) error {
+	info, err := d.FS.Stat(d.Root)
+	if err == nil && info.Kind != vfs.Dir {
+		return fmt.Errorf("%s is not a directory", d.Root)
+	}
+	return err
+}
+
+func openReadOnly(d *disk.Dir) (*wal.Log, error) {
+	if err := checkRoot(d); err != nil {
+		return nil, err
+	}
+	formatted, err := isFormatted(d)
+	if err != nil {
+		return nil, err
+	}
+	return wal.OpenReadOnly(d, formatted)
+}
+
+func openWritable(d *disk.Dir, logger *slog.Logger, now int64) (log *wal.Log, err error) {
+	err = behindGate(d, func() error {
+		if err := initialize(d, now); err != nil {
+			return err
+		}
+		log, err = wal.Open(d, logger, now)
+		return err
+	})
+	if err != nil && log != nil {
+		err = errors.Join(err, log.Close())
+	}
+	return log, err
+}
+
+// behindGate makes a store's directory if need be, and calls work under its gate.
+func behindGate(d *disk.Dir, work func() error) (err error) {
+	if err := vfs.MkdirAll(d.FS, d.Root, vfs.Private); err != nil {
+		return err
+	}
+	if err := checkRoot(d); err != nil {
+		return err
+	}
+	if _, err := isFormatted(d); err != nil { // before anything in it is touched
+		return err
+	}
+	if d.Perm, err = vfs.PermOf(d.FS, d.Root); err != nil {
+		return err
+	}
+	if err := vfs.Ignore(d.FS.Mkdir(d.MetaPath(), d.Perm), fs.ErrExist); err != nil {
+		return err
+	}
+	return d.WithGate(context.Background(), work)
+}
+
+// initialize gives a directory whatever it lacks of a store. The format comes
+// last, so that work cut off is done again.
+func initialize(d *disk.Dir, now int64) error {
+	formatted, err := isFormatted(d)
+	if err != nil {
+		return err
+	}
+	if err := gc.Adopt(d); err != nil || formatted {
+		return err
+	}
+	if err := wal.Create(d, now); err != nil {
+		return err
+	}
+	// Any of these may be new, made by an opener that was killed before it could
+	// flush them. One that we may not open was not made by us.
+	for dir := d.MetaPath(); ; dir = filepath.Dir(dir) {
+		if err := d.FS.SyncDir(dir); err != nil && (len(dir) >= len(d.Root) || !vfs.IsRefusal(err)) {
+			return err
+		}
+		if dir == filepath.Dir(dir) {
+			break
+		}
+	}
+	return vfs.ReplaceFile(d.FS, d.Meta(formatFile), []byte(format+"\n"), d.Perm)
+}

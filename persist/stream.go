@@ -1,0 +1,161 @@
+package persist
+
+import (
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"sync"
+	"time"
+
+	"github.com/fsjournal/fsjournal/internal/catalog"
+	"github.com/fsjournal/fsjournal/internal/disk"
+	"github.com/fsjournal/fsjournal/internal/vfs"
+	"github.com/fsjournal/fsjournal/keys"
+)
+
+// Stream reads one version, of any size. It holds the file's shared lock, so GC
+// leaves that version alone, and [DB.Purge] waits, until it is closed.
+// To write a stream, pass an [io.Reader] to [DB.Store].
+type Stream struct {
+	Version
+	section *io.SectionReader
+	info    fileInfo
+	db      *DB
+
+	mu   sync.RWMutex
+	file vfs.Source // nil once closed
+}
+
+// Open opens a key's value as a stream, or fails with a [NotFoundError].
+func (db *DB) Open(ctx context.Context, class, key string) (s *Stream, err error) {
+	k, err := validKey(class, key)
+	if err != nil {
+		return nil, err
+	}
+	err = db.during(ctx, func() error {
+		return db.withNewest(ctx, k, func(found catalog.Found) (err error) {
+			s, err = db.stream(found.Version)
+			return err
+		})
+	})
+	return s, err
+}
+
+// OpenAt is [DB.GetAt] as a stream.
+func (db *DB) OpenAt(ctx context.Context, class, key string, t time.Time) (s *Stream, err error) {
+	err = db.withVersionAt(ctx, class, key, t, func(v disk.Version) (err error) {
+		s, err = db.stream(v)
+		return err
+	})
+	return s, err
+}
+
+func (db *DB) stream(v disk.Version) (*Stream, error) {
+	file, err := db.catalog.Open(v)
+	if err != nil {
+		return nil, err
+	}
+	info, err := file.Stat()
+	if err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	s := &Stream{Version: versionOf(v), info: infoOf(v, info), db: db, file: file}
+	s.section = io.NewSectionReader(readerAtFunc(s.readFile), 0, info.Size)
+	db.track(s)
+	return s, nil
+}
+
+type readerAtFunc func([]byte, int64) (int, error)
+
+func (f readerAtFunc) ReadAt(p []byte, off int64) (int, error) { return f(p, off) }
+
+func (s *Stream) readFile(p []byte, off int64) (int, error) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if s.file == nil {
+		return 0, fs.ErrClosed
+	}
+	return s.file.ReadAt(p, off)
+}
+
+// Read implements [io.Reader].
+func (s *Stream) Read(p []byte) (int, error) { return s.section.Read(p) }
+
+// ReadAt implements [io.ReaderAt]. It is safe for concurrent use.
+func (s *Stream) ReadAt(p []byte, off int64) (int, error) { return s.section.ReadAt(p, off) }
+
+// Seek implements [io.Seeker].
+func (s *Stream) Seek(offset int64, whence int) (int64, error) { return s.section.Seek(offset, whence) }
+
+// Stat describes the file as it was when opened, under its key's last segment.
+func (s *Stream) Stat() (fs.FileInfo, error) { return s.info, nil }
+
+// Close releases the version. Calling it again does nothing.
+func (s *Stream) Close() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	file := s.file
+	if s.file = nil; file == nil {
+		return nil
+	}
+	defer s.db.untrack(s)
+	return file.Close()
+}
+
+// Path returns the path of a version's file, or "" if v can name none.
+func (db *DB) Path(v Version) string {
+	if checkVersion(v) != nil {
+		return ""
+	}
+	return db.dir.Path(v.file())
+}
+
+func checkVersion(v Version) error {
+	k, err := validKey(v.Class, v.Key)
+	if err == nil && k.Name != v.Key {
+		err = &keys.Error{Part: "key", Value: v.Key, Reason: "no version has it"}
+	}
+	if err == nil && !v.Deleted() {
+		err = keys.CheckExt(v.Ext)
+	}
+	return err
+}
+
+// Stat describes a version's file, or fails with [ErrCollected]. The store sets
+// its modification time to the version's, so another shows a change by hand.
+func (db *DB) Stat(ctx context.Context, v Version) (fs.FileInfo, error) {
+	if err := checkVersion(v); err != nil {
+		return nil, err
+	}
+	var info vfs.Info
+	err := db.during(ctx, func() (err error) {
+		if info, err = db.catalog.Stat(v.file()); errors.Is(err, fs.ErrNotExist) {
+			return keyError(v.file().Key, ErrCollected)
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return infoOf(v.file(), info), nil
+}
+
+// fileInfo describes a value or a folder of keys.
+type fileInfo struct {
+	name     string
+	size     int64
+	mode     fs.FileMode
+	modified time.Time
+}
+
+func infoOf(v disk.Version, info vfs.Info) fileInfo {
+	return fileInfo{v.Leaf(), info.Size, 0o444, time.Unix(0, info.ModTime).UTC()}
+}
+
+func (i fileInfo) Name() string       { return i.name }
+func (i fileInfo) Size() int64        { return i.size }
+func (i fileInfo) Mode() fs.FileMode  { return i.mode }
+func (i fileInfo) ModTime() time.Time { return i.modified }
+func (i fileInfo) IsDir() bool        { return i.mode.IsDir() }
+func (i fileInfo) Sys() any           { return nil }

@@ -1,0 +1,86 @@
+package persist
+
+import (
+	"context"
+	"errors"
+
+	"github.com/fsjournal/fsjournal/internal/catalog"
+	"github.com/fsjournal/fsjournal/internal/disk"
+	"github.com/fsjournal/fsjournal/internal/vfs"
+)
+
+// Update stores what fn makes of a key's value, holding the key's [Lock] from the
+// read to the write. For an absent key, fn gets an Object that does not exist.
+// It runs again if a plain write or an edit by hand came between.
+//
+// The value keeps its extension where that suits it. If fn returns
+// [ErrNoChange], Update writes nothing and returns the version that fn was given.
+// Any other error of fn is returned as it is.
+func (db *DB) Update(ctx context.Context, class, key string, fn func(Object) (any, error), opts ...WriteOption) (Version, error) {
+	k, err := validKey(class, key)
+	if err != nil {
+		return Version{}, err
+	}
+	select {
+	case db.keyLocks <- struct{}{}:
+		defer func() { <-db.keyLocks }()
+	case <-ctx.Done():
+		return Version{}, ctx.Err()
+	case <-db.closing.Done():
+		return Version{}, ErrClosed
+	}
+	lock, err := db.Lock(ctx, class, key)
+	if err != nil {
+		return Version{}, err
+	}
+	defer lock.Unlock() //nolint:errcheck // no failure here changes the write's outcome
+
+	for {
+		old, file, err := db.readAfresh(ctx, k)
+		if err != nil {
+			return Version{}, err
+		}
+		value, err := fn(old)
+		if errors.Is(err, ErrNoChange) {
+			return old.Version, nil
+		} else if err != nil {
+			return Version{}, err
+		}
+		if edited, err := db.editedSince(ctx, old, file); err != nil {
+			return Version{}, err
+		} else if edited {
+			continue
+		}
+		v, err := lock.Store(ctx, key, value, append([]WriteOption{IfVersion(old.Version), keepExt(old.Ext)}, opts...)...)
+		// A conflict with the very version that was read is one of the caller's conditions.
+		if conflict, ok := errors.AsType[*ConflictError](err); !ok || conflict.Current.Time.Equal(old.Time) {
+			return v, err
+		}
+	}
+}
+
+// readAfresh goes past the cache, which may not have heard of an edit yet.
+func (db *DB) readAfresh(ctx context.Context, k disk.Key) (object Object, file vfs.Info, err error) {
+	err = db.during(ctx, func() error {
+		return db.withNewest(ctx, k, func(found catalog.Found) (err error) {
+			object = db.object(found.Version, nil)
+			object.Data, file, err = db.catalog.ReadFile(found.Version)
+			return err
+		})
+	})
+	if errors.Is(err, ErrNotFound) {
+		return Object{Version: versionOf(disk.Version{Key: k})}, file, nil
+	}
+	return object, file, err
+}
+
+func (db *DB) editedSince(ctx context.Context, o Object, file vfs.Info) (bool, error) {
+	if !o.Exists() {
+		return false, nil
+	}
+	now, err := db.Stat(ctx, o.Version)
+	if err != nil {
+		return true, vfs.Ignore(err, ErrCollected)
+	}
+	return now.Size() != file.Size || now.ModTime().UnixNano() != file.ModTime, nil
+}

@@ -1,0 +1,133 @@
+package persist
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/fsjournal/fsjournal/internal/codec"
+	"github.com/fsjournal/fsjournal/internal/disk"
+	"github.com/fsjournal/fsjournal/keys"
+)
+
+// Version is one write to a key, and names one file. Versions can be compared with ==.
+type Version struct {
+	Class string
+	Key   string    // the key actually used; see [DB.ValidateKeys]
+	Time  time.Time // in UTC; later than that of every earlier version of the key
+	Ext   string    // "deleted" or "moved" for a tombstone
+}
+
+func versionOf(v disk.Version) Version {
+	if v.Ext == "" {
+		return Version{Class: v.Class, Key: v.Name}
+	}
+	return Version{v.Class, v.Name, time.Unix(0, v.Time).UTC(), v.Ext}
+}
+
+func (v Version) file() disk.Version {
+	return disk.Version{Key: disk.Key{Class: v.Class, Name: v.Key}, Time: nanos(v.Time), Ext: v.Ext}
+}
+
+// nanos is UnixNano that saturates.
+func nanos(t time.Time) int64 { return int64(t.Sub(time.Unix(0, 0))) }
+
+// Deleted reports whether the version is the tombstone of a delete or a rename.
+func (v Version) Deleted() bool { return disk.Version{Ext: v.Ext}.Tombstone() }
+
+// String returns the version's time as its file's name spells it, or "" for the
+// zero Version. That identifies it among its key's versions, for a form or a script.
+func (v Version) String() string {
+	if v.Time.IsZero() {
+		return ""
+	}
+	return keys.FormatTime(v.Time)
+}
+
+// ParseVersion reverses [Version.String], for [IfVersion], [DB.GetAt] and
+// [DB.Watch]. It also takes RFC 3339. Only the Time of the result is set.
+func ParseVersion(text string) (Version, error) {
+	if text = strings.ToUpper(strings.TrimSpace(text)); text == "" {
+		return Version{}, nil
+	}
+	t, err := keys.ParseTime(text)
+	if err != nil {
+		var rfcErr error
+		if t, rfcErr = time.Parse(time.RFC3339Nano, text); rfcErr != nil {
+			return Version{}, fmt.Errorf("%q is %w", text, err)
+		}
+	}
+	return Version{Time: t.UTC()}, nil
+}
+
+// Object is a key's value. For an absent key only Class and Key are set.
+type Object struct {
+	Version
+	Data []byte // the file's content; the caller's own
+
+	dir *disk.Dir // to name the file in errors
+}
+
+// Exists reports whether the key has a value.
+func (o Object) Exists() bool { return o.Ext != "" && !o.Deleted() }
+
+// Decode reads the value into what into points to. The extension chooses the
+// decoder, but any file decodes into a string or a []byte, as it is, and
+// MessagePack also into a [encoding/json.RawMessage], as JSON.
+//
+// In an interface, a whole number is an int64. A number that does not fit its
+// field is an error, and malformed content is a [DamageError].
+func (o Object) Decode(into any) error {
+	if !o.Exists() {
+		return &NotFoundError{Class: o.Class, Key: o.Key}
+	}
+	err := codec.Decode(o.Ext, o.Data, into)
+	if err == nil {
+		return nil
+	}
+	path := o.Class + "/" + o.Key
+	if o.dir != nil {
+		path = o.dir.Path(o.file())
+	}
+	if malformed, ok := errors.AsType[*codec.MalformedError](err); ok {
+		return &DamageError{Path: path, Err: malformed.Err}
+	}
+	return fmt.Errorf("decode %s: %w", path, err)
+}
+
+// ValidateKeys returns the keys under which values would be stored, as every
+// call that takes a key works them out. Almost any text is its own key; see
+// [keys.Validate] for the rest. For "" it generates a key, as a Store without
+// conditions does.
+func (db *DB) ValidateKeys(texts ...string) ([]string, error) {
+	valid := make([]string, len(texts))
+	for i, text := range texts {
+		if text == "" {
+			text = keys.Generate()
+		}
+		var err error
+		if valid[i], err = keys.Validate(text); err != nil {
+			return nil, err
+		}
+	}
+	return valid, nil
+}
+
+func validKey(class, text string) (disk.Key, error) {
+	if err := keys.CheckClass(class); err != nil {
+		return disk.Key{}, err
+	}
+	key, err := keys.Validate(text)
+	return disk.Key{Class: class, Name: key}, err
+}
+
+func validKeys(class string, texts []string) (valid []disk.Key, err error) {
+	valid = make([]disk.Key, len(texts))
+	for i, text := range texts {
+		if valid[i], err = validKey(class, text); err != nil {
+			return nil, err
+		}
+	}
+	return valid, keys.CheckClass(class)
+}
