@@ -1,0 +1,23 @@
+package journalfs
+
+import "context"
+
+// PackNow packs and merges what it can, however little that is, so that tests
+// reach every layout with a few entries.
+func (j *Journal) PackNow(ctx context.Context, merge bool) error {
+	lock, err := j.db.Lock(ctx, j.class, maintenanceKey)
+	if err != nil {
+		return err
+	}
+	defer j.unlock(lock)
+	v, err := j.current(ctx)
+	if err == nil && len(v.recent) > 1 {
+		if err = j.packSealed(ctx, v); err == nil {
+			v, err = j.current(ctx)
+		}
+	}
+	if err == nil && merge && len(v.packs) > 1 {
+		err = j.mergePacks(ctx, v, 0, len(v.packs))
+	}
+	return err
+}

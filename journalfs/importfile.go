@@ -1,0 +1,104 @@
+package journalfs
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/fsjournal/fsjournal/journalfs/internal/flatjson"
+	"github.com/fsjournal/fsjournal/journalfs/internal/table"
+)
+
+// How many lines may come before a header or the first JSON object.
+const maxPreamble = 50
+
+// rowFunc takes a row of an import, or what is wrong with it. An error ends the import.
+type rowFunc func(line int64, e *Entry, invalid error) error
+
+// readRows calls fn for each row of a file, in whichever format that has.
+func readRows(r io.Reader, opts *ImportOptions, fn rowFunc) error {
+	in, decoder := table.NewReader(r), newRowDecoder(opts)
+	var preamble []table.Line
+	readable := false
+	for len(preamble) < maxPreamble {
+		line, ok := in.Line()
+		if !ok {
+			break
+		}
+		if line.Blank() {
+			continue
+		}
+		text := trimArray(line.Text)
+		if text == "{" {
+			return fmt.Errorf("line %d: the JSON is spread over several lines; put each entry on one, as jq -c does", line.Number)
+		}
+		if strings.HasPrefix(text, "{") {
+			in.Unread(append(preamble, line)...)
+			return readJSONLines(in, decoder, fn)
+		}
+		if separator, ok := headerSeparator(line.Text); ok {
+			return readCSV(in, decoder, preamble, line, separator, fn)
+		}
+		preamble, readable = append(preamble, line), readable || text != ""
+	}
+	if readable && in.Err() == nil {
+		return errors.New("the file is neither JSON Lines nor CSV with a header such as idempotency_key,member,verb,occurred_at")
+	}
+	in.Unread(preamble...)
+	return readJSONLines(in, decoder, fn)
+}
+
+// trimArray removes what makes a JSON array of objects written one to a line.
+func trimArray(line string) string {
+	line = strings.TrimSpace(strings.TrimPrefix(strings.TrimSpace(line), "["))
+	return strings.TrimSuffix(strings.TrimSuffix(line, ","), "]")
+}
+
+func readJSONLines(in *table.Reader, decoder *rowDecoder, fn rowFunc) error {
+	var e Entry
+	for {
+		line, ok := in.Line()
+		if !ok {
+			return in.Err()
+		}
+		invalid := line.Fault
+		if invalid == nil {
+			text := trimArray(line.Text)
+			if text == "" {
+				continue
+			}
+			invalid = decoder.decodeJSON(text, &e)
+		}
+		if err := fn(line.Number, &e, invalid); err != nil {
+			return err
+		}
+	}
+}
+
+func (d *rowDecoder) decodeJSON(text string, e *Entry) error {
+	var row importRow
+	var seen [numColumns]bool
+	s := flatjson.Scan(text)
+	for s.Next() {
+		col, err := d.column(s.Name)
+		switch {
+		case err != nil:
+			return err
+		case col == colSkipped:
+			continue
+		case seen[col]:
+			return invalid(columnNames[col], "given twice")
+		case col != colContext && s.Value.Type > flatjson.Number:
+			return invalid(columnNames[col], "%.40q is neither text nor a number", s.Value.Text)
+		}
+		row[col], seen[col] = s.Value.Text, true
+	}
+	if err := syntaxError(&s); err != nil {
+		return err
+	}
+	if len(text) > maxLineBytes {
+		row.detach()
+	}
+	return d.decode(&row, e)
+}

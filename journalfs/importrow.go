@@ -1,0 +1,197 @@
+package journalfs
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/fsjournal/fsjournal/internal/moment"
+)
+
+// column is a field's place in an export.
+type column int
+
+const (
+	colPosition column = iota
+	colKind
+	colKey
+	colMember
+	colVerb
+	colObject
+	colQuantity
+	colContext
+	colOccurredAt
+	colRecordedAt
+	numColumns
+	colSkipped column = -1
+)
+
+var columnNames = [numColumns]string{
+	fieldPosition, fieldKind, fieldKey, fieldMember, fieldVerb,
+	fieldObject, fieldQuantity, fieldContext, fieldOccurredAt, fieldRecordedAt,
+}
+
+// importRow is a row's values as text, empty where there is none.
+type importRow [numColumns]string
+
+// detach copies the values out of a line that is too long to keep in memory.
+func (row *importRow) detach() {
+	for i := range row {
+		row[i] = strings.Clone(row[i])
+	}
+}
+
+// foldName makes "Occurred At", "occurredAt" and "occurred_at" the same.
+func foldName(name string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsSpace(r) || r == '_' || r == '-' {
+			return -1
+		}
+		return unicode.ToLower(r)
+	}, name)
+}
+
+func knownColumn(name string) (column, bool) {
+	name = foldName(name)
+	if name == "key" {
+		return colKey, true
+	}
+	i := slices.IndexFunc(columnNames[:], func(known string) bool { return foldName(known) == name })
+	return column(i), i >= 0
+}
+
+// rowDecoder turns rows of any format into entries.
+type rowDecoder struct {
+	order   moment.Order
+	skipped []string          // folded
+	columns map[string]column // by the spellings met so far
+	// Contexts repeat, and entries share them until they leave the package.
+	contexts map[string]Context
+}
+
+// How many spellings and contexts a rowDecoder remembers.
+const maxRemembered = 1024
+
+func newRowDecoder(opts *ImportOptions) *rowDecoder {
+	d := &rowDecoder{order: moment.Order(opts.DateOrder), columns: map[string]column{}, contexts: map[string]Context{}}
+	for _, name := range opts.SkipColumns {
+		d.skipped = append(d.skipped, foldName(name))
+	}
+	return d
+}
+
+func (d *rowDecoder) column(name string) (column, error) {
+	col, ok := d.columns[name]
+	if ok {
+		return col, nil
+	}
+	if slices.Contains(d.skipped, foldName(name)) {
+		col = colSkipped
+	} else if col, ok = knownColumn(name); !ok {
+		return col, fmt.Errorf("unknown column %.70q; give it one of the names %s, or skip it", name, strings.Join(columnNames[:], ", "))
+	}
+	if len(d.columns) < maxRemembered && len(name) <= maxName {
+		d.columns[strings.Clone(name)] = col
+	}
+	return col, nil
+}
+
+// decode fills and checks an entry. Its Position and RecordedAt may stay zero.
+func (d *rowDecoder) decode(row *importRow, e *Entry) (err error) {
+	*e = Entry{Activity: Activity{Key: row[colKey], Member: row[colMember], Verb: row[colVerb], Quantity: 1}}
+	if e.Kind, err = importKind(row[colKind]); err != nil {
+		return err
+	}
+	if !isNull(row[colObject]) {
+		e.Object = row[colObject]
+	}
+	if !isNull(row[colPosition]) {
+		if e.Position, err = importInt(fieldPosition, row[colPosition]); err == nil {
+			err = validatePosition(e.Position)
+		}
+	}
+	if err == nil && !isNull(row[colQuantity]) {
+		e.Quantity, err = importInt(fieldQuantity, row[colQuantity])
+	}
+	if err == nil {
+		err = e.Activity.validate()
+	}
+	if err == nil {
+		e.Context, err = d.context(row[colContext])
+	}
+	if err == nil {
+		e.OccurredAt, err = d.time(fieldOccurredAt, row[colOccurredAt])
+	}
+	if err == nil && !isNull(row[colRecordedAt]) {
+		e.RecordedAt, err = d.time(fieldRecordedAt, row[colRecordedAt])
+	}
+	return err
+}
+
+// isNull knows how dumps spell a missing value. None of these is a valid value
+// of an optional column.
+func isNull(text string) bool {
+	return text == "" || text == `\N` || len(text) == len("null") && strings.EqualFold(text, "null")
+}
+
+func importKind(text string) (Kind, error) {
+	switch {
+	case isNull(text) || strings.EqualFold(text, string(Recorded)):
+		return Recorded, nil
+	case strings.EqualFold(text, string(Cancelled)) || strings.EqualFold(text, "canceled"):
+		return Cancelled, nil
+	}
+	return "", invalid(fieldKind, "%.40q is neither %s nor %s", text, Recorded, Cancelled)
+}
+
+var (
+	groupedOrDecimal = regexp.MustCompile(`^[1-9]\d{0,2}[.,]\d{3}$`)
+	wholeNumber      = regexp.MustCompile(`^(\d+|\d{1,3}(?:[ '’\x{a0}\x{202f}]\d{3})+)(?:[.,]0+)?$|^(\d{1,3}(?:,\d{3})+)(?:\.0+)?$|^(\d{1,3}(?:\.\d{3})+)(?:,0+)?$`)
+	nonDigits        = regexp.MustCompile(`\D`)
+)
+
+// importInt also reads whole numbers as spreadsheets format them: 42.00, 1,234,567.
+func importInt(part, text string) (int64, error) {
+	if n, err := strconv.ParseInt(text, 10, 64); err == nil {
+		return n, nil
+	}
+	if text = strings.TrimSpace(text); groupedOrDecimal.MatchString(text) {
+		return 0, invalid(part, "%q is ambiguous: its mark may set off thousands or decimals; write digits only", text)
+	}
+	if m := wholeNumber.FindStringSubmatch(text); m != nil {
+		if n, err := strconv.ParseInt(nonDigits.ReplaceAllString(m[1]+m[2]+m[3], ""), 10, 64); err == nil {
+			return n, nil
+		}
+	}
+	return 0, invalid(part, "%.40q is not a whole number in plain digits", text)
+}
+
+func (d *rowDecoder) context(text string) (Context, error) {
+	c, ok := d.contexts[text]
+	if ok || isNull(text) || text == "[]" {
+		return c, nil
+	}
+	c, err := parseContext(text)
+	if err == nil {
+		err = c.validate()
+	}
+	if err == nil && len(d.contexts) < maxRemembered && len(text) <= maxLineBytes {
+		d.contexts[text] = c
+	}
+	return c, err
+}
+
+func (d *rowDecoder) time(part, text string) (time.Time, error) {
+	if isNull(text) {
+		return time.Time{}, invalid(part, "missing")
+	}
+	t, err := moment.Parse(text, d.order)
+	if err != nil {
+		return t, invalid(part, "%v", err)
+	}
+	return t, validateTime(part, t)
+}

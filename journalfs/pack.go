@@ -1,0 +1,209 @@
+package journalfs
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"sync"
+	"sync/atomic"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/fsjournal/fsjournal/journalfs/internal/packindex"
+	"github.com/fsjournal/fsjournal/persist"
+)
+
+// pack is a large file of entries. Nothing of it is read until it is needed.
+type pack struct {
+	packInfo
+	j *Journal
+
+	opened     atomic.Pointer[openPack]
+	opening    sync.Mutex
+	distrusted atomic.Bool // its stored index gave a wrong answer
+}
+
+// openPack is a pack's file together with an index known to describe it.
+type openPack struct {
+	lines   io.ReaderAt
+	index   *packindex.Index
+	version persist.Version
+	stamp   stamp
+}
+
+func (p *pack) key() string      { return packsFolder + p.Name }
+func (p *pack) indexKey() string { return indexFolder + p.Name }
+
+func (p *pack) open(ctx context.Context) (*openPack, error) {
+	if o := p.opened.Load(); o != nil {
+		return o, nil
+	}
+	p.opening.Lock()
+	defer p.opening.Unlock()
+	if o := p.opened.Load(); o != nil {
+		return o, nil
+	}
+	o, err := p.openLines()
+	if err != nil {
+		return nil, err
+	}
+	if o.index, err = p.openIndex(ctx, o); err != nil {
+		return nil, err
+	}
+	p.opened.Store(o)
+	return o, nil
+}
+
+// openLines returns an openPack that has no index yet.
+func (p *pack) openLines() (*openPack, error) {
+	version, st, err := p.j.files.stat(p.key())
+	if isNotFound(err) {
+		return nil, &staleError{cause: p.j.missing(p.key(), p.First)}
+	}
+	if err != nil {
+		return nil, err
+	}
+	changed := &staleError{cause: damaged(p.j.db.Path(version), "it keeps changing while it is read")}
+	return &openPack{lines: &stampedFile{p.j.files, p.key(), st, changed}, version: version, stamp: st}, nil
+}
+
+// openIndex trusts the stored index if the pack's stamp shows no change since
+// it was built. Otherwise it reads the pack and builds another.
+func (p *pack) openIndex(ctx context.Context, o *openPack) (*packindex.Index, error) {
+	if !p.distrusted.Load() {
+		stored, err := p.storedIndex(o)
+		if !errors.Is(err, packindex.ErrDamaged) {
+			return stored, err
+		}
+	}
+	data, err := p.buildIndex(o)
+	if err != nil {
+		return nil, err
+	}
+	if p.saveIndex(ctx, o, data) && !p.distrusted.Load() {
+		if stored, err := p.storedIndex(o); err == nil {
+			return stored, nil // and its memory is free again
+		}
+	}
+	return packindex.Open(bytes.NewReader(data))
+}
+
+func (p *pack) storedIndex(o *openPack) (*packindex.Index, error) {
+	_, st, err := p.j.files.stat(p.indexKey())
+	if isNotFound(err) {
+		return nil, packindex.ErrDamaged
+	}
+	if err != nil {
+		return nil, err
+	}
+	index, err := packindex.Open(&stampedFile{p.j.files, p.indexKey(), st, packindex.ErrDamaged})
+	if err != nil {
+		return nil, err
+	}
+	if index.Rows != p.Entries || index.Source.Size != o.stamp.size {
+		return nil, packindex.ErrDamaged
+	}
+	if st.version >= o.stamp.version && o.stamp.modTime == cmp.Or(index.Source.ModTime, o.stamp.version) {
+		return index, nil
+	}
+	if !p.j.db.ReadOnly() {
+		return nil, packindex.ErrDamaged // build it again, with the stamp that later opens can trust
+	}
+	sum := xxhash.New()
+	if _, err := io.CopyBuffer(sum, io.NewSectionReader(o.lines, 0, o.stamp.size), make([]byte, maxSpan)); err != nil {
+		return nil, err
+	}
+	if sum.Sum64() != index.Source.Sum {
+		return nil, packindex.ErrDamaged
+	}
+	return index, nil
+}
+
+func (p *pack) buildIndex(o *openPack) ([]byte, error) {
+	var b packindex.Builder
+	data, err := p.walk(o, func(e *Entry, end int) {
+		if b.Len() < p.Entries { // or walk is about to fail
+			b.Add(indexRow(e, end))
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	return b.Finish(packindex.Source{Size: int64(len(data)), Sum: xxhash.Sum64(data), ModTime: o.stamp.modTime}), nil
+}
+
+// saveIndex spares later opens the work. The index is derived, so a failure fails nobody.
+func (p *pack) saveIndex(ctx context.Context, o *openPack, data []byte) bool {
+	if p.j.db.ReadOnly() {
+		return false
+	}
+	var b persist.Batch
+	// Or the index of a pack that an erasure has just removed could stay for good.
+	b.Check(p.j.class, p.key(), persist.IfVersion(o.version))
+	b.Store(p.j.class, p.indexKey(), data, persist.Ext(indexExt))
+	err := p.j.commit(ctx, nil, &b)
+	if err != nil && !errors.Is(err, persist.ErrConflict) {
+		p.j.db.Logger().Warn("journal: cannot save a rebuilt index", "key", p.indexKey(), "error", err)
+	}
+	p.j.files.flush()
+	return err == nil
+}
+
+// walk reads the whole pack, checks it against the manifest, and returns its bytes.
+func (p *pack) walk(o *openPack, fn func(e *Entry, end int)) ([]byte, error) {
+	w := lineWalker{path: p.j.db.Path(o.version), last: p.First - 1, dense: p.Last-p.First+1 == int64(p.Entries)}
+	if o.stamp.size > 4*maxPackBytes {
+		return nil, damaged(w.path, "%d bytes are too many for a pack", o.stamp.size)
+	}
+	data := make([]byte, o.stamp.size)
+	if n, err := o.lines.ReadAt(data, 0); n < len(data) {
+		return nil, p.readFailed(o, err)
+	}
+	entries := 0
+	if err := w.walk(data, func(e *Entry, end int) { entries++; fn(e, end) }); err != nil {
+		return nil, err
+	}
+	if entries != p.Entries || w.last != p.Last {
+		return nil, damaged(w.path, "it holds %d entries up to position %d, not %d up to position %d", entries, w.last, p.Entries, p.Last)
+	}
+	return data, nil
+}
+
+// each calls fn with every entry, checked, without the help of the index.
+func (p *pack) each(fn func(e *Entry)) error {
+	o, err := p.openLines()
+	if err == nil {
+		_, err = p.walk(o, func(e *Entry, _ int) { fn(e) })
+	}
+	return err
+}
+
+// readFailed turns a sign that the index does not fit the pack into a request
+// to start again without it. Building another finds the line at fault, if any.
+func (p *pack) readFailed(o *openPack, err error) error {
+	if !errors.Is(err, packindex.ErrDamaged) && !errors.Is(err, io.EOF) {
+		return err
+	}
+	first := !p.distrusted.Swap(true)
+	p.opened.CompareAndSwap(o, nil)
+	return &staleError{cause: damaged(p.j.db.Path(o.version), "it does not match its index"), progress: first}
+}
+
+// changed reports whether an opened pack's file is no longer what it was.
+func (p *pack) changed() bool {
+	o := p.opened.Load()
+	if o == nil {
+		return false
+	}
+	_, st, err := p.j.files.stat(p.key())
+	return isNotFound(err) || err == nil && st != o.stamp
+}
+
+func indexRow(e *Entry, end int) packindex.Row {
+	return packindex.Row{
+		Key: e.Key, Member: e.Member, Object: e.Object, Verb: e.Verb,
+		Position: e.Position, Time: e.OccurredAt.Unix(), Delta: e.Delta(), End: int64(end),
+	}
+}

@@ -1,0 +1,201 @@
+package journalfs
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	"github.com/fsjournal/fsjournal/journalfs/internal/packindex"
+)
+
+// Lines are read together when the bytes between them cost less than a system
+// call. Reads start small, for callers that stop early, and grow.
+const (
+	maxGap  = 2 << 10
+	minSpan = 8 << 10
+	maxSpan = 256 << 10
+)
+
+// allRows is 0, 1, 2 and so on, to be sliced and never changed.
+var allRows = sync.OnceValue(func() []int {
+	rows := make([]int, packindex.MaxRows)
+	for i := range rows {
+		rows[i] = i
+	}
+	return rows
+})
+
+// packReader reads one pack, through its index, for one goroutine.
+type packReader struct {
+	pack  *pack
+	file  *openPack
+	index packindex.Cursor
+	buf   []byte
+	start int64 // of buf in the pack
+}
+
+func (p *pack) reader(ctx context.Context) (packReader, error) {
+	o, err := p.open(ctx)
+	if err != nil {
+		return packReader{}, err
+	}
+	return packReader{pack: p, file: o, index: packindex.Cursor{Index: o.index}}, nil
+}
+
+// err returns the failure, if any, that voids what the index has answered.
+func (r *packReader) err() error {
+	if r.index.Err == nil {
+		return nil
+	}
+	return r.pack.readFailed(r.file, r.index.Err)
+}
+
+// fill reads the lines of the rows from first to last.
+func (r *packReader) fill(first, last int) error {
+	start, _ := r.index.Span(first)
+	_, end := r.index.Span(last)
+	if err := r.err(); err != nil {
+		return err
+	}
+	r.start, r.buf = start, slices.Grow(r.buf[:0], int(end-start))[:end-start]
+	if n, err := r.file.lines.ReadAt(r.buf, start); n < len(r.buf) {
+		return r.pack.readFailed(r.file, err)
+	}
+	return nil
+}
+
+// parse reads a row that fill has covered.
+func (r *packReader) parse(row int, e *Entry) error {
+	start, end := r.index.Span(row)
+	position := r.index.Position(row)
+	if err := r.err(); err != nil {
+		return err
+	}
+	if parseLine(string(r.buf[start-r.start:end-r.start]), e) != nil || e.Position != position {
+		return r.pack.readFailed(r.file, packindex.ErrDamaged)
+	}
+	return nil
+}
+
+func (r *packReader) entry(row int) (*Entry, error) {
+	if err := r.fill(row, row); err != nil {
+		return nil, err
+	}
+	e := new(Entry)
+	return e, r.parse(row, e)
+}
+
+// verbs returns which of the pack's verbs a query wants, and how many.
+func (r *packReader) verbs(q *query) (wanted []bool, n int) {
+	wanted = make([]bool, len(r.index.Verbs))
+	for i, verb := range r.index.Verbs {
+		if wanted[i] = q.verbs.match(verb.Name); wanted[i] {
+			n++
+		}
+	}
+	return wanted, n
+}
+
+// within reports whether all of the pack lies in a query's span of time.
+func (r *packReader) within(q *query) bool {
+	return q.during(r.index.MinTime) && q.during(r.index.MaxTime)
+}
+
+// rows returns, ascending, the rows that match a query, and perhaps a few whose
+// member or object merely has the same hash. The caller must not change them.
+func (r *packReader) rows(q *query) ([]int, error) {
+	if r.index.MaxTime < q.since || r.index.MinTime >= q.until {
+		return nil, nil
+	}
+	rows := r.rowsByReference(q)
+	if q.after >= r.pack.First {
+		from, _ := slices.BinarySearch(rows, r.index.RowAfter(q.after))
+		rows = rows[from:]
+	}
+	if q.through < r.pack.Last {
+		to, _ := slices.BinarySearch(rows, r.index.RowAfter(q.through))
+		rows = rows[:to]
+	}
+	if len(rows) == 0 || len(q.verbs) == 0 && r.within(q) {
+		return rows, r.err()
+	}
+	wanted, n := r.verbs(q)
+	if n == 0 {
+		return nil, nil
+	}
+	var kept []int
+	anyVerb, anyTime := n == len(wanted), r.within(q)
+	for _, row := range rows {
+		if (anyVerb || wanted[r.index.Verb(row)]) && (anyTime || q.during(r.index.Time(row))) {
+			kept = append(kept, row)
+		}
+	}
+	return kept, r.err()
+}
+
+func (r *packReader) rowsByReference(q *query) []int {
+	if q.member == "" && q.object == "" {
+		return allRows()[:r.index.Rows]
+	}
+	if q.object == "" {
+		return r.index.Find(nil, packindex.Member, packindex.Hash(q.member))
+	}
+	rows := r.index.Find(nil, packindex.Object, packindex.Hash(q.object))
+	if q.member == "" || len(rows) == 0 {
+		return rows
+	}
+	byMember := r.index.Find(nil, packindex.Member, packindex.Hash(q.member))
+	return slices.DeleteFunc(rows, func(row int) bool {
+		_, both := slices.BinarySearch(byMember, row)
+		return !both
+	})
+}
+
+// scan calls fn with each entry that matches a query, until it fails. No file
+// is held while fn runs, so a slow caller holds up neither GC nor erasure.
+func (r *packReader) scan(ctx context.Context, q *query, fn func(*Entry) error) error {
+	rows, err := r.rows(q)
+	if err != nil || len(rows) == 0 {
+		return err
+	}
+	if q.reverse {
+		rows = slices.Clone(rows)
+		slices.Reverse(rows)
+	}
+	var e Entry
+	for span := int64(minSpan); len(rows) > 0; span = min(2*span, maxSpan) {
+		n := r.together(rows, span)
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		if err := r.fill(min(rows[0], rows[n-1]), max(rows[0], rows[n-1])); err != nil {
+			return err
+		}
+		for _, row := range rows[:n] {
+			if err := r.parse(row, &e); err != nil {
+				return err
+			}
+			if !q.matches(&e) {
+				continue
+			}
+			if err := fn(&e); err != nil {
+				return err
+			}
+		}
+		rows = rows[n:]
+	}
+	return nil
+}
+
+// together returns how many of the first rows to fetch in one read.
+func (r *packReader) together(rows []int, span int64) int {
+	from, to := r.index.Span(rows[0])
+	for n := 1; n < len(rows); n++ {
+		start, end := r.index.Span(rows[n])
+		if start-to > maxGap || from-end > maxGap || to-from > span {
+			return n
+		}
+		from, to = min(from, start), max(to, end)
+	}
+	return len(rows)
+}

@@ -1,0 +1,181 @@
+package journalfs
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/fsjournal/fsjournal/persist"
+)
+
+// State is a projection's own keys in the store, with values kept as JSON. It
+// reads its own earlier writes. It is good only during the call of Apply or
+// Reset that was given it, and is not safe for concurrent use.
+type State struct {
+	j      *Journal
+	prefix string
+	// Changes by store key, nil for a deletion: those of the call in hand, and
+	// those of calls that succeeded.
+	staged, kept map[string]json.RawMessage
+}
+
+func statePrefix(name string, generation int64) string {
+	return fmt.Sprintf("%s/%d/", name, generation)
+}
+
+func (c *heldCheckpoint) newState(generation int64) *State {
+	return &State{c.j, statePrefix(c.Name, generation), map[string]json.RawMessage{}, map[string]json.RawMessage{}}
+}
+
+func (s *State) keep() {
+	maps.Copy(s.kept, s.staged)
+	clear(s.staged)
+}
+
+func (s *State) storeKey(key string) (string, error) {
+	keys, err := s.j.db.ValidateKeys(s.prefix + key)
+	if err != nil {
+		return "", err
+	}
+	return keys[0], nil
+}
+
+// Get decodes a key's value into a pointer. If there is none, it leaves that
+// alone and returns false.
+func (s *State) Get(ctx context.Context, key string, into any) (bool, error) {
+	key, err := s.storeKey(key)
+	if err != nil {
+		return false, err
+	}
+	value, changed := s.staged[key]
+	if !changed {
+		value, changed = s.kept[key]
+	}
+	if changed {
+		if value == nil {
+			return false, nil
+		}
+		return true, json.Unmarshal(value, into)
+	}
+	found, err := s.j.db.Fetch(ctx, s.j.stateClass, key)
+	if err != nil {
+		return false, err
+	}
+	return decodeState(found[0], into)
+}
+
+func decodeState(o persist.Object, into any) (bool, error) {
+	if !o.Exists() {
+		return false, nil
+	}
+	return true, o.Decode(into)
+}
+
+// Put sets a key's value.
+func (s *State) Put(key string, value any) error {
+	data, err := json.Marshal(value)
+	if err != nil {
+		return fmt.Errorf("%w: %w", persist.ErrUnserializable, err)
+	}
+	if string(data) == "{}" && onlyUnexported(reflect.Indirect(reflect.ValueOf(value)).Type()) {
+		return fmt.Errorf("%w: %T has no exported field", persist.ErrUnserializable, value)
+	}
+	return s.stage(key, data)
+}
+
+func onlyUnexported(t reflect.Type) bool {
+	return t.Kind() == reflect.Struct && t.NumField() > 0 &&
+		!slices.ContainsFunc(reflect.VisibleFields(t), reflect.StructField.IsExported)
+}
+
+// Delete removes a key, if it is there.
+func (s *State) Delete(key string) error { return s.stage(key, nil) }
+
+func (s *State) stage(key string, value json.RawMessage) error {
+	key, err := s.storeKey(key)
+	if err == nil {
+		s.staged[key] = value
+	}
+	return err
+}
+
+// Keys returns the keys that start with a prefix, in byte order.
+func (s *State) Keys(ctx context.Context, prefix string) ([]string, error) {
+	stored, err := s.j.keysUnder(ctx, s.j.stateClass, s.prefix+prefix)
+	if err != nil {
+		return nil, err
+	}
+	present := make(map[string]bool, len(stored))
+	for _, key := range stored {
+		present[key] = true
+	}
+	for _, changes := range []map[string]json.RawMessage{s.kept, s.staged} {
+		for key, value := range changes {
+			present[key] = value != nil && strings.HasPrefix(key, s.prefix+prefix)
+		}
+	}
+	var keys []string
+	for key, ok := range present {
+		if ok {
+			keys = append(keys, strings.TrimPrefix(key, s.prefix))
+		}
+	}
+	slices.Sort(keys)
+	return keys, nil
+}
+
+// GetState is [State.Get] for those outside the projection. It sees whole
+// batches only, and never a rebuild in progress. It may return [ErrNeedsRebuild].
+func (j *Journal) GetState(ctx context.Context, projection, key string, into any) (bool, error) {
+	_, found, err := j.readState(ctx, projection, func(prefix string) ([]persist.Object, error) {
+		return j.db.Fetch(ctx, j.stateClass, prefix+key)
+	})
+	if err != nil {
+		return false, err
+	}
+	return decodeState(found[0], into)
+}
+
+// ListState returns, as of one moment, the values of a projection's keys that
+// start with a prefix. It may return [ErrNeedsRebuild].
+func (j *Journal) ListState(ctx context.Context, projection, prefix string) (map[string]json.RawMessage, error) {
+	folder, found, err := j.readState(ctx, projection, func(folder string) ([]persist.Object, error) {
+		return j.db.FetchPrefix(ctx, j.stateClass, folder+prefix)
+	})
+	if err != nil {
+		return nil, err
+	}
+	values := make(map[string]json.RawMessage, len(found))
+	for _, o := range found {
+		values[strings.TrimPrefix(o.Key, folder)] = o.Data
+	}
+	return values, nil
+}
+
+// readState reads from the visible generation's folder, and makes sure that it
+// was still the visible one afterwards: only then is none of it yet deleted.
+func (j *Journal) readState(ctx context.Context, name string, read func(folder string) ([]persist.Object, error)) (folder string, found []persist.Object, err error) {
+	if err := checkProjectionName(name); err != nil {
+		return "", nil, err
+	}
+	for {
+		c, err := j.readCheckpoint(ctx, name)
+		switch visible := statePrefix(name, c.Generation); {
+		case err != nil:
+			return "", nil, err
+		case c.Dropped:
+			return "", nil, fmt.Errorf("projection %s: %w", name, ErrNeedsRebuild)
+		case visible == folder:
+			return folder, found, nil
+		default:
+			folder = visible
+		}
+		if found, err = read(folder); err != nil {
+			return "", nil, err
+		}
+	}
+}
