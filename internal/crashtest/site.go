@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"path"
 	"runtime"
+	"slices"
 	"strings"
 
 	"github.com/fsjournal/fsjournal/internal/simfs"
@@ -23,29 +24,36 @@ func (s Site) String() string {
 	return fmt.Sprintf("%s in %s:%d from %s:%d", s.Op, s.Func, s.Line, s.From, s.CallerLine)
 }
 
-// Caller returns the site of the call that a hook is looking at.
-func Caller(c simfs.Call) Site {
-	var pcs [32]uintptr
+// Caller returns the site of the call that a hook is looking at. In the search
+// for the calling line it passes over the named helpers, and closures.
+func Caller(c simfs.Call, helpers ...string) Site {
+	var pcs [48]uintptr
 	frames := runtime.CallersFrames(pcs[:runtime.Callers(2, pcs[:])])
-	for inside, more := false, true; more; {
+	site := Site{Op: c.Op}
+	for inside, more := false, true; more && site.From == ""; {
 		var f runtime.Frame
 		f, more = frames.Next()
-		if name := path.Base(f.Function); strings.HasPrefix(name, "simfs.") {
+		name, _, closure := strings.Cut(plain.Replace(path.Base(f.Function)), ".func")
+		switch {
+		case strings.HasPrefix(name, "simfs."):
 			inside = true
-		} else if inside {
-			from, _ := frames.Next()
-			return Site{c.Op, plain.Replace(name), plain.Replace(path.Base(from.Function)), f.Line, from.Line}
+		case !inside:
+		case site.Func == "":
+			site.Func, site.Line = name, f.Line
+		case !closure && name != site.Func && !slices.Contains(helpers, name):
+			site.From, site.CallerLine = name, f.Line
 		}
 	}
-	return Site{Op: c.Op}
+	return site
 }
 
 var plain = strings.NewReplacer("(*", "", ")", "")
 
-// SkipFlush returns a hook that takes out the flush at one site.
-func SkipFlush(site Site) simfs.Hook {
+// SkipFlush returns a hook that takes out the flush at one site, which was found
+// with the same helpers.
+func SkipFlush(site Site, helpers ...string) simfs.Hook {
 	return func(c simfs.Call) error {
-		if c.Op == site.Op && Caller(c) == site {
+		if c.Op == site.Op && Caller(c, helpers...) == site {
 			return simfs.ErrSkip
 		}
 		return nil

@@ -49,9 +49,20 @@ type Machine struct {
 // Start starts a simulated process, and returns its path to the store.
 func (m *Machine) Start() (dir string) { return m.StartProcess().Path(StoreDir) }
 
-// StartProcess is Start for a workload that kills the process itself.
-func (m *Machine) StartProcess() *simfs.Process {
-	p := m.Disk.Start(m.hook)
+// StartProcess is Start for a workload that kills the process itself, or has
+// hooks of its own. Those run before the trial's.
+func (m *Machine) StartProcess(hooks ...simfs.Hook) *simfs.Process {
+	p := m.Disk.Start(func(c simfs.Call) error {
+		for _, hook := range hooks {
+			if err := hook(c); err != nil {
+				return err
+			}
+		}
+		if m.hook == nil {
+			return nil
+		}
+		return m.hook(c)
+	})
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.processes = append(m.processes, p)

@@ -78,9 +78,12 @@ func (n *node) stat() vfs.Info {
 	return info
 }
 
-// stamp returns the time, which is never the same twice.
+// stamp returns the time, and a different one each time while the clock stands still.
 func (d *Disk) stamp() int64 {
-	d.lastStamp = max(d.lastStamp+1, time.Now().UnixNano())
+	if now := time.Now().UnixNano(); now > d.lastStamp || now < d.lastStamp-int64(time.Second) {
+		d.lastStamp = now
+	}
+	d.lastStamp++
 	return d.lastStamp
 }
 
