@@ -129,6 +129,7 @@ func (db *DB) Purge(ctx context.Context, class string, texts ...string) error {
 		ops := make([]operation, len(valid))
 		for i, k := range valid {
 			ops[i] = operation{kind: opDelete, key: k, evenExpired: true}
+			ops[i].marker.Ext = keys.Deleted
 			db.catalog.Distrust(k.Folder())
 		}
 		if _, err := db.write(ctx, ops, nil); err != nil {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
 	"sync"
 	"time"
 
@@ -124,6 +125,9 @@ func (l *Log) append(ctx context.Context, plan Plan) (*commit, error) {
 		l.scratch = raw
 	}
 	switch {
+	case slices.ContainsFunc(ops, func(op Op) bool { return !op.valid() }):
+		// Nobody could read the record back, or get past it.
+		return nil, errors.New("a write that names no valid file was kept out of the commit log")
 	case len(raw) > maxRecord:
 		return nil, fmt.Errorf("the batch needs %d bytes of the commit log, over the limit of %d", len(raw), maxRecord)
 	case tail.offset()+int64(len(raw)) > maxOffset:

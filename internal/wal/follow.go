@@ -18,7 +18,7 @@ type coldState struct {
 }
 
 // OpenReadOnly opens the log without writing anything, and takes over d. With
-// formatted false, the directory has no log yet.
+// formatted false, the directory need not have a log.
 func OpenReadOnly(d *disk.Dir, formatted bool) (*Log, error) {
 	l := &Log{dir: d}
 	if err := l.observe(formatted); err != nil {
@@ -42,7 +42,8 @@ func (l *Log) observe(formatted bool) error {
 		if writers > 0 {
 			return l.warm()
 		}
-		if formatted {
+		// The format's name is not flushed, so a log with records may outlive it.
+		if _, headErr := l.dir.FS.Lstat(l.dir.Meta(headFile)); formatted || !errors.Is(headErr, fs.ErrNotExist) {
 			err = l.readCold(cold)
 		}
 		if err := l.mapIfThere(); err != nil {

@@ -31,6 +31,10 @@ func Create(d *disk.Dir, now int64) error {
 			return err
 		}
 	}
+	// Or a power cut could keep the head and lose the files that it stands for.
+	if err := d.FS.SyncDir(d.MetaPath()); err != nil {
+		return err
+	}
 	h := head{Seq: 1, Salt: rand.Uint64() | 1, LastTime: now - 1}
 	return vfs.ReplaceFile(d.FS, d.Meta(headFile), h.newFile(), d.Perm)
 }
