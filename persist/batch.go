@@ -3,6 +3,7 @@ package persist
 import (
 	"bytes"
 	"encoding/json"
+	"io"
 	"slices"
 )
 
@@ -60,13 +61,16 @@ type request struct {
 }
 
 // Store adds a [DB.Store]. Bytes are copied now; any other value is read by
-// Commit, and must not change until then.
+// Commit, and must not change until then. Committing again rewinds a reader, and
+// fails if that cannot seek.
 func (b *Batch) Store(class, key string, value any, opts ...WriteOption) {
 	switch v := value.(type) {
 	case []byte:
 		value = bytes.Clone(v)
 	case json.RawMessage:
 		value = slices.Clone(v)
+	case io.Reader:
+		value = &batchStream{reader: v}
 	}
 	b.requests = append(b.requests, request{kind: opStore, class: class, key: key, value: value, writeOptions: optionsOf(opts)})
 }

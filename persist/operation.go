@@ -56,6 +56,11 @@ func (op *operation) from(r request, preferJSON bool) (err error) {
 	}
 	switch r.kind {
 	case opStore:
+		if stream, ok := r.value.(*batchStream); ok {
+			if err := stream.rewind(); err != nil {
+				return keyError(op.key, err)
+			}
+		}
 		if op.value.Encoded, err = codec.Encode(r.value, choice); err != nil {
 			return keyError(op.key, err)
 		}
