@@ -4,12 +4,10 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/fsjournal/fsjournal/persist"
 )
-
-// More than this goes straight into a pack.
-const maxRecentFileBytes = 120 << 10
 
 // appendJob is requests to be decided and committed together.
 type appendJob struct {
@@ -23,65 +21,90 @@ type appendJob struct {
 // append is the journal's one write protocol. It takes no lock while it can do
 // without: it decides on a view, and commits on condition that the view is
 // still the latest.
-func (j *Journal) append(ctx context.Context, job *appendJob) error {
-	var lock *persist.Lock
-	for lost := 0; ; lost++ {
-		if lost == job.patience() {
-			// Every append checks the manifest, so holding it makes the others wait.
-			// Otherwise a slow or unlucky writer could lose for ever.
-			var err error
-			if lock, err = j.db.Lock(ctx, j.class, manifestKey); err != nil {
-				return err
-			}
-			defer j.unlock(lock)
+func (j *Journal) append(ctx context.Context, job *appendJob) (err error) {
+	const holdPerTry = 25 * time.Millisecond
+	var done bool
+	for tries := 1; ; tries++ {
+		if tries%job.patience() == 0 {
+			// Or a slow or unlucky writer could lose for ever.
+			done, err = j.tryAppendAlone(ctx, job, time.Duration(tries)*holdPerTry)
+		} else {
+			done, err = j.tryAppend(ctx, job, nil)
 		}
-		p, err := j.plan(ctx, job)
-		if err != nil {
-			return err
-		}
-		if len(p.fresh) > 0 {
-			err = j.commitPlan(ctx, lock, p, job.with)
-		}
-		if err == nil {
-			job.numbering = p.numbering
-			return nil
-		}
-		if err := j.unlessOvertaken(ctx, p.view, err); err != nil {
+		if done || err != nil {
 			return err
 		}
 	}
 }
 
-// patience returns how many races a job loses before it takes the lock.
+// tryAppend returns false if another writer came first.
+func (j *Journal) tryAppend(ctx context.Context, job *appendJob, lock *persist.Lock) (done bool, err error) {
+	p, err := j.plan(ctx, job)
+	if err != nil {
+		return false, err
+	}
+	if len(p.fresh) > 0 {
+		if err := j.commitPlan(ctx, lock, p, job.with); err != nil {
+			return false, j.unlessOvertaken(ctx, p.view, err)
+		}
+	}
+	job.numbering = p.numbering
+	return true, nil
+}
+
+// tryAppendAlone holds the manifest, which makes every other append wait.
+func (j *Journal) tryAppendAlone(ctx context.Context, job *appendJob, hold time.Duration) (done bool, err error) {
+	lock, err := j.db.Lock(ctx, j.class, manifestKey)
+	if err != nil {
+		return false, err
+	}
+	defer j.unlock(lock)
+	if job.with == nil {
+		return j.tryAppend(ctx, job, lock)
+	}
+	// The caller's batch may wait for a key whose holder is waiting to record.
+	// So let go after a while, which grows in case the batch is only large.
+	holding, cancel := context.WithTimeout(ctx, hold)
+	defer cancel()
+	done, err = j.tryAppend(holding, job, lock)
+	if errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, persist.ErrUnknownOutcome) {
+		return false, ctx.Err()
+	}
+	return done, err
+}
+
+// patience returns at which of its tries a job takes the lock.
 func (job *appendJob) patience() int {
 	const costly = 1000 // requests, to decide and encode again
 	if len(job.requests) >= costly {
-		return 1
+		return 2
 	}
-	return 3
+	return 4
 }
 
-func (j *Journal) commitPlan(ctx context.Context, lock *persist.Lock, p *plan, with *persist.Batch) error {
+func (j *Journal) commitPlan(ctx context.Context, lock *persist.Lock, p *plan, with *persist.Batch) (err error) {
 	var b persist.Batch
 	v := p.view
-	j.checkLatest(&b, v)
-	lines, fits := recentLines(v, p.fresh)
-	var err error
-	if fits {
-		err = j.storeRecent(&b, v, lines)
-	} else {
+	j.checkLatest(&b, v) // before the caller's conditions, so that a duplicate is never taken for their failure
+	file, place := v.recentWith(p.fresh), b.Len()
+	if file == nil {
 		err = j.storePacked(&b, v, p.fresh)
+	} else if b.Store(j.class, file.Key, file.Data, persist.Ext(linesExt)); !v.stored.Exists() {
+		err = j.storeManifest(&b, v.manifest)
 	}
 	if err != nil {
 		return err
 	}
-	if with != nil {
-		b.Append(with)
-	}
-	if err := j.commit(ctx, lock, &b); err != nil {
+	b.Append(with)
+	versions, err := j.commitVersions(ctx, lock, &b)
+	if err != nil {
 		return err
 	}
-	if !fits || v.packingIsDue() {
+	if file != nil { // no need to read back what was just written
+		file.Version = versions[place]
+		j.latest.CompareAndSwap(v, v.with(file))
+	}
+	if file == nil || v.packingIsDue() {
 		j.requestPacking()
 	}
 	return nil
@@ -116,32 +139,6 @@ func (j *Journal) unlessOvertaken(ctx context.Context, v *view, failure error) e
 func (v *view) sameFiles(other *view) bool {
 	return sameVersion(v.stored.Version, other.stored.Version) &&
 		slices.EqualFunc(v.recent, other.recent, func(a, b *recentFile) bool { return sameVersion(a.Version, b.Version) })
-}
-
-// recentLines encodes entries, if they can be a recent file: few, and with no gap.
-func recentLines(v *view, fresh []Entry) (lines []byte, fits bool) {
-	if fresh[len(fresh)-1].Position != v.last()+int64(len(fresh)) {
-		return nil, false
-	}
-	lines = make([]byte, 0, min(len(fresh)*320, maxRecentFileBytes))
-	for i := range fresh {
-		if lines = appendLine(lines, &fresh[i]); len(lines) > maxRecentFileBytes {
-			return nil, false
-		}
-	}
-	return lines, true
-}
-
-func (j *Journal) storeRecent(b *persist.Batch, v *view, lines []byte) error {
-	key := recentKey(v.last() + 1)
-	if r := v.newest(); r != nil && r.endsLine() && len(r.Data)+len(lines) <= maxGrowingBytes {
-		key, lines = r.Key, slices.Concat(r.Data, lines)
-	}
-	b.Store(j.class, key, lines, persist.Ext(linesExt))
-	if v.stored.Exists() {
-		return nil
-	}
-	return j.storeManifest(b, v.manifest)
 }
 
 // storePacked packs new entries, and before them all the recent ones.

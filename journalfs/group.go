@@ -3,6 +3,7 @@ package journalfs
 import (
 	"context"
 	"errors"
+	"runtime"
 	"sync"
 
 	"github.com/fsjournal/fsjournal/persist"
@@ -10,7 +11,8 @@ import (
 
 // groupCommit lets the callers that arrive during one append share the next.
 type groupCommit struct {
-	turn chan struct{} // held by the group that is writing
+	turn        chan struct{} // held by the group that is writing
+	lastCallers int           // of the group before; guarded by turn
 
 	mu      sync.Mutex
 	forming *group
@@ -18,6 +20,7 @@ type groupCommit struct {
 
 type group struct {
 	requests []*request
+	callers  int
 	ctx      context.Context
 	abandon  context.CancelFunc
 	done     chan struct{}
@@ -52,22 +55,41 @@ func (c *groupCommit) join(requests []*request) (g *group, leads bool) {
 		c.forming.ctx, c.forming.abandon = context.WithCancel(context.Background())
 	}
 	c.forming.requests = append(c.forming.requests, requests...)
+	c.forming.callers++
 	return c.forming, leads
 }
 
 func (j *Journal) lead(g *group) {
 	c := &j.groups
-	defer close(g.done)
-	defer g.abandon()
 	select {
 	case c.turn <- struct{}{}:
-		defer func() { <-c.turn }()
+		defer func() { <-c.turn }() // after waking the group, so that its callers can join the next
+		c.gather(g)
 	case <-g.ctx.Done():
 	}
+	defer close(g.done)
+	defer g.abandon()
 	c.mu.Lock()
 	c.forming = nil
 	c.mu.Unlock()
 	if g.ctx.Err() == nil {
 		g.err = j.append(g.ctx, &appendJob{requests: g.requests})
 	}
+}
+
+// gather lets goroutines that are ready to run join g, for as long as they do.
+// Busy callers would otherwise split into two groups that take turns.
+func (c *groupCommit) gather(g *group) {
+	const maxYields = 8
+	callers := func() int {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		return g.callers
+	}
+	now := callers()
+	for before, yields := 0, 0; now > before && c.lastCallers+now > 2 && yields < maxYields; yields++ {
+		runtime.Gosched()
+		before, now = now, callers()
+	}
+	c.lastCallers = now
 }

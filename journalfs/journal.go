@@ -143,14 +143,17 @@ func (j *Journal) untilClosed(ctx context.Context) (context.Context, func()) {
 }
 
 // commit writes a batch, through the lock if there is one.
-func (j *Journal) commit(ctx context.Context, lock *persist.Lock, b *persist.Batch) (err error) {
+func (j *Journal) commit(ctx context.Context, lock *persist.Lock, b *persist.Batch) error {
+	_, err := j.commitVersions(ctx, lock, b)
+	return err
+}
+
+func (j *Journal) commitVersions(ctx context.Context, lock *persist.Lock, b *persist.Batch) ([]persist.Version, error) {
 	j.wrote.Store(true)
 	if lock != nil {
-		_, err = lock.Commit(ctx, b)
-	} else {
-		_, err = j.db.Commit(ctx, b)
+		return lock.Commit(ctx, b)
 	}
-	return err
+	return j.db.Commit(ctx, b)
 }
 
 // unlock logs a failure rather than returning it, which would cast doubt on

@@ -1,6 +1,7 @@
 package journalfs
 
 import (
+	"bytes"
 	"slices"
 
 	"github.com/cespare/xxhash/v2"
@@ -65,8 +66,9 @@ func (j *Journal) storePacks(b *persist.Batch, packs []newPack) []packInfo {
 	infos := make([]packInfo, len(packs))
 	for i, p := range packs {
 		// In this order: an index older than its pack is not trusted.
-		b.Store(j.class, packsFolder+p.Name, p.lines, persist.Ext(linesExt))
-		b.Store(j.class, indexFolder+p.Name, p.index, persist.Ext(indexExt))
+		// As readers, which a batch does not copy.
+		b.Store(j.class, packsFolder+p.Name, bytes.NewReader(p.lines), persist.Ext(linesExt))
+		b.Store(j.class, indexFolder+p.Name, bytes.NewReader(p.index), persist.Ext(indexExt))
 		infos[i] = p.packInfo
 	}
 	return infos

@@ -12,6 +12,9 @@ import (
 // packing far fewer to delete. A file of this size or more never changes.
 const maxGrowingBytes = 4096
 
+// An append of more than this goes straight into a pack.
+const maxRecentFileBytes = 120 << 10
+
 // recentFile is a small file of entries with consecutive positions, not yet packed.
 type recentFile struct {
 	persist.Object
@@ -47,6 +50,28 @@ func (j *Journal) parseRecent(o persist.Object, after int64, known *recentFile) 
 	}
 	r.lines = w.lines
 	return r, nil
+}
+
+// recentWith returns the file, without its version, that adds entries to v. It
+// returns nil if they are too many for a recent file, or leave a gap.
+func (v *view) recentWith(fresh []Entry) *recentFile {
+	if fresh[len(fresh)-1].Position != v.last()+int64(len(fresh)) {
+		return nil
+	}
+	file := &recentFile{entries: fresh, lines: len(fresh)}
+	file.Key, file.Data = recentKey(v.last()+1), make([]byte, 0, min(len(fresh)*256, maxRecentFileBytes))
+	for i := range fresh {
+		if file.Data = appendLine(file.Data, &fresh[i]); len(file.Data) > maxRecentFileBytes {
+			return nil
+		}
+	}
+	if r := v.newest(); r != nil && r.endsLine() && len(r.Data)+len(file.Data) <= maxGrowingBytes {
+		file.Key, file.Data = r.Key, slices.Concat(r.Data, file.Data)
+		file.entries, file.lines = slices.Concat(r.entries, fresh), r.lines+len(fresh)
+	} else if cap(fresh) > 2*len(fresh) {
+		file.entries = slices.Clone(fresh) // the plan had room for its duplicates too
+	}
+	return file
 }
 
 // packRecent adds recent files' entries to a pack, and their removal to a batch.

@@ -35,6 +35,7 @@ func (j *Journal) Cancel(ctx context.Context, key string) (Appended, error) {
 // RecordWith is [Journal.Record], but commits a new entry and b together or not
 // at all. If the activity is a duplicate, b is not committed. If a condition in
 // b fails, nothing is recorded and the error is a [persist.ConflictError].
+// It may try b more than once, so any reader in b should be able to seek.
 func (j *Journal) RecordWith(ctx context.Context, a Activity, b *persist.Batch) (Appended, error) {
 	return j.appendOne(ctx, recordRequest(a), func(ctx context.Context, requests []*request) error {
 		// Taking turns only saves work. The one whose turn it is may be waiting

@@ -1,9 +1,11 @@
 package journalfs_test
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"math"
 	"strings"
 	"sync"
@@ -282,6 +284,55 @@ func TestRecordWithSpendsEachPointOnce(t *testing.T) {
 	}
 	spenders.Wait()
 	assert.Equal(t, upTo(20), positions(f.all()))
+}
+
+// overtaken returns a journal whose next few tries at an append each lose to another writer.
+func overtaken(t *testing.T, times int, then func()) *fixture {
+	rival := fresh(t)
+	opts := atNoon()
+	opts.Clock = func() time.Time {
+		if times--; times >= 0 {
+			rival.record(activity(100 + times))
+		} else if times == -1 {
+			then()
+		}
+		return noon
+	}
+	return open(t, rival.dir, nil, opts)
+}
+
+func TestRecordWithStoresAWholeStreamAfterLosingARace(t *testing.T) {
+	for stream, want := range map[io.Reader]string{strings.NewReader("text"): "text", bytes.NewBufferString("cannot seek"): ""} {
+		f := overtaken(t, 1, func() {})
+		var b persist.Batch
+		b.Store("uploads", "u", stream)
+		got, err := f.RecordWith(t.Context(), activity(1), &b)
+		assert.Equal(t, want != "", got.New, err)
+		stored, err := f.db.Fetch(t.Context(), "uploads", "u")
+		require.NoError(t, err)
+		assert.Equal(t, want != "", stored[0].Exists())
+		assert.Equal(t, want, string(stored[0].Data))
+	}
+}
+
+func TestRecordWithYieldsToALockHolderWhoRecords(t *testing.T) {
+	var f *fixture
+	var holder sync.WaitGroup
+	f = overtaken(t, 3, func() { // by now RecordWith is holding off all other appends
+		lock, err := f.db.Lock(t.Context(), "points", "ada")
+		require.NoError(t, err)
+		other := open(t, f.dir, nil, atNoon())
+		holder.Go(func() {
+			_, err := other.Record(t.Context(), activity(2))
+			assert.NoError(t, errors.Join(err, lock.Unlock()))
+		})
+	})
+	var b persist.Batch
+	b.Store("points", "ada", 1, persist.IfAbsent())
+	got, err := f.RecordWith(t.Context(), activity(1), &b)
+	require.NoError(t, err)
+	holder.Wait()
+	assert.Equal(t, int64(5), got.Position)
 }
 
 func TestJournalClassCannotExpire(t *testing.T) {

@@ -107,50 +107,75 @@ func (j *Journal) latestView(ctx context.Context) (*view, error) {
 		if v == nil || time.Since(v.loaded) > recheckEvery {
 			return j.replace(ctx, v)
 		}
-		next, complete, err := j.advance(ctx, v)
+		next, err := j.advance(ctx, v)
 		switch {
 		case err != nil:
 			return nil, err
 		case next == nil:
 			return j.reload(ctx)
-		case next != v:
-			j.latest.CompareAndSwap(v, next)
+		case next == v:
+			return v, nil
 		}
-		if complete {
-			return next, nil
-		}
+		j.latest.CompareAndSwap(v, next)
 	}
 }
 
-// advance returns v with up to one more recent file, and whether that is all.
-// It returns nil if more has changed than appends explain.
-func (j *Journal) advance(ctx context.Context, v *view) (next *view, complete bool, err error) {
-	keys := append(make([]string, 0, 3), manifestKey, recentKey(v.last()+1))
-	newest := v.newest()
-	if newest != nil && len(newest.Data) < maxGrowingBytes {
-		keys = append(keys, newest.Key)
-	}
-	found, err := j.db.Fetch(ctx, j.class, keys...)
-	if err != nil || !sameObject(found[0], v.stored) {
-		return nil, false, err
-	}
-	var file *recentFile
-	keep := len(v.recent)
-	switch {
-	case len(found) == 3 && !sameObject(found[2], newest.Object):
-		if !newest.grewInto(found[2]) {
-			return nil, false, nil
+// advance returns v with one more append read, or v itself if that is the
+// latest. It returns nil if more has changed than appends explain.
+func (j *Journal) advance(ctx context.Context, v *view) (*view, error) {
+	// First: once the newest file has grown, the next has another name.
+	if r := v.newest(); r != nil && len(r.Data) < maxGrowingBytes {
+		same, err := j.isNewest(ctx, r.Version)
+		if err != nil {
+			return nil, err
 		}
-		keep--
-		file, err = j.parseRecent(found[2], newest.first()-1, newest)
-	case found[1].Exists():
-		file, err = j.parseRecent(found[1], v.last(), nil)
-	default:
-		return v, true, nil
+		if !same {
+			return j.readGrowth(ctx, v)
+		}
 	}
-	grown := *v
-	grown.recent = append(slices.Clip(v.recent[:keep]), file)
-	return &grown, false, err
+	found, err := j.db.Fetch(ctx, j.class, manifestKey, recentKey(v.last()+1))
+	if err != nil || !sameObject(found[0], v.stored) {
+		return nil, err
+	}
+	if !found[1].Exists() {
+		return v, nil
+	}
+	file, err := j.parseRecent(found[1], v.last(), nil)
+	if err != nil {
+		return nil, err
+	}
+	return v.with(file), nil
+}
+
+// isNewest reports whether a version is its key's newest, without reading it.
+func (j *Journal) isNewest(ctx context.Context, version persist.Version) (bool, error) {
+	for found, err := range j.db.Search(ctx, persist.Query{Class: j.class, Prefix: version.Key, Limit: 1}) {
+		return sameVersion(found, version), err
+	}
+	return false, nil
+}
+
+func (j *Journal) readGrowth(ctx context.Context, v *view) (*view, error) {
+	r := v.newest()
+	o, err := j.fetch(ctx, r.Key)
+	if err != nil || !r.grewInto(o) {
+		return nil, err
+	}
+	file, err := j.parseRecent(o, r.first()-1, r)
+	if err != nil {
+		return nil, err
+	}
+	return v.with(file), nil
+}
+
+// with returns v with a recent file added, or put in place of the newest.
+func (v *view) with(file *recentFile) *view {
+	next, keep := *v, len(v.recent)
+	if r := v.newest(); r != nil && r.Key == file.Key {
+		keep--
+	}
+	next.recent = append(slices.Clip(v.recent[:keep]), file)
+	return &next
 }
 
 // replace loads a view in place of old, unless another caller just has.
