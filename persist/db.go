@@ -7,7 +7,6 @@ import (
 	"io"
 	"log/slog"
 	"maps"
-	"path/filepath"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -66,15 +65,12 @@ type DB struct {
 // processes on one host may have it open. After a crash, the first to open it
 // for writing restores the files from the commit log.
 func Open(dir string, opts *Options) (*DB, error) {
-	if dir == "" {
-		return nil, errors.New("no directory is given for the store")
-	}
-	root, err := filepath.Abs(dir)
+	d, err := dirAt(dir)
 	if err != nil {
 		return nil, err
 	}
 	db := &DB{
-		opts: *cmp.Or(opts, new(Options)), dir: disk.At(root), handles: map[io.Closer]struct{}{},
+		opts: *cmp.Or(opts, new(Options)), dir: d, handles: map[io.Closer]struct{}{},
 		keyLocks: make(chan struct{}, vfs.DescriptorShare()), drained: make(chan struct{}, 1),
 	}
 	if db.opts.Clock == nil {

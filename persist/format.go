@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"log/slog"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/fsjournal/fsjournal/gc"
@@ -110,4 +111,33 @@ func initialize(d *disk.Dir, now int64) error {
 		}
 	}
 	return vfs.ReplaceFile(d.FS, d.Meta(formatFile), []byte(format+"\n"), d.Perm)
+}
+
+// IsStore reports whether dir holds a store, or the class folders of one.
+func IsStore(dir string) (bool, error) {
+	d, err := dirAt(dir)
+	if err != nil {
+		return false, err
+	}
+	if err := checkRoot(d); err != nil {
+		return false, err
+	}
+	if _, err := d.FS.Lstat(d.MetaPath()); !errors.Is(err, fs.ErrNotExist) {
+		return err == nil, err
+	}
+	err = d.Walk(disk.Folder{}, func(_ disk.Folder, entries []disk.Entry) error {
+		if slices.ContainsFunc(entries, func(e disk.Entry) bool { return e.Role == disk.VersionFile }) {
+			return fs.SkipAll
+		}
+		return nil
+	})
+	return errors.Is(err, fs.SkipAll), vfs.Ignore(err, fs.SkipAll)
+}
+
+func dirAt(dir string) (*disk.Dir, error) {
+	if dir == "" {
+		return nil, errors.New("no directory is given")
+	}
+	root, err := filepath.Abs(dir)
+	return disk.At(root), err
 }

@@ -1,0 +1,134 @@
+package main
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"log/slog"
+	"os"
+	"slices"
+	"strings"
+
+	"golang.org/x/term"
+
+	"github.com/fsjournal/fsjournal/persist"
+)
+
+// app is what every command shares.
+type app struct {
+	dir  string // --dir
+	json bool   // --json
+
+	in       io.Reader     // standard input; a read ends at Ctrl-C
+	out      *bufio.Writer // standard output; flushed at the end
+	terminal bool          // whether that is a terminal
+
+	started bool           // the arguments were accepted
+	closers []func() error // for finish to call, last first
+}
+
+func newApp(ctx context.Context) *app {
+	return &app{in: &interruptible{ctx, os.Stdin}, out: bufio.NewWriterSize(os.Stdout, 64<<10), terminal: isTerminal(os.Stdout)}
+}
+
+func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
+
+// atExit has closer called when the command ends.
+func (a *app) atExit(closer func() error) { a.closers = append(a.closers, closer) }
+
+// finish closes before it prints, so that a closed pipe cannot cut that short.
+func (a *app) finish() (err error) {
+	for _, closer := range slices.Backward(a.closers) {
+		err = errors.Join(err, closer())
+	}
+	return errors.Join(err, a.out.Flush())
+}
+
+func (a *app) storeDir() (string, error) {
+	if dir := cmp.Or(a.dir, os.Getenv("FSJOURNAL_DIR")); dir != "" {
+		return dir, nil
+	}
+	return "", usagef("name the store with --dir or FSJOURNAL_DIR")
+}
+
+// access is what a command may do to the store.
+type access int
+
+const (
+	reading  access = iota // create and change nothing
+	changing               // write to a store that exists
+	creating               // make the store if need be
+)
+
+// open opens the store until the command ends. No command collects garbage
+// unless asked to.
+func (a *app) open(how access) (*persist.DB, error) {
+	dir, err := a.storeDir()
+	if err != nil {
+		return nil, err
+	}
+	if how != creating {
+		if err := requireStore(dir); err != nil {
+			return nil, err
+		}
+	}
+	db, err := persist.Open(dir, &persist.Options{ReadOnly: how == reading, NoGC: true, Logger: slog.New(messageHandler{a})})
+	if err != nil {
+		return nil, err
+	}
+	a.atExit(db.Close)
+	return db, nil
+}
+
+func requireStore(dir string) error {
+	ok, err := persist.IsStore(dir)
+	if !ok && (err == nil || errors.Is(err, fs.ErrNotExist)) {
+		return fmt.Errorf("there is no store in %s; check --dir, or make one with put or an import", dir)
+	}
+	return err
+}
+
+// messageHandler prints the library's warnings as messages.
+type messageHandler struct{ app *app }
+
+func (messageHandler) Enabled(_ context.Context, level slog.Level) bool {
+	return level >= slog.LevelWarn
+}
+func (h messageHandler) WithAttrs([]slog.Attr) slog.Handler { return h }
+func (h messageHandler) WithGroup(string) slog.Handler      { return h }
+
+func (h messageHandler) Handle(_ context.Context, r slog.Record) error {
+	parts := []string{r.Message}
+	r.Attrs(func(attr slog.Attr) bool {
+		parts = append(parts, attr.String())
+		return true
+	})
+	h.app.message("%s", strings.Join(parts, "; "))
+	return nil
+}
+
+// interruptible gives up a blocked read when its context ends.
+type interruptible struct {
+	ctx    context.Context
+	source io.Reader
+}
+
+func (r *interruptible) Read(p []byte) (int, error) {
+	var n int
+	buf, done := make([]byte, len(p)), make(chan error, 1) // the read may outlast p
+	go func() {
+		var err error
+		n, err = r.source.Read(buf)
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return copy(p, buf[:n]), err
+	case <-r.ctx.Done():
+		return 0, r.ctx.Err()
+	}
+}

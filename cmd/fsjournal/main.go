@@ -1,0 +1,93 @@
+// Command fsjournal reads and writes a store and its activity journal, also
+// beside a running application. It has no logic that the library lacks.
+//
+// Data goes to standard output and messages to standard error. The exit status
+// is 0 done, 1 failed, 2 usage, 3 not found, 4 conflict, 5 damage found.
+package main
+
+import (
+	"context"
+	"errors"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"syscall"
+
+	"github.com/spf13/cobra"
+)
+
+func main() { os.Exit(run(os.Args[1:])) }
+
+func run(args []string) int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop) // a second Ctrl-C ends the process at once
+
+	a := newApp(ctx)
+	root := a.rootCommand()
+	root.SetArgs(args)
+	cmd, err := root.ExecuteContextC(ctx)
+	if err != nil && !a.started {
+		err = usageError{err}
+	}
+	return a.report(cmd, errors.Join(err, a.finish()))
+}
+
+// commands is what each file adds to the root, from its init.
+var commands []func(*app) *cobra.Command
+
+// The groups that help shows commands in.
+const (
+	groupKeys       = "keys"
+	groupJournal    = "journal"
+	groupOperations = "operations"
+)
+
+func (a *app) rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "fsjournal",
+		Short: "A durable key-value store and activity journal in plain files",
+		Example: `  export FSJOURNAL_DIR=./data
+  fsjournal put pages FrontPage "Hello"
+  fsjournal get pages FrontPage
+  fsjournal journal record order:193:paid member:44 order.paid --quantity 42
+  fsjournal journal totals --by verb`,
+		Version:       version(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.PersistentFlags().StringVar(&a.dir, "dir", "", "the store's `directory` (default $FSJOURNAL_DIR)")
+	root.PersistentFlags().BoolVar(&a.json, "json", false, "print one JSON object a line")
+	cobra.CheckErr(root.MarkPersistentFlagDirname("dir"))
+	root.AddGroup(
+		&cobra.Group{ID: groupKeys, Title: "Keys:"},
+		&cobra.Group{ID: groupJournal, Title: "Journal:"},
+		&cobra.Group{ID: groupOperations, Title: "Operations:"},
+	)
+	for _, command := range commands {
+		root.AddCommand(command(a))
+	}
+	a.noteStart(root)
+	return root
+}
+
+// noteStart tells errors of a command's work from those of its arguments, which
+// cobra returns before the work starts.
+func (a *app) noteStart(cmd *cobra.Command) {
+	if work := cmd.RunE; work != nil {
+		cmd.RunE = func(cmd *cobra.Command, args []string) error {
+			a.started = true
+			return work(cmd, args)
+		}
+	}
+	for _, sub := range cmd.Commands() {
+		a.noteStart(sub)
+	}
+}
+
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "(devel)"
+}
