@@ -16,6 +16,8 @@ var (
 	ErrUnknownVerb = errors.New("unknown verb")
 	// ErrErased means that the key's activity was erased and may not return.
 	ErrErased = errors.New("its activity was erased")
+	// ErrUnknownColumn means that an import has a column that is neither known nor skipped.
+	ErrUnknownColumn = errors.New("unknown column")
 	// ErrInvalidArgument means that a filter, pattern, name or position is malformed.
 	ErrInvalidArgument = errors.New("invalid argument")
 	// ErrNeedsRebuild means that an erasure removed a projection's state, and

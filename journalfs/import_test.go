@@ -53,6 +53,7 @@ func TestFilesAsPeopleHaveThem(t *testing.T) {
 	for name, text := range map[string]string{
 		"spreadsheet": "\ufeff" + sheet,
 		"UTF-16":      utf16,
+		"scientific":  strings.NewReplacer("1200", "1.2000E+03", `:1}`, `:1.0}`).Replace(sheet),
 		"old Mac":     strings.ReplaceAll(sheet, "\r\n", "\r"),
 		"padded":      strings.ReplaceAll(sheet, ",", " , "),
 		"titled, with semicolons": "sep=;\nActivity by member;;\n\n;Idempotency Key;MEMBER;Verb;Object;Quantity;Context;occurredAt;\n;;;\n" +
@@ -82,6 +83,7 @@ func TestBadRowIsNamedAndTheRestGoOn(t *testing.T) {
 		"k,m:1,v,2020-01-02,0,":             "quantity: 0",
 		"k,m:1,v,2020-01-02,1.5,":           "not a whole number",
 		"k,m:1,v,2020-01-02,1.000,":         "ambiguous",
+		"k,m:1,v,2020-01-02,1.2E+08,":       "rounded",
 		"k,m:1,v,2020-01-02,1,undone":       "kind:",
 		"k,m:1,v,2020-01-02,1,cancelled":    "nothing to cancel",
 		"k,m:\xe9,v,2020-01-02,1,":          "UTF-8",

@@ -92,7 +92,7 @@ func (d *rowDecoder) column(name string) (column, error) {
 	if slices.Contains(d.skipped, foldName(name)) {
 		col = colSkipped
 	} else if col, ok = knownColumn(name); !ok {
-		return col, fmt.Errorf("unknown column %.70q; give it one of the names %s, or skip it", name, strings.Join(columnNames[:], ", "))
+		return col, fmt.Errorf("%w %.70q; the columns are %s", ErrUnknownColumn, name, strings.Join(columnNames[:], ", "))
 	}
 	if len(d.columns) < maxRemembered && len(name) <= maxName {
 		d.columns[strings.Clone(name)] = col
@@ -151,16 +151,26 @@ func importKind(text string) (Kind, error) {
 var (
 	groupedOrDecimal = regexp.MustCompile(`^[1-9]\d{0,2}[.,]\d{3}$`)
 	wholeNumber      = regexp.MustCompile(`^(\d+|\d{1,3}(?:[ '’\x{a0}\x{202f}]\d{3})+)(?:[.,]0+)?$|^(\d{1,3}(?:,\d{3})+)(?:\.0+)?$|^(\d{1,3}(?:\.\d{3})+)(?:,0+)?$`)
+	scientific       = regexp.MustCompile(`^(\d)(?:[.,](\d+))?[eE]\+?(\d\d?)$`)
 	nonDigits        = regexp.MustCompile(`\D`)
 )
 
-// importInt also reads whole numbers as spreadsheets format them: 42.00, 1,234,567.
+// importInt also reads whole numbers as spreadsheets format them: 42.00, 4.2E+01, 1,234,567.
 func importInt(part, text string) (int64, error) {
 	if n, err := strconv.ParseInt(text, 10, 64); err == nil {
 		return n, nil
 	}
 	if text = strings.TrimSpace(text); groupedOrDecimal.MatchString(text) {
 		return 0, invalid(part, "%q is ambiguous: its mark may set off thousands or decimals; write digits only", text)
+	}
+	if m := scientific.FindStringSubmatch(text); m != nil {
+		places, _ := strconv.Atoi(m[3])
+		if places > len(m[2]) {
+			return 0, invalid(part, "%q may have been rounded; write all its digits", text)
+		}
+		if strings.Trim(m[2][places:], "0") == "" {
+			text = m[1] + m[2][:places]
+		}
 	}
 	if m := wholeNumber.FindStringSubmatch(text); m != nil {
 		if n, err := strconv.ParseInt(nonDigits.ReplaceAllString(m[1]+m[2]+m[3], ""), 10, 64); err == nil {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/fsjournal/fsjournal/journalfs/internal/flatjson"
@@ -156,7 +157,7 @@ func parseContext(text string) (Context, error) {
 		case flatjson.Bool:
 			c[s.Name] = s.Value.Text == "true"
 		default:
-			n, err := strconv.ParseInt(s.Value.Text, 10, 64)
+			n, err := strconv.ParseInt(strings.TrimSuffix(s.Value.Text, ".0"), 10, 64) // as data frames write them
 			if err != nil {
 				return nil, invalid(fieldContext, "%.70q must be a whole number of 64 bits, a boolean or a string", s.Name)
 			}

@@ -21,6 +21,9 @@ const (
 	MonthFirst
 )
 
+// NeedsOrder is in the message for a date that an [Order] would settle.
+const NeedsOrder = "the date order is not stated"
+
 var (
 	unixSeconds = regexp.MustCompile(`^(\d{1,18})(?:\.\d*)?$`)
 	dateAndTime = regexp.MustCompile(`(?i)^(.+?)(?:(?:T|,? +(?:at )?)(\d{1,2}):(\d\d)(?::(\d\d)([.,]\d+)?)? *([ap]m)? *(?:Z|UTC|GMT)? *(?:([+-])(\d\d)(?::?(\d\d))?)?(?: UTC)?)?$`)
@@ -109,7 +112,7 @@ func parseYearLast(text string, parts []string, order Order) (time.Time, error) 
 	year := number(parts[2])
 	if len(parts[2]) == 2 {
 		if order == Unstated {
-			return time.Time{}, fmt.Errorf("%q is ambiguous: its year may come first or last; state the date order, or write it as 2027-01-02", text)
+			return time.Time{}, fmt.Errorf("%q is ambiguous: its year may come first or last, and %s; write it as 2027-01-02", text, NeedsOrder)
 		}
 		year = 1970 + (year+30)%100
 	}
@@ -118,8 +121,8 @@ func parseYearLast(text string, parts []string, order Order) (time.Time, error) 
 	dayOK, monthOK = dayOK && order != MonthFirst, monthOK && order != DayFirst
 	switch {
 	case dayOK && monthOK && !dayFirst.Equal(monthFirst):
-		return time.Time{}, fmt.Errorf("%q is ambiguous: it could be %s or %s; state the date order, or write the year first",
-			text, dayFirst.Format("2 January"), monthFirst.Format("2 January"))
+		return time.Time{}, fmt.Errorf("%q is ambiguous: it could be %s or %s, and %s; write the year first",
+			text, dayFirst.Format("2 January"), monthFirst.Format("2 January"), NeedsOrder)
 	case dayOK:
 		return dayFirst, nil
 	case monthOK:

@@ -1,0 +1,156 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/fsjournal/fsjournal/internal/moment"
+	"github.com/fsjournal/fsjournal/journalfs"
+)
+
+func (a *journalApp) importCommand() *cobra.Command {
+	var opts journalfs.ImportOptions
+	var order string
+	cmd := &cobra.Command{
+		Use:   "import FILE",
+		Short: "Add the entries in a file of JSON Lines or CSV",
+		Long: `Add the entries in a file of JSON Lines or CSV; - is standard input. Importing a file again is safe.
+
+Required columns: idempotency_key (or key), member, verb, occurred_at.
+Optional columns: object, quantity, context, kind, position, recorded_at.
+
+A bad row is named and does not stop the rest; the exit status is then 1.`,
+		Example: `  fsjournal journal import activity.jsonl
+  fsjournal journal import sheet.csv --dry-run --skip-column notes --date-order dmy
+  sqlite3 -csv -header app.db 'select * from activity' | fsjournal journal import -`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			var known bool
+			opts.DateOrder, known = map[string]journalfs.DateOrder{"": 0, "dmy": journalfs.DayFirst, "mdy": journalfs.MonthFirst}[order]
+			if !known {
+				return usagef("--date-order is dmy or mdy, not %q", order)
+			}
+			in, size, err := a.openInput(cmd.Context(), args[0]) // first, so that a typing slip makes no store
+			if err != nil {
+				return err
+			}
+			how, err := a.importAccess(opts.DryRun)
+			if err != nil {
+				return err
+			}
+			return a.with(how, func(cmd *cobra.Command, j *journalfs.Journal, _ []string) error {
+				return a.runImport(cmd.Context(), j, in, size, &opts)
+			})(cmd, args)
+		},
+	}
+	flags := cmd.Flags()
+	flags.BoolVar(&opts.DryRun, "dry-run", false, "check and count, but write nothing")
+	flags.StringArrayVar(&opts.SkipColumns, "skip-column", nil, "ignore the column with this `name`; may be repeated")
+	flags.StringVar(&order, "date-order", "", "read dates such as 01/02/2027 as `dmy|mdy`")
+	return cmd
+}
+
+// openInput returns a file's contents, and its size or -1.
+func (a *journalApp) openInput(ctx context.Context, name string) (io.Reader, int64, error) {
+	if name == "-" {
+		return a.in, -1, nil
+	}
+	file, err := os.Open(name)
+	if err != nil {
+		return nil, 0, err
+	}
+	a.atExit(file.Close)
+	info, err := file.Stat()
+	switch {
+	case err != nil:
+		return nil, 0, err
+	case info.IsDir():
+		return nil, 0, fmt.Errorf("%s is a folder, not a file", name)
+	case !info.Mode().IsRegular():
+		return &interruptible{ctx, file}, -1, nil
+	}
+	return file, info.Size(), nil
+}
+
+// importAccess lets a dry run come before the store exists, by giving it an empty one.
+func (a *journalApp) importAccess(dryRun bool) (access, error) {
+	dir, err := a.storeDir()
+	if err != nil || !dryRun {
+		return creating, err
+	}
+	if _, err := os.Stat(dir); !errors.Is(err, os.ErrNotExist) {
+		return reading, nil
+	}
+	a.message("there is no store in %s yet, so this counts as if it were empty", dir)
+	if a.dir, err = os.MkdirTemp("", "fsjournal-"); err == nil {
+		a.atExit(func() error { return os.RemoveAll(a.dir) })
+	}
+	return creating, err
+}
+
+func (a *journalApp) runImport(ctx context.Context, j *journalfs.Journal, in io.Reader, size int64, opts *journalfs.ImportOptions) error {
+	update, clearBar := a.progress("importing")
+	advice := "mend them and import the file again; the others will not count twice"
+	opts.OnRefused = func(row *journalfs.RowError) {
+		advice = cmp.Or(importAdvice(row), advice)
+		clearBar()
+		a.message("%v", row)
+	}
+	report, err := j.Import(ctx, io.TeeReader(in, &meter{update: update, total: size}), opts)
+	clearBar()
+	if err == nil || report != (journalfs.ImportReport{}) {
+		err = errors.Join(err, a.printImport(report, opts.DryRun))
+	}
+	if err == nil && report.Refused > 0 {
+		return adviceError{fmt.Errorf("refused %d of %d rows", report.Refused, report.New+report.Duplicate+report.Refused), advice}
+	}
+	if advice := importAdvice(err); advice != "" {
+		return adviceError{err, advice}
+	}
+	return err
+}
+
+func importAdvice(err error) string {
+	switch {
+	case errors.Is(err, journalfs.ErrUnknownColumn):
+		return "to ignore a column, pass --skip-column NAME"
+	case errors.Is(err, journalfs.ErrErased):
+		return "erased activities are refused for good; leave them out of the file"
+	case err != nil && strings.Contains(err.Error(), moment.NeedsOrder):
+		return "to say how dates are written, pass --date-order dmy or --date-order mdy"
+	}
+	return ""
+}
+
+func (a *journalApp) printImport(r journalfs.ImportReport, dryRun bool) error {
+	if a.json {
+		return a.printJSON(r)
+	}
+	text := fmt.Sprintf("%d new, %d duplicate, %d refused", r.New, r.Duplicate, r.Refused)
+	if dryRun {
+		text += " (dry run: nothing was written)"
+	}
+	a.line(text)
+	return nil
+}
+
+// meter reports the bytes written to it to a progress bar.
+type meter struct {
+	update             func(done, total int64)
+	done, shown, total int64
+}
+
+func (m *meter) Write(p []byte) (int, error) {
+	const step = 64 << 10
+	if m.done += int64(len(p)); m.done-m.shown >= step {
+		m.shown = m.done
+		m.update(m.done, m.total)
+	}
+	return len(p), nil
+}

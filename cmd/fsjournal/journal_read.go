@@ -1,0 +1,152 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/fsjournal/fsjournal/journalfs"
+)
+
+// filterFlags adds the flags that choose entries, and returns a way to get their filter.
+func filterFlags(cmd *cobra.Command, things string) func() journalfs.Filter {
+	var f journalfs.Filter
+	var since, until timeFlag
+	var limit decimalFlag
+	flags := cmd.Flags()
+	flags.StringVar(&f.Member, "member", "", "only this member, as `kind:identifier`")
+	flags.StringVar(&f.Object, "object", "", "only this object, as `kind:identifier`")
+	flags.StringSliceVar(&f.Verbs, "verb", nil, "only a verb, or a `pattern` such as 'order.*'; may be repeated")
+	flags.Var(&since, "since", "only what happened at or after this time")
+	flags.Var(&until, "until", "only what happened before this time")
+	flags.Var((*decimalFlag)(&f.After), "after", "only positions above this")
+	flags.Var(&limit, "limit", "at most this many "+things)
+	flags.BoolVar(&f.Reverse, "reverse", false, "the "+things+" in the opposite order")
+	// An unset shell variable must not turn one member's entries into everyone's.
+	cmd.PreRunE = func(*cobra.Command, []string) error {
+		for name, empty := range map[string]bool{"member": f.Member == "", "object": f.Object == "", "verb": len(f.Verbs) == 0} {
+			if empty && flags.Changed(name) {
+				return fmt.Errorf("--%s is empty", name)
+			}
+		}
+		return nil
+	}
+	return func() journalfs.Filter {
+		f.Since, f.Until, f.Limit = since.Time, until.Time, int(max(-1, min(limit, math.MaxInt32)))
+		return f
+	}
+}
+
+func (a *journalApp) listCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "list",
+		Short: "List entries in the order they were recorded",
+		Example: `  fsjournal journal list --member member:44 --reverse --limit 10
+  fsjournal journal list --verb 'order.*' --since 2027-01-01 --json
+  fsjournal journal list --after 1200 --follow`,
+	}
+	filter := filterFlags(cmd, "entries")
+	follow := cmd.Flags().BoolP("follow", "f", false, "go on as entries arrive, until Ctrl-C")
+	cmd.MarkFlagsMutuallyExclusive("follow", "reverse")
+	cmd.RunE = a.with(reading, func(cmd *cobra.Command, j *journalfs.Journal, _ []string) error {
+		t := a.table(">POSITION", "OCCURRED", "KIND", "MEMBER", "VERB", "OBJECT", ">QUANTITY", "KEY", "CONTEXT")
+		defer t.flush()
+		entries := j.Read(cmd.Context(), filter())
+		if *follow {
+			entries = a.following(cmd.Context(), j, filter(), t)
+		}
+		if a.json {
+			return journalfs.Export(a.out, entries, journalfs.JSONLines)
+		}
+		for e, err := range entries {
+			if err != nil {
+				return err
+			}
+			t.row(decimal(e.Position), e.OccurredAt.Format(time.RFC3339), string(e.Kind), e.Member, e.Verb, e.Object,
+				decimal(e.Quantity), e.Key, contextText(e.Context))
+		}
+		return nil
+	})
+	return cmd
+}
+
+// following is Follow for a screen or a pipe. It prints the entries that are
+// there in bulk and later ones as they come, and takes Ctrl-C for the end.
+func (a *journalApp) following(ctx context.Context, j *journalfs.Journal, f journalfs.Filter, t *table) iter.Seq2[journalfs.Entry, error] {
+	return func(yield func(journalfs.Entry, error) bool) {
+		var backlogEnd int64
+		newest := f
+		newest.Reverse, newest.Limit = true, 1
+		for e := range j.Read(ctx, newest) { // Follow meets any error again
+			backlogEnd = e.Position
+		}
+		for e, err := range j.Follow(ctx, f) {
+			if errors.Is(err, context.Canceled) || !yield(e, err) {
+				return
+			}
+			if e.Position < backlogEnd {
+				continue
+			}
+			if t.flush(); a.out.Flush() != nil {
+				return // finish reports it
+			}
+		}
+	}
+}
+
+// contextText writes a context as the values of --context.
+func contextText(c journalfs.Context) string {
+	pairs := make([]string, 0, len(c))
+	for _, name := range slices.Sorted(maps.Keys(c)) {
+		text := fmt.Sprint(c[name])
+		if contextValue(text) != c[name] || strings.Contains(text, " ") {
+			text = `"` + text + `"`
+		}
+		pairs = append(pairs, name+"="+text)
+	}
+	return strings.Join(pairs, " ")
+}
+
+func (a *journalApp) exportCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "export",
+		Short: "Write entries as JSON Lines or CSV, ready to import",
+		Example: `  fsjournal journal export > activity.jsonl
+  fsjournal journal export --csv --member member:44 > member-44.csv`,
+	}
+	filter := filterFlags(cmd, "entries")
+	csv := cmd.Flags().Bool("csv", false, "write CSV")
+	cmd.RunE = a.with(reading, func(cmd *cobra.Command, j *journalfs.Journal, _ []string) error {
+		format := journalfs.JSONLines
+		if *csv {
+			format = journalfs.CSV
+		}
+		if *csv && a.json {
+			return usagef("choose either --csv or --json")
+		}
+		if a.terminal {
+			return journalfs.Export(lineWriter{a.app}, j.Read(cmd.Context(), filter()), format)
+		}
+		update, done := a.progress("exporting")
+		defer done()
+		return journalfs.Export(io.MultiWriter(a.out, &meter{update: update, total: -1}), j.Read(cmd.Context(), filter()), format)
+	})
+	return cmd
+}
+
+// lineWriter prints each write as one line of stored text.
+type lineWriter struct{ app *app }
+
+func (w lineWriter) Write(p []byte) (int, error) {
+	w.app.line(strings.TrimSuffix(string(p), "\n"))
+	return len(p), nil
+}
