@@ -16,6 +16,11 @@ type appendJob struct {
 	imported  bool
 	numbering numbering // before, and after success
 	rehearsed *view     // see plan
+
+	// Kept from one use of the job to the next, since new memory is much of an import's cost.
+	fresh   []Entry
+	pending map[string]history
+	lines   []byte
 }
 
 // append is the journal's one write protocol. It takes no lock while it can do
@@ -44,7 +49,7 @@ func (j *Journal) tryAppend(ctx context.Context, job *appendJob, lock *persist.L
 		return false, err
 	}
 	if len(p.fresh) > 0 {
-		if err := j.commitPlan(ctx, lock, p, job.with); err != nil {
+		if err := j.commitPlan(ctx, lock, p, job); err != nil {
 			return false, j.unlessOvertaken(ctx, p.view, err)
 		}
 	}
@@ -82,20 +87,20 @@ func (job *appendJob) patience() int {
 	return 4
 }
 
-func (j *Journal) commitPlan(ctx context.Context, lock *persist.Lock, p *plan, with *persist.Batch) (err error) {
+func (j *Journal) commitPlan(ctx context.Context, lock *persist.Lock, p *plan, job *appendJob) (err error) {
 	var b persist.Batch
 	v := p.view
 	j.checkLatest(&b, v) // before the caller's conditions, so that a duplicate is never taken for their failure
 	file, place := v.recentWith(p.fresh), b.Len()
 	if file == nil {
-		err = j.storePacked(&b, v, p.fresh)
+		err = j.storePacked(&b, v, p.fresh, job)
 	} else if b.Store(j.class, file.Key, file.Data, persist.Ext(linesExt)); !v.stored.Exists() {
 		err = j.storeManifest(&b, v.manifest)
 	}
 	if err != nil {
 		return err
 	}
-	b.Append(with)
+	b.Append(job.with)
 	versions, err := j.commitVersions(ctx, lock, &b)
 	if err != nil {
 		return err
@@ -142,8 +147,8 @@ func (v *view) sameFiles(other *view) bool {
 }
 
 // storePacked packs new entries, and before them all the recent ones.
-func (j *Journal) storePacked(b *persist.Batch, v *view, fresh []Entry) error {
-	w := packWriter{erasures: v.Erasures, expect: int(v.last()-v.Through) + len(fresh)}
+func (j *Journal) storePacked(b *persist.Batch, v *view, fresh []Entry, job *appendJob) error {
+	w := packWriter{erasures: v.Erasures, expect: int(v.last()-v.Through) + len(fresh), lines: job.lines[:0]}
 	j.packRecent(b, v.recent, w.add)
 	if w.expect > maxPackEntries {
 		w.finish()
@@ -151,8 +156,9 @@ func (j *Journal) storePacked(b *persist.Batch, v *view, fresh []Entry) error {
 	for i := range fresh {
 		w.add(&fresh[i])
 	}
-	m := v.manifest
-	m.Through, m.Packs = fresh[len(fresh)-1].Position, slices.Concat(m.Packs, j.storePacks(b, w.finish()))
+	m, packs := v.manifest, w.finish()
+	m.Through, m.Packs = fresh[len(fresh)-1].Position, slices.Concat(m.Packs, j.storePacks(b, packs))
+	job.lines = packs[len(packs)-1].lines
 	return j.storeManifest(b, m)
 }
 

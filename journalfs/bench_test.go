@@ -6,6 +6,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -18,7 +19,7 @@ const (
 )
 
 var benchFile = sync.OnceValue(func() []byte {
-	var file []byte
+	file := make([]byte, 0, benchEntries*220)
 	for n := range benchEntries {
 		file = fmt.Appendf(file, `{"idempotency_key":"order:%d:paid","member":"member:%d","verb":"order.v%d","object":"order:%d",`+
 			`"quantity":%d,"context":{"channel":"web","items":%d},"occurred_at":%q}`+"\n",
@@ -61,10 +62,31 @@ func BenchmarkRecord(b *testing.B) {
 	}
 }
 
+func BenchmarkRecordWithALiveProjection(b *testing.B) {
+	f := fresh(b)
+	require.NoError(b, f.LiveProjections(b.Context(), balances()))
+	for n := 0; b.Loop(); n++ {
+		f.record(activity(n))
+	}
+	perSecond(b, 1)
+}
+
 func BenchmarkImport(b *testing.B) {
 	benchFile()
 	for b.Loop() {
 		filled(b)
+	}
+	perSecond(b, benchEntries)
+}
+
+// A dump has positions, so it is sorted first.
+func BenchmarkImportCSVDump(b *testing.B) {
+	dump := filled(b).export(journalfs.CSV)
+	for b.Loop() {
+		f := fresh(b)
+		report, _ := f.importText(dump, plainly)
+		require.Equal(b, int64(benchEntries), report.New)
+		f.close()
 	}
 	perSecond(b, benchEntries)
 }
@@ -105,6 +127,14 @@ func BenchmarkFilled(b *testing.B) {
 			report, err := f.Import(b.Context(), bytes.NewReader(benchFile()), nil)
 			require.NoError(b, err)
 			require.Zero(b, report.New)
+		}
+		perSecond(b, benchEntries)
+	})
+	b.Run("Rebuild", func(b *testing.B) {
+		p := balances()
+		p.BatchSize = 0
+		for b.Loop() {
+			require.NoError(b, f.Rebuild(b.Context(), p, time.Time{}))
 		}
 		perSecond(b, benchEntries)
 	})

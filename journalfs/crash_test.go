@@ -14,9 +14,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/fsjournal/fsjournal/internal/crashtest"
+	"github.com/fsjournal/fsjournal/internal/simfs"
 	"github.com/fsjournal/fsjournal/internal/vfs"
 	"github.com/fsjournal/fsjournal/journalfs"
 	"github.com/fsjournal/fsjournal/persist"
@@ -263,6 +265,28 @@ func TestPowerCuts(t *testing.T) {
 		require.Positive(t, states)
 		t.Log(states, "crash states")
 	})
+}
+
+func TestDiskFillsAndSpaceReturns(t *testing.T) {
+	disk := simfs.New(simfs.Options{})
+	process := disk.Start(nil)
+	t.Cleanup(process.Exit)
+	f := open(t, process.Path("store"), &persist.Options{NoGC: true, Logger: slog.New(slog.DiscardHandler)}, atNoon())
+	var want model
+	for blocks := range int64(8) {
+		disk.SetCapacity(disk.Used() + blocks*simfs.BlockSize)
+		var err error
+		for err == nil {
+			next := activities(int(want.last), int(want.last)+7)
+			if _, err = f.RecordBatch(t.Context(), next); err != nil {
+				require.True(t, vfs.IsFull(err), err)
+				disk.SetCapacity(0)
+				f.recordRange(int(want.last), int(want.last)+7) // the retry
+			}
+			want = want.record(next...)
+		}
+	}
+	assert.Equal(t, want.entries, f.reopen().all())
 }
 
 func TestFaults(t *testing.T) {

@@ -2,8 +2,8 @@ package journalfs
 
 import (
 	"context"
-	"io"
 	"io/fs"
+	"slices"
 	"sync"
 	"time"
 
@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	maxOpenFiles = 20
-	keepOpenFor  = 100 * time.Millisecond
+	keepOpenFor      = 100 * time.Millisecond
+	ampleDescriptors = 4096 // more than this go unused
 )
 
 // stamp changes whenever a file does, by hand or otherwise.
@@ -24,12 +24,23 @@ func stampOf(v persist.Version, info fs.FileInfo) stamp {
 	return stamp{v.Time.UnixNano(), info.Size(), info.ModTime().UnixNano()}
 }
 
-// openFiles keeps a few streams open, since opening one costs several times as
+// untouchedSince reports whether a file has a given modification time or, given
+// 0, the one that the store set: its version's, as finely as the file system keeps it.
+func (s stamp) untouchedSince(modTime int64) bool {
+	if modTime != 0 {
+		return s.modTime == modTime
+	}
+	grains := []time.Duration{1, 100, time.Microsecond, 10 * time.Millisecond, time.Second, 2 * time.Second}
+	return slices.ContainsFunc(grains, func(grain time.Duration) bool { return s.modTime == s.version-s.version%int64(grain) })
+}
+
+// openFiles keeps some streams open, since opening one costs several times as
 // much as reading a line. It keeps them only briefly: an open stream holds up
 // GC and erasure in every process, and hides changes made by hand.
 type openFiles struct {
 	db    *persist.DB
 	class string
+	room  int
 
 	mu     sync.Mutex
 	kept   map[string]*openFile
@@ -41,6 +52,10 @@ type openFile struct {
 	stream *persist.Stream
 	stamp  stamp
 	users  int // the pool counts as one
+}
+
+func newOpenFiles(db *persist.DB, class string) *openFiles {
+	return &openFiles{db: db, class: class, room: max(2, descriptorLimit()/8)}
 }
 
 // acquire returns a key's newest file, which the caller must release.
@@ -62,7 +77,7 @@ func (o *openFiles) acquire(key string) (*openFile, error) {
 }
 
 func (o *openFiles) open(key string) (*openFile, error) {
-	if len(o.kept) >= maxOpenFiles {
+	if len(o.kept) >= o.room {
 		for other := range o.kept { // any one will do
 			o.drop(other)
 			break
@@ -140,8 +155,6 @@ type stampedFile struct {
 	stamp   stamp
 	changed error // what to return once it is not
 }
-
-var _ io.ReaderAt = (*stampedFile)(nil)
 
 func (s *stampedFile) ReadAt(p []byte, offset int64) (int, error) {
 	f, err := s.files.acquire(s.key)

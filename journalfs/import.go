@@ -3,20 +3,14 @@ package journalfs
 import (
 	"cmp"
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"slices"
 
 	"github.com/fsjournal/fsjournal/internal/moment"
-	"github.com/fsjournal/fsjournal/journalfs/internal/spill"
 	"github.com/fsjournal/fsjournal/persist"
 )
-
-// How much of a file with positions is sorted in memory.
-const sortRunBytes = 16 << 20
 
 // DateOrder says how an import reads a date such as 01/02/2027. Without one,
 // a date that has two readings is refused.
@@ -70,13 +64,13 @@ func (e *RowError) Unwrap() error { return e.Err }
 // Memory is bounded. A large file with positions is sorted in the system's
 // temporary folder, which a dry run uses too.
 func (j *Journal) Import(ctx context.Context, r io.Reader, opts *ImportOptions) (report ImportReport, err error) {
-	im := &importer{j: j, opts: cmp.Or(opts, &ImportOptions{}), sorter: spill.Sorter{RunBytes: sortRunBytes}}
+	im := &importer{j: j, opts: cmp.Or(opts, &ImportOptions{})}
 	if j.db.ReadOnly() && !im.opts.DryRun {
 		return report, persist.ErrReadOnly
 	}
 	err = im.run(ctx, r)
 	err = cmp.Or(err, im.wait(ctx), im.unheard)
-	if closing := errors.Join(im.sorter.Close(), im.rehearsal.scratch.Close()); err == nil {
+	if closing := errors.Join(im.sorter.close(), im.rehearsal.scratch.Close()); err == nil {
 		err = closing
 	}
 	return im.report, err
@@ -90,8 +84,7 @@ type importer struct {
 	unheard error
 
 	sorting bool
-	sorter  spill.Sorter
-	record  []byte
+	sorter  rowSorter
 
 	chunk, spare []request
 	job          appendJob
@@ -107,22 +100,14 @@ func (im *importer) run(ctx context.Context, r io.Reader) error {
 		}
 		// Rows with positions may come in any order, so none can be written until all are read.
 		if im.sorting = im.sorting || invalid == nil && e.Position > 0; im.sorting && invalid == nil {
-			im.record = appendLine(binary.LittleEndian.AppendUint64(im.record[:0], uint64(line)), e)
-			return im.sorter.Add(cmp.Or(e.Position, math.MaxInt64), im.record)
+			return im.sorter.add(line, e)
 		}
 		return im.add(ctx, request{given: *e, invalid: invalid, line: line})
 	})
 	if err != nil {
 		return err
 	}
-	err = im.sorter.Drain(func(record []byte) error {
-		r := request{line: int64(binary.LittleEndian.Uint64(record))}
-		if err := parseLine(string(record[8:]), &r.given); err != nil {
-			return fmt.Errorf("a temporary file is damaged: %w", err)
-		}
-		return im.add(ctx, r)
-	})
-	if err != nil {
+	if err := im.sorter.drain(newRowDecoder(im.opts), func(r request) error { return im.add(ctx, r) }); err != nil {
 		return err
 	}
 	return im.flush(ctx)

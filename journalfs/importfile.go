@@ -76,12 +76,24 @@ func readJSONLines(in *table.Reader, decoder *rowDecoder, fn rowFunc) error {
 	}
 }
 
+// columnAt is column, for a file whose lines mostly name their members in one order.
+func (d *rowDecoder) columnAt(i int, name string) (column, error) {
+	if hint := d.layoutHint[i]; name != "" && hint.name == name {
+		return hint.column, nil
+	}
+	col, err := d.column(name)
+	if err == nil && col != colSkipped {
+		d.layoutHint[i].name, d.layoutHint[i].column = name, col
+	}
+	return col, err
+}
+
 func (d *rowDecoder) decodeJSON(text string, e *Entry) error {
 	var row importRow
 	var seen [numColumns]bool
 	s := flatjson.Scan(text)
-	for s.Next() {
-		col, err := d.column(s.Name)
+	for i := 0; s.NextLikely(d.layoutHint[i].name); i = min(i+1, len(d.layoutHint)-1) {
+		col, err := d.columnAt(i, s.Name)
 		switch {
 		case err != nil:
 			return err

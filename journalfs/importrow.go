@@ -69,6 +69,11 @@ type rowDecoder struct {
 	order   moment.Order
 	skipped []string          // folded
 	columns map[string]column // by the spellings met so far
+	// What the last JSON line had in each place.
+	layoutHint [numColumns]struct {
+		name   string
+		column column
+	}
 	// Contexts repeat, and entries share them until they leave the package.
 	contexts map[string]Context
 }

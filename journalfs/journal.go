@@ -77,7 +77,7 @@ func Open(db *persist.DB, opts *Options) (*Journal, error) {
 	j := &Journal{
 		db: db, class: class, stateClass: class + stateSuffix, rules: rules,
 		observers:  slices.Clone(opts.Observers),
-		files:      &openFiles{db: db, class: class},
+		files:      newOpenFiles(db, class),
 		groups:     groupCommit{turn: make(chan struct{}, 1)},
 		withTurn:   make(chan struct{}, 1),
 		packingDue: make(chan struct{}, 1),

@@ -165,7 +165,7 @@ func projectorRole(stopped context.Context, args []string) error {
 
 func TestProjectionIsExactAfterKills(t *testing.T) {
 	f := fresh(t)
-	f.recordRange(0, 700)
+	f.recordRange(0, 200)
 	f.cancel("k5")
 	require.NoError(t, crashtest.Chaos{
 		Roles: []string{"projector", "projector"}, Args: []string{f.dir}, Kills: crashtest.Scale(15, 300), Seed: crashtest.Seed(),

@@ -74,7 +74,7 @@ func appendContext(dst []byte, c Context) []byte {
 func parseLine(line string, e *Entry) error {
 	*e = Entry{}
 	s := flatjson.Scan(line)
-	for s.Next() {
+	for i := 0; s.NextLikely(columnNames[min(i, len(columnNames)-1)]); i++ {
 		if err := e.setField(s.Name, s.Value); err != nil {
 			return err
 		}

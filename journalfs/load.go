@@ -11,8 +11,12 @@ import (
 	"github.com/fsjournal/fsjournal/persist"
 )
 
-// The most memory that blocks of indexes keep from one load to the next.
-const maxCachedIndexBytes = 96 << 20
+// How much memory blocks of indexes keep from one load to the next. It is
+// enough for all that queries by member, or by object, need.
+const (
+	cachedBytesPerEntry = 12
+	minCachedBytes      = 8 << 20
+)
 
 // load makes and publishes a view, keeping what still holds of the last one.
 // The caller holds j.loading.
@@ -112,7 +116,7 @@ func (j *Journal) loadPacks(v, old *view, recheck bool) (kept bool) {
 	var cached int64
 	for _, p := range slices.Backward(v.packs) {
 		if o := p.opened.Load(); o != nil {
-			if cached += o.index.Cached(); cached > maxCachedIndexBytes {
+			if cached += o.index.Cached(); cached > max(minCachedBytes, cachedBytesPerEntry*v.packed()) {
 				o.index.Forget()
 			}
 		}

@@ -2,7 +2,6 @@ package journalfs
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -105,7 +104,7 @@ func (p *pack) storedIndex(o *openPack) (*packindex.Index, error) {
 	if index.Rows != p.Entries || index.Source.Size != o.stamp.size {
 		return nil, packindex.ErrDamaged
 	}
-	if st.version >= o.stamp.version && o.stamp.modTime == cmp.Or(index.Source.ModTime, o.stamp.version) {
+	if st.version >= o.stamp.version && o.stamp.untouchedSince(index.Source.ModTime) {
 		return index, nil
 	}
 	if !p.j.db.ReadOnly() {

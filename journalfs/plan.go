@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"time"
 )
 
@@ -61,11 +62,14 @@ func (j *Journal) plan(ctx context.Context, job *appendJob) (p *plan, err error)
 }
 
 func (j *Journal) planOn(ctx context.Context, v *view, job *appendJob) (*plan, error) {
+	if clear(job.pending); job.pending == nil {
+		job.pending = make(map[string]history, len(job.requests))
+	}
+	job.fresh = slices.Grow(job.fresh[:0], len(job.requests)) // never moved, since requests point into it
 	p := &plan{
 		view: v, rehearsed: job.rehearsed, rules: &j.rules, now: j.rules.clock(), last: v.last(),
 		imported: job.imported, numbering: job.numbering,
-		fresh:   make([]Entry, 0, len(job.requests)), // never moved, since requests point into it
-		pending: make(map[string]history, len(job.requests)),
+		fresh: job.fresh, pending: job.pending,
 	}
 	if p.rehearsed != nil {
 		p.last = max(p.last, p.rehearsed.last())

@@ -58,7 +58,7 @@ func (v *view) recentWith(fresh []Entry) *recentFile {
 	if fresh[len(fresh)-1].Position != v.last()+int64(len(fresh)) {
 		return nil
 	}
-	file := &recentFile{entries: fresh, lines: len(fresh)}
+	file := &recentFile{}
 	file.Key, file.Data = recentKey(v.last()+1), make([]byte, 0, min(len(fresh)*256, maxRecentFileBytes))
 	for i := range fresh {
 		if file.Data = appendLine(file.Data, &fresh[i]); len(file.Data) > maxRecentFileBytes {
@@ -67,10 +67,9 @@ func (v *view) recentWith(fresh []Entry) *recentFile {
 	}
 	if r := v.newest(); r != nil && r.endsLine() && len(r.Data)+len(file.Data) <= maxGrowingBytes {
 		file.Key, file.Data = r.Key, slices.Concat(r.Data, file.Data)
-		file.entries, file.lines = slices.Concat(r.entries, fresh), r.lines+len(fresh)
-	} else if cap(fresh) > 2*len(fresh) {
-		file.entries = slices.Clone(fresh) // the plan had room for its duplicates too
+		file.entries, file.lines = r.entries, r.lines
 	}
+	file.entries, file.lines = slices.Concat(file.entries, fresh), file.lines+len(fresh)
 	return file
 }
 

@@ -86,7 +86,11 @@ func (a *journalApp) following(ctx context.Context, j *journalfs.Journal, f jour
 		var backlogEnd int64
 		newest := f
 		newest.Reverse, newest.Limit = true, 1
-		for e := range j.Read(ctx, newest) { // Follow meets any error again
+		for e, err := range j.Read(ctx, newest) {
+			if err != nil {
+				yield(e, err)
+				return
+			}
 			backlogEnd = e.Position
 		}
 		for e, err := range j.Follow(ctx, f) {

@@ -13,7 +13,7 @@ import (
 func members(src string) (map[string]Value, error) {
 	found := map[string]Value{}
 	s := Scan(src)
-	for s.Next() {
+	for s.NextLikely("c") {
 		found[s.Name] = s.Value
 	}
 	return found, s.Err()

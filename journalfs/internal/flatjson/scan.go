@@ -86,6 +86,18 @@ func (s *Scanner) Next() bool {
 	return s.err == nil
 }
 
+// NextLikely is Next, but quicker if the member has a given name, which needs no
+// escapes, and no white space comes before its value.
+func (s *Scanner) NextLikely(name string) bool {
+	rest, n := s.src[s.at:], len(name)
+	if !s.started || len(rest) < n+4 || rest[:2] != `,"` || rest[n+2:n+4] != `":` || rest[2:n+2] != name {
+		return s.Next()
+	}
+	s.at, s.Name = s.at+n+4, name
+	s.value()
+	return s.err == nil
+}
+
 func (s *Scanner) finish() bool {
 	s.at++
 	s.Name = ""
