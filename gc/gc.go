@@ -52,9 +52,8 @@ type Collector struct {
 	clock    func() time.Time
 	agenda   *agenda
 
-	passing     sync.Mutex   // held while keys are off the agenda
-	scanning    atomic.Int32 // scans of the whole store under way
-	flushFailed atomic.Bool  // so the next one proves nothing by itself
+	passing  sync.Mutex   // held while keys are off the agenda
+	scanning atomic.Int32 // scans of the whole store under way
 
 	mu          sync.Mutex
 	scannedWith map[string]Policy
@@ -112,7 +111,7 @@ func (c *Collector) Run(ctx context.Context, logger *slog.Logger) {
 	}
 }
 
-// review owes a scan if the settings have changed or a writer has died.
+// review owes a scan if the settings have changed or a writer has left files behind.
 func (c *Collector) review() error {
 	loaded, err := c.settings.reload() // it may have been edited by hand
 	if err != nil {
@@ -121,7 +120,7 @@ func (c *Collector) review() error {
 	died, err := c.dir.Bury()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if died || !maps.Equal(loaded.classes, c.scannedWith) {
+	if c.dir.HasAbandoned() || died || !maps.Equal(loaded.classes, c.scannedWith) {
 		c.scannedWith = loaded.classes
 		c.agenda.Rescan()
 	}

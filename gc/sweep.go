@@ -41,6 +41,7 @@ type plan struct {
 	successor disk.Version   // the oldest version that stays, or that goes last
 	dropKey   bool           // the successor goes too: it is a tombstone, or has expired
 	needFlush bool           // some garbage is no longer in the log
+	byHand    bool           // a person made or edited the successor
 	until     int64          // when the last of it stopped being current
 }
 
@@ -169,6 +170,7 @@ func (s *sweep) restrict(p plan, successor vfs.Info) plan {
 		p.dropKey = false
 		s.agenda.postpone(k, max(p.successor.Time, later(s.now, stillFor)))
 	}
+	p.byHand = !ours
 	old, retired := 0, page.RetiredTime.Load()
 	for old < len(p.garbage) && (p.garbage[old].Time <= retired || !ours || !past) {
 		old++
@@ -224,12 +226,14 @@ func (s *sweep) try(step func() error) error {
 
 func (s *sweep) flushSuccessors(plans []plan) error {
 	var files disk.FlushSet
-	again := s.flushFailed.Load()
+	// After any process's flush has failed, the next proves nothing by itself.
+	// The log sees to the store's own files.
+	failed := s.dir.Page().Suspect.Load() != 0
 	for _, p := range plans {
 		if !p.needFlush {
 			continue
 		}
-		if files.AddFile(p.successor); again {
+		if files.AddFile(p.successor); failed && p.byHand {
 			if err := vfs.Ignore(s.dir.Redirty(p.successor), fs.ErrNotExist); err != nil {
 				return err
 			}
@@ -238,11 +242,7 @@ func (s *sweep) flushSuccessors(plans []plan) error {
 	if files.Empty() {
 		return nil
 	}
-	err := s.flush(&files)
-	if !errors.Is(err, lockfile.ErrBusy) {
-		s.flushFailed.Store(err != nil)
-	}
-	return err
+	return s.flush(&files)
 }
 
 func (s *sweep) flush(set *disk.FlushSet) error {

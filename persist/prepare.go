@@ -199,6 +199,9 @@ func (w *writing) clearUp(err error) {
 	for i := range w.ops {
 		w.discard(&w.ops[i].value, unwritten)
 		w.discard(&w.ops[i].marker, unwritten)
+		if temp := w.ops[i].value.temp; temp != "" && err != nil && !unwritten {
+			w.db.dir.Abandon(temp) // in case the record that refers to it is lost
+		}
 	}
 	w.unlockFirstKey()
 	var last disk.Folder

@@ -108,6 +108,7 @@ type Dir struct {
 	unmap  func() error
 	writer *writer // nil unless this Dir has joined the writers
 
+	abandoned  abandoned
 	noNameless atomic.Bool
 	foldersMu  sync.Mutex
 	folders    verifiedFolders

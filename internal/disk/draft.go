@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"path/filepath"
 	"sync/atomic"
 	"time"
 
@@ -91,7 +92,7 @@ func (draft *Draft) Discard() {
 		_ = draft.nameless.Close()
 		openDrafts.Add(-1)
 	} else if draft.temp != "" {
-		_ = draft.dir.FS.Remove(draft.temp)
+		_ = draft.dir.dropTemp(draft.temp)
 	}
 	draft.nameless, draft.temp = nil, ""
 }
@@ -161,5 +162,15 @@ func (d *Dir) PublishSpooled(v Version, temp string) error {
 
 // DropSpooled removes a spooled file's temporary name.
 func (d *Dir) DropSpooled(f Folder, temp string) error {
-	return vfs.Ignore(d.FS.Remove(d.In(f, temp)), fs.ErrNotExist)
+	return d.dropTemp(d.In(f, temp))
+}
+
+func (d *Dir) dropTemp(path string) error {
+	err := vfs.Ignore(d.FS.Remove(path), fs.ErrNotExist)
+	if err == nil {
+		d.abandoned.forget(filepath.Base(path))
+	} else {
+		d.Abandon(filepath.Base(path))
+	}
+	return err
 }

@@ -96,3 +96,17 @@ func (d *Dir) Redirty(v Version) error {
 	}
 	return errors.Join(err, f.Close())
 }
+
+// Rewrite is [Dir.Redirty] for a file that holds data, or parts of it. It works
+// in place, so that readers never find the version missing.
+func (d *Dir) Rewrite(v Version, data []byte) error {
+	return d.WithReserve(func() error {
+		f, err := d.FS.OpenRW(d.Path(v))
+		if err != nil {
+			return err
+		}
+		_, err = f.WriteAt(data, 0)
+		_ = f.SetModTime(time.Unix(0, v.Time)) // see stamp
+		return errors.Join(err, f.Close())
+	})
+}

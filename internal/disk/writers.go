@@ -113,8 +113,12 @@ func IsTemp(name string) bool {
 	return ok
 }
 
-// Orphaned reports whether the writer of a temporary file is gone.
+// Orphaned reports whether the writer of a temporary file is gone, or is d and
+// has abandoned it.
 func (d *Dir) Orphaned(temp string) (bool, error) {
+	if d.abandoned.has(temp) {
+		return true, nil
+	}
 	id, _ := tempOwner(temp)
 	live, err := lockfile.Held(d.writerPath(id))
 	return !live && err == nil, err

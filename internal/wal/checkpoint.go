@@ -21,20 +21,18 @@ func (l *Log) Backlog() (size int64, due bool) {
 // Checkpoint makes the files of all that was logged before the call durable,
 // and retires its records.
 func (l *Log) Checkpoint(ctx context.Context) error {
-	return l.withCheckpointLock(l.checkpointLock.Lock(ctx), func() error { return l.checkpoint(ctx, false) })
+	return l.withCheckpointLock(ctx, func() error { return l.checkpoint(ctx, false) })
 }
 
 // TryCheckpoint is Checkpoint that fails with [lockfile.ErrBusy] rather than
 // wait for long.
 func (l *Log) TryCheckpoint(ctx context.Context) error {
-	wait, cancel := briefly(ctx)
-	defer cancel()
-	return l.withCheckpointLock(busyIfLate(wait, l.checkpointLock.Lock(wait)), func() error { return l.checkpoint(ctx, false) })
+	return l.Checkpoint(impatient(ctx))
 }
 
-func (l *Log) withCheckpointLock(lockErr error, work func() error) error {
-	if lockErr != nil {
-		return lockErr
+func (l *Log) withCheckpointLock(ctx context.Context, work func() error) error {
+	if err := await(ctx, l.checkpointLock.Lock); err != nil {
+		return err
 	}
 	defer l.checkpointLock.Unlock()
 	// A flush reports a failure once, and it may have been any file's.
@@ -65,11 +63,11 @@ func (l *Log) checkpoint(ctx context.Context, final bool) error {
 
 // seal ends the current generation. Writers go on in the other file.
 func (l *Log) seal(ctx context.Context) error {
-	if err := l.flushLock.Lock(ctx); err != nil {
+	if err := await(ctx, l.flushLock.Lock); err != nil {
 		return err
 	}
 	defer l.flushLock.Unlock()
-	if err := l.mend(); err != nil {
+	if err := l.mend(ctx); err != nil {
 		return err
 	}
 	if err := l.lockAppend(ctx); err != nil {
@@ -94,7 +92,7 @@ func (l *Log) retire(ctx context.Context, final bool) error {
 	p := l.dir.Page()
 	gen := p.Retired.Load() + 1
 	end := l.endOf(gen)
-	if err := l.settle(end); err != nil {
+	if err := l.settle(ctx, end); err != nil {
 		return err
 	}
 	var files fileSet
@@ -180,12 +178,12 @@ func (l *Log) refresh(r Record) error {
 			continue // flushed before it was logged
 		}
 		state, err := l.compare(op)
-		if err == nil && state == torn {
-			err = l.replace(op)
+		if err == nil && state == edited {
+			err = l.dir.Redirty(op.Version)
 		} else if err == nil && state != missing {
-			err = vfs.Ignore(l.dir.Redirty(op.Version), fs.ErrNotExist)
+			err = l.dir.Rewrite(op.Version, op.Data)
 		}
-		if err != nil {
+		if vfs.Ignore(err, fs.ErrNotExist) != nil {
 			return err
 		}
 	}
@@ -196,6 +194,9 @@ func (l *Log) flushFiles(set *disk.FlushSet) error {
 	p := l.dir.Page()
 	p.FlushingFiles.Store(true)
 	err := l.dir.Flush(set)
+	if err != nil {
+		p.Suspect.Store(l.tail().gen()) // at once, for readers
+	}
 	p.FlushingFiles.Store(err != nil)
 	return err
 }
@@ -203,9 +204,7 @@ func (l *Log) flushFiles(set *disk.FlushSet) error {
 // FlushFiles makes files durable for GC, in such a way that no checkpoint misses
 // a failure. It fails with [lockfile.ErrBusy] while one is running or owed.
 func (l *Log) FlushFiles(ctx context.Context, set *disk.FlushSet) error {
-	wait, cancel := briefly(ctx)
-	defer cancel()
-	return l.withCheckpointLock(busyIfLate(wait, l.checkpointLock.Lock(wait)), func() error {
+	return l.withCheckpointLock(impatient(ctx), func() error {
 		if p := l.dir.Page(); p.Suspect.Load() > p.Retired.Load() {
 			return lockfile.ErrBusy
 		}
@@ -215,7 +214,7 @@ func (l *Log) FlushFiles(ctx context.Context, set *disk.FlushSet) error {
 
 // Scrub erases from the log's files all that was logged before the call.
 func (l *Log) Scrub(ctx context.Context) error {
-	return l.withCheckpointLock(l.checkpointLock.Lock(ctx), func() error {
+	return l.withCheckpointLock(ctx, func() error {
 		if err := l.checkpoint(ctx, false); err != nil {
 			return err
 		}

@@ -7,10 +7,8 @@ import (
 	"io/fs"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/fsjournal/fsjournal/internal/vfs"
-	"github.com/fsjournal/fsjournal/lockfile"
 )
 
 // commit is one record on its way through the log.
@@ -40,10 +38,10 @@ func (l *Log) Write(ctx context.Context, plan Plan) error {
 	}
 	if len(c.Ops) == 0 {
 		// The plan may have relied on records that a power cut could take back.
-		return l.settle(c.End)
+		return l.settle(ctx, c.End)
 	}
 	defer l.disown(c)
-	if err = l.settle(c.End); err == nil && c.voids != l.dir.Page().Voids.Load() {
+	if err = l.settle(context.Background(), c.End); err == nil && c.voids != l.dir.Page().Voids.Load() {
 		err = errors.New("a failed flush lost a part of the commit log")
 	}
 	if err != nil {
@@ -59,23 +57,23 @@ func (l *Log) Sync(ctx context.Context) error {
 	}
 	tail := l.tail()
 	l.appendLock.Unlock()
-	return l.settle(tail)
+	return l.settle(ctx, tail)
 }
 
-func (l *Log) settle(upTo Pos) error {
+func (l *Log) settle(ctx context.Context, upTo Pos) error {
 	if upTo.offset() == 0 && l.applied() == l.endOf(upTo.gen()-1) {
 		return nil // a new generation is no news
 	}
-	if err := l.flushing.until(func() bool { return l.flushed() >= upTo }, l.flush); err != nil {
+	if err := l.flushing.until(ctx, func() bool { return l.flushed() >= upTo }, l.flush); err != nil {
 		return err
 	}
-	return l.applying.until(func() bool { return l.applied() >= upTo }, l.apply)
+	return l.applying.until(ctx, func() bool { return l.applied() >= upTo }, l.apply)
 }
 
 // lockAppend takes the append lock, and then the record of a writer that died
 // with it. Were that overwritten instead, a power cut could bring it back.
 func (l *Log) lockAppend(ctx context.Context) error {
-	if err := l.appendLock.Lock(ctx); err != nil {
+	if err := await(ctx, l.appendLock.Lock); err != nil {
 		return err
 	}
 	if err := l.adopt(); err != nil {
@@ -165,15 +163,13 @@ func (l *Log) begin() error {
 }
 
 // MarkUnclean makes sure that a crash from now on is noticed by the next
-// opener. It fails with [lockfile.ErrBusy] rather than wait for long.
+// opener. It fails with lockfile.ErrBusy rather than wait for long.
 func (l *Log) MarkUnclean(ctx context.Context) error {
 	if l.dir.Page().Begun.Load() == l.tail().gen() {
 		return nil
 	}
-	ctx, cancel := briefly(ctx)
-	defer cancel()
-	if err := l.lockAppend(ctx); err != nil {
-		return busyIfLate(ctx, err)
+	if err := l.lockAppend(impatient(ctx)); err != nil {
+		return err
 	}
 	defer l.appendLock.Unlock()
 	return l.begin()
@@ -189,12 +185,12 @@ func (l *Log) growPast(end Pos) {
 	}
 }
 
-func (l *Log) flush() error {
-	if err := l.flushLock.Lock(context.Background()); err != nil {
+func (l *Log) flush(ctx context.Context) error {
+	if err := await(ctx, l.flushLock.Lock); err != nil {
 		return err
 	}
 	defer l.flushLock.Unlock()
-	if err := l.mend(); err != nil {
+	if err := l.mend(ctx); err != nil {
 		return err
 	}
 	return l.flushTail()
@@ -217,12 +213,12 @@ func (l *Log) flushTail() error {
 
 // mend writes the unflushed records again if the last flush failed or its
 // process died, as a second flush alone could succeed without writing them.
-func (l *Log) mend() error {
+func (l *Log) mend(ctx context.Context) error {
 	p := l.dir.Page()
 	if !p.Flushing.Load() {
 		return nil
 	}
-	if err := l.lockAppend(context.Background()); err != nil {
+	if err := l.lockAppend(ctx); err != nil {
 		return err
 	}
 	defer l.appendLock.Unlock()
@@ -261,8 +257,8 @@ func (l *Log) rewrite(r Record, raw []byte) error {
 }
 
 // apply names the files of every flushed record, in order.
-func (l *Log) apply() error {
-	if err := l.applyLock.Lock(context.Background()); err != nil {
+func (l *Log) apply(ctx context.Context) error {
+	if err := await(ctx, l.applyLock.Lock); err != nil {
 		return err
 	}
 	defer l.applyLock.Unlock()
@@ -321,16 +317,4 @@ func (l *Log) disown(c *commit) {
 	l.ownMu.Unlock()
 	c.naming.Lock()
 	c.naming.Unlock() //nolint:staticcheck // only to wait for applyRecord
-}
-
-// briefly bounds a wait for other commits on behalf of GC.
-func briefly(ctx context.Context) (context.Context, context.CancelFunc) {
-	return context.WithTimeoutCause(ctx, time.Second, lockfile.ErrBusy)
-}
-
-func busyIfLate(ctx context.Context, err error) error {
-	if errors.Is(err, context.DeadlineExceeded) {
-		return context.Cause(ctx)
-	}
-	return err
 }

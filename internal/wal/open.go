@@ -178,7 +178,7 @@ func (l *Log) Close() error {
 	last, err := l.leaveUnlessLast(ctx)
 	if last {
 		ctx = context.WithoutCancel(ctx)
-		err = errors.Join(err, l.withCheckpointLock(l.checkpointLock.Lock(ctx), func() error { return l.checkpoint(ctx, true) }))
+		err = errors.Join(err, l.withCheckpointLock(ctx, func() error { return l.checkpoint(ctx, true) }))
 	}
 	return errors.Join(vfs.Ignore(err, context.DeadlineExceeded), l.release())
 }

@@ -66,10 +66,8 @@ func (l *Log) restore(op Op) error {
 		return err
 	}
 	switch state {
-	case same:
-		return l.dir.Redirty(op.Version) // a flush of it may have failed
-	case torn:
-		return l.replace(op)
+	case same, torn: // even the same may not be on the disk, if a flush has failed
+		return l.dir.Rewrite(op.Version, op.Data)
 	case edited:
 		aside, err := l.dir.MoveAside(l.dir.Path(op.Version))
 		if err != nil {
@@ -77,13 +75,6 @@ func (l *Log) restore(op Op) error {
 		}
 		l.logger.Warn("a file differed from what was committed, and was restored", "path", l.dir.Path(op.Version), "kept", aside)
 	case missing:
-	}
-	return l.applyOp(op)
-}
-
-func (l *Log) replace(op Op) error {
-	if err := vfs.Ignore(l.dir.FS.Remove(l.dir.Path(op.Version)), fs.ErrNotExist); err != nil {
-		return err
 	}
 	return l.applyOp(op)
 }

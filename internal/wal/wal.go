@@ -48,6 +48,7 @@ type Log struct {
 	cold     atomic.Pointer[coldState] // set while a read-only Log distrusts the page
 	thawing  sync.Mutex
 	writable bool
+	suspects atomic.Pointer[suspects] // see Suspect
 
 	appendLock, flushLock, applyLock, checkpointLock *lockfile.Mutex
 
@@ -97,36 +98,4 @@ func (l *Log) release() error {
 		errs = append(errs, l.appendLock.Close(), l.flushLock.Close(), l.applyLock.Close(), l.checkpointLock.Close())
 	}
 	return errors.Join(append(errs, l.dir.Close())...)
-}
-
-// rounds lets one goroutine do a piece of work for all that are waiting for it.
-type rounds struct {
-	mu      sync.Mutex
-	running chan struct{} // closed when the current round ends
-}
-
-// until returns once done holds, running work whenever nobody else is.
-func (r *rounds) until(done func() bool, work func() error) error {
-	for !done() {
-		r.mu.Lock()
-		if running := r.running; running != nil {
-			r.mu.Unlock()
-			<-running
-			continue
-		}
-		running := make(chan struct{})
-		r.running = running
-		r.mu.Unlock()
-
-		err := work()
-
-		r.mu.Lock()
-		r.running = nil
-		r.mu.Unlock()
-		close(running)
-		if err != nil && !done() {
-			return err
-		}
-	}
-	return nil
 }
