@@ -17,6 +17,8 @@ type Chaos struct {
 	Args  []string
 	Kills int
 	Seed  uint64
+	// KillLast ends the run by killing every child, as a power cut would.
+	KillLast bool
 }
 
 // Run returns once it has made its kills and the last children have stopped. It
@@ -27,9 +29,13 @@ func (c Chaos) Run() (err error) {
 	for troupe.kills < c.Kills && err == nil {
 		err = troupe.disturb()
 	}
+	end := (*Child).Stop
+	if troupe.idle(); c.KillLast {
+		end = (*Child).Kill
+	}
 	for _, child := range troupe.children {
 		if child != nil {
-			err = errors.Join(err, child.Stop())
+			err = errors.Join(err, end(child))
 		}
 	}
 	return err

@@ -66,7 +66,7 @@ func (tr Trial) record(disk *simfs.Disk, w Workload, fault *injector) ([]moment,
 	r := &recorder{disk: disk, workload: w}
 	m := &Machine{Disk: disk}
 	if fault != nil {
-		m.mend = fault.mend
+		m.Fault, m.mend = fault.fault, fault.mend
 	}
 	m.hook = func(c simfs.Call) error {
 		if (c.Op.Changes() || c.Op.Flushes()) && (fault == nil || fault.struck() != "") {

@@ -37,7 +37,8 @@ const StoreDir = "data/store"
 
 // Machine is the computer that a [Workload] runs on.
 type Machine struct {
-	Disk *simfs.Disk
+	Disk  *simfs.Disk
+	Fault Fault // the one that this run injects, if any
 
 	hook simfs.Hook
 	mend func() // nil unless a fault is being injected

@@ -142,9 +142,9 @@ func (p *Process) remove(op Op, path string, kind vfs.Kind) error {
 	})
 }
 
-// List implements [vfs.FS]. Like a real listing it is not atomic: it reads the
-// later half of the names first, and the rest in a second call. So it can miss
-// both a new version and the old one that is removed meanwhile.
+// List implements [vfs.FS]. Like a real listing it is not atomic. It reads the
+// later half of the names in a second call, and misses those removed by then as
+// well as all that were added.
 func (p *Process) List(dir string, each func(name string, kind vfs.Kind)) error {
 	var (
 		folder *node
@@ -153,14 +153,15 @@ func (p *Process) List(dir string, each func(name string, kind vfs.Kind)) error 
 	err := p.do(List, dir, func() (err error) {
 		if folder, _, err = p.findKind(dir, vfs.Dir); err == nil {
 			found = sorted(folder.entries)
-			found = found[len(found)/2:]
 		}
 		return err
 	})
-	if err == nil && len(found) > 0 {
+	if len(found) > 0 {
+		later := found[len(found)/2:]
+		found = found[: len(found)/2 : len(found)/2]
 		err = p.do(ListMore, dir, func() error {
-			for _, e := range sorted(folder.entries) {
-				if e.key < found[0].key {
+			for _, e := range later {
+				if folder.entries[e.key].node != nil {
 					found = append(found, e)
 				}
 			}

@@ -79,15 +79,15 @@ func TestWatchersHearOtherProcesses(t *testing.T) {
 func TestAListingCanMissAKeyThatIsReplaced(t *testing.T) {
 	b := newBench(t, simfs.New(simfs.Options{}))
 	b.create("k.1", "")
-	b.create("l", "")
+	b.create("a", "")
 	b.SetHook(func(c simfs.Call) error {
 		if c.Op == simfs.ListMore {
-			b.create("m.2", "")
+			b.create("k.2", "")
 			b.ok(b.Remove(b.Path("k.1")))
 		}
 		return nil
 	})
 	var names []string
 	b.ok(b.List(b.Path("."), func(name string, _ vfs.Kind) { names = append(names, name) }))
-	require.Equal(t, []string{"l"}, names)
+	require.Equal(t, []string{"a"}, names)
 }

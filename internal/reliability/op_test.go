@@ -1,0 +1,164 @@
+package reliability
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"maps"
+	"strings"
+
+	"github.com/fsjournal/fsjournal/persist"
+)
+
+// id is a class, a slash and a key.
+type id string
+
+func (i id) split() (class, key string) {
+	class, key, _ = strings.Cut(string(i), "/")
+	return class, key
+}
+
+func idOf(v persist.Version) id { return id(v.Class + "/" + v.Key) }
+
+// state is what a store holds. It is never changed in place.
+type state map[id]label
+
+type verb string
+
+const (
+	store  verb = "store"
+	stream verb = "stream" // a store from a reader
+	create verb = "create" // a store if absent
+	swap   verb = "swap"   // a store if the key still holds Old
+	update verb = "update"
+	remove verb = "delete"
+	rename verb = "rename"
+	purge  verb = "purge"
+)
+
+// change is one step of a write.
+type change struct {
+	Verb  verb
+	ID    id
+	Value label `json:",omitempty"`
+	Old   label `json:",omitempty"`
+	To    id    `json:",omitempty"`
+
+	version persist.Version // the one that held Old
+}
+
+// write is changes that happen together or not at all.
+type write []change
+
+// result is how a write ends, if no fault is in its way.
+type result string
+
+const (
+	done     result = "done"
+	conflict result = "conflict"
+	notFound result = "not found"
+)
+
+// resultOf returns err again if it is a failure, rather than a refusal.
+func resultOf(err error) (result, error) {
+	switch {
+	case err == nil:
+		return done, nil
+	case errors.Is(err, persist.ErrConflict):
+		return conflict, nil
+	case errors.Is(err, persist.ErrNotFound):
+		return notFound, nil
+	}
+	return "", err
+}
+
+// updated is what an update makes of the old value.
+func (c change) updated(old label) label {
+	return sized(fmt.Sprintf("%08x", crc32.ChecksumIEEE([]byte(old+c.Value))), c.Value.size())
+}
+
+// apply is the specification of a write.
+func (w write) apply(before state) (state, result) {
+	s := maps.Clone(before)
+	for _, c := range w {
+		old, exists := s[c.ID]
+		switch {
+		case !exists && (c.Verb == remove && len(w) == 1 || c.Verb == rename):
+			return before, notFound
+		case c.Verb == create && exists, c.Verb == swap && old != c.Old, c.Verb == rename && s[c.To] != "":
+			return before, conflict
+		}
+		switch c.Verb {
+		case store, stream, create, swap:
+			s[c.ID] = c.Value
+		case update:
+			s[c.ID] = c.updated(old)
+		case rename:
+			s[c.To] = old
+			delete(s, c.ID)
+		case remove, purge:
+			delete(s, c.ID)
+		}
+	}
+	return s, done
+}
+
+// perform makes the write: a single change through its own method, and more
+// through a batch.
+func (w write) perform(ctx context.Context, db *persist.DB) (err error) {
+	var batch persist.Batch
+	for _, c := range w {
+		class, key := c.ID.split()
+		_, to := c.To.split()
+		switch c.Verb {
+		case store, stream, create, swap:
+			if value, opts := c.arguments(); len(w) > 1 {
+				batch.Store(class, key, value, opts...)
+			} else {
+				_, err = db.Store(ctx, class, key, value, opts...)
+			}
+		case remove:
+			if len(w) > 1 {
+				batch.Delete(class, key)
+			} else {
+				_, err = db.Delete(ctx, class, key)
+			}
+		case rename:
+			if len(w) > 1 {
+				batch.Rename(class, key, to)
+			} else {
+				_, err = db.Rename(ctx, class, key, to)
+			}
+		case update:
+			_, err = db.Update(ctx, class, key, func(o persist.Object) (any, error) { return c.updated(labelIn(o)).value(), nil })
+		case purge:
+			err = db.Purge(ctx, class, key)
+		}
+	}
+	if len(w) > 1 {
+		_, err = db.Commit(ctx, &batch)
+	}
+	return err
+}
+
+func (c change) arguments() (value any, opts []persist.WriteOption) {
+	switch c.Verb {
+	case stream:
+		return strings.NewReader(c.Value.value()), nil
+	case create:
+		opts = append(opts, persist.IfAbsent())
+	case swap:
+		opts = append(opts, persist.IfVersion(c.version))
+	default:
+	}
+	return c.Value.value(), opts
+}
+
+// labelIn returns no label for a key that is absent.
+func labelIn(o persist.Object) label {
+	if !o.Exists() {
+		return ""
+	}
+	return labelOf(o.Data)
+}
