@@ -188,7 +188,7 @@ func readSettings(d *disk.Dir) (map[string]Policy, error) {
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	decoder.DisallowUnknownFields() // or a misspelt field would cost a class its history
 	if err := decoder.Decode(&stored); err != nil {
-		return nil, &disk.DamageError{Path: d.Meta(settingsFile), Err: fmt.Errorf("%w; mend it, or remove it to keep every version", err)}
+		return nil, &disk.DamageError{Path: d.Meta(settingsFile), Err: fmt.Errorf("%w (without the file, every class keeps all its versions)", err)}
 	}
 	classes := make(map[string]Policy, len(stored))
 	for class, p := range stored {

@@ -125,6 +125,9 @@ func mend(segment string, folder bool) string {
 	return kept + suffix
 }
 
+// LostAndFound is no class. A store at the top of a disk has that folder, and may not read it.
+const LostAndFound = "lost+found"
+
 // CheckClass returns an error unless class can name a class.
 func CheckClass(class string) error {
 	switch {
@@ -132,6 +135,8 @@ func CheckClass(class string) error {
 		return &Error{"class", class, fmt.Sprintf("it must have 1 to %d bytes", MaxClass)}
 	case strings.IndexByte(class, '/') >= 0:
 		return &Error{"class", class, "it must not have a slash; a key may"}
+	case class == LostAndFound:
+		return &Error{"class", class, "file systems reserve it"}
 	case !printable(class):
 		return &Error{"class", class, "it must be UTF-8 without control characters"}
 	}
@@ -147,6 +152,15 @@ func CheckExt(ext string) error {
 		return &Error{"extension", ext, "it is reserved"}
 	}
 	return nil
+}
+
+// ExtOf returns the extension of an ordinary file's name, in lower case, or "" if
+// a value cannot have it.
+func ExtOf(name string) string {
+	if _, ext, _ := cutLastDot(strings.ToLower(name)); CheckExt(ext) == nil {
+		return ext
+	}
+	return ""
 }
 
 func wellFormedExt(ext string) bool {

@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"io"
 	"slices"
+
+	"github.com/fsjournal/fsjournal/internal/catalog"
 )
 
 // A WriteOption is a condition on a write, or chooses its format.
@@ -13,7 +15,7 @@ type WriteOption func(*writeOptions)
 type writeOptions struct {
 	expect []Version // each must be the key's state; the zero Version is absence
 	ext    *string
-	keep   string // the extension to keep if the value suits it
+	keep   *Object // the value whose format to keep, if that suits the new one
 }
 
 func optionsOf(opts []WriteOption) (o writeOptions) {
@@ -41,7 +43,7 @@ func IfVersion(v Version) WriteOption {
 // "msgpack", and chooses that format.
 func Ext(ext string) WriteOption { return func(o *writeOptions) { o.ext = &ext } }
 
-func keepExt(ext string) WriteOption { return func(o *writeOptions) { o.keep = ext } }
+func keepFormat(old Object) WriteOption { return func(o *writeOptions) { o.keep = &old } }
 
 // MaxBatch is the most operations that a [Batch] may have.
 const MaxBatch = 1_000_000
@@ -50,7 +52,19 @@ const MaxBatch = 1_000_000
 // happen in order, so a condition sees the operations before it.
 //
 // The zero Batch is ready to use. It is not safe for concurrent use.
-type Batch struct{ requests []request }
+type Batch struct {
+	requests []request
+	premises
+}
+
+// premises is what a batch was worked out from. If any of it has changed by the
+// commit, that fails with errOutdated. Unlike conditions, they heed no locks.
+type premises struct {
+	assumed   []Version     // each is its key's state
+	unchanged *catalog.Feed // no key in its range has changed; may be nil
+}
+
+func (b *Batch) assume(v Version) { b.assumed = append(b.assumed, v) }
 
 // request is an operation as the caller gave it.
 type request struct {

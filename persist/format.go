@@ -28,7 +28,9 @@ func isFormatted(d *disk.Dir) (bool, error) {
 	if err != nil {
 		return false, vfs.Ignore(err, fs.ErrNotExist)
 	}
-	if found := strings.TrimSpace(string(content)); found != format {
+	if found := strings.TrimSpace(string(content)); found == unfinished {
+		return false, fmt.Errorf("%s is a backup or a restore that did not finish; remove it and copy again", d.Root)
+	} else if found != format {
 		return false, fmt.Errorf("%w: %s says %.40q, and this release reads %q", ErrFormat, d.Meta(formatFile), found, format)
 	}
 	return true, nil
@@ -97,7 +99,7 @@ func initialize(d *disk.Dir, now int64) error {
 	if err := gc.Adopt(d); err != nil || formatted {
 		return err
 	}
-	if err := wal.Create(d, now); err != nil {
+	if err := wal.Create(d, wal.Past{LastTime: now - 1}); err != nil {
 		return err
 	}
 	// Any of these may be new, made by an opener that was killed before it could
@@ -110,7 +112,11 @@ func initialize(d *disk.Dir, now int64) error {
 			break
 		}
 	}
-	return vfs.ReplaceFile(d.FS, d.Meta(formatFile), []byte(format+"\n"), d.Perm)
+	return writeFormat(d, format)
+}
+
+func writeFormat(d *disk.Dir, text string) error {
+	return vfs.ReplaceFile(d.FS, d.Meta(formatFile), []byte(text+"\n"), d.Perm)
 }
 
 // IsStore reports whether dir holds a store, or the class folders of one.

@@ -33,6 +33,20 @@ type Lock struct {
 // was conditional on them has then either taken effect or is yet to be checked.
 // Each key takes a file descriptor.
 func (db *DB) Lock(ctx context.Context, class string, keys ...string) (*Lock, error) {
+	return db.lock(ctx, class, keys, lockfile.Acquire)
+}
+
+// TryLock is [DB.Lock] that fails with [lockfile.ErrBusy] if someone holds a key.
+func (db *DB) TryLock(ctx context.Context, class string, keys ...string) (*Lock, error) {
+	return db.lock(ctx, class, keys, func(_ context.Context, path string, mode lockfile.Mode) (*lockfile.Lock, error) {
+		return lockfile.Try(path, mode)
+	})
+}
+
+// locker is [lockfile.Acquire], or something like it.
+type locker func(context.Context, string, lockfile.Mode) (*lockfile.Lock, error)
+
+func (db *DB) lock(ctx context.Context, class string, keys []string, take locker) (*Lock, error) {
 	valid, err := validKeys(class, keys)
 	if err != nil {
 		return nil, err
@@ -43,7 +57,7 @@ func (db *DB) Lock(ctx context.Context, class string, keys ...string) (*Lock, er
 
 	l := &Lock{db: db, class: class}
 	err = db.changing(ctx, func(ctx context.Context) error {
-		if err := l.acquire(ctx, valid); err != nil {
+		if err := l.acquire(ctx, valid, take); err != nil {
 			return errors.Join(err, l.Unlock())
 		}
 		db.track(lockCloser{l})
@@ -55,12 +69,12 @@ func (db *DB) Lock(ctx context.Context, class string, keys ...string) (*Lock, er
 	return l, nil
 }
 
-func (l *Lock) acquire(ctx context.Context, keys []disk.Key) error {
+func (l *Lock) acquire(ctx context.Context, keys []disk.Key, take locker) error {
 	for _, k := range keys {
 		if last := len(l.files) - 1; last >= 0 && l.files[last].Covers(l.db.dir.LockPath(k)) {
 			continue
 		}
-		file, err := l.db.lockKey(ctx, k)
+		file, err := l.db.lockKey(ctx, k, take)
 		if err != nil {
 			return err
 		}
@@ -105,9 +119,9 @@ func (l *Lock) covers(path string) bool {
 	return slices.ContainsFunc(l.files, func(file *lockfile.Lock) bool { return file.Covers(path) })
 }
 
-func (db *DB) lockKey(ctx context.Context, k disk.Key) (file *lockfile.Lock, err error) {
+func (db *DB) lockKey(ctx context.Context, k disk.Key, take locker) (file *lockfile.Lock, err error) {
 	err = db.dir.InFolder(k.Folder(), func() (err error) {
-		file, err = lockfile.Acquire(ctx, db.dir.LockPath(k), lockfile.Exclusive)
+		file, err = take(ctx, db.dir.LockPath(k), lockfile.Exclusive)
 		return err
 	})
 	return file, err
@@ -148,7 +162,7 @@ func (w *writing) lockFirstKey(ctx context.Context) error {
 		return nil // checkLocks alone is enough
 	}
 	err := w.db.untilClose(ctx, func(ctx context.Context) (err error) {
-		w.firstLock, err = w.db.lockKey(ctx, w.firstKey)
+		w.firstLock, err = w.db.lockKey(ctx, w.firstKey, lockfile.Acquire)
 		return err
 	})
 	if err != nil {

@@ -132,7 +132,7 @@ func (db *DB) Purge(ctx context.Context, class string, texts ...string) error {
 			ops[i].marker.Ext = keys.Deleted
 			db.catalog.Distrust(k.Folder())
 		}
-		if _, err := db.write(ctx, ops, nil); err != nil {
+		if _, err := db.write(ctx, ops, premises{}, nil); err != nil {
 			return err
 		}
 		return db.collector.Purge(ctx, valid)

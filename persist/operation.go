@@ -45,7 +45,10 @@ func (op *operation) from(r request, preferJSON bool) (err error) {
 	if op.key, err = validKey(r.class, r.key); err != nil {
 		return err
 	}
-	choice := codec.Choice{Keep: r.keep, JSON: preferJSON}
+	choice := codec.Choice{JSON: preferJSON}
+	if r.keep != nil {
+		choice.Keep, choice.Old = r.keep.Ext, r.keep.Data
+	}
 	if r.ext != nil {
 		if choice.Ext = *r.ext; r.kind != opStore {
 			return &keys.Error{Part: "extension", Value: choice.Ext, Reason: "only a store takes one"}

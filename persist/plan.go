@@ -13,6 +13,9 @@ import (
 // errSourceChanged means that a rename has copied a value that is no longer the newest.
 var errSourceChanged = errors.New("the key was written during its rename")
 
+// errOutdated means that a batch's premises no longer hold.
+var errOutdated = errors.New("the keys keep changing")
+
 // planner turns operations into the files that they add, under the append lock.
 type planner struct {
 	*writing
@@ -31,7 +34,10 @@ func (w *writing) plan(tail wal.Pos, lastTime int64) ([]wal.Op, int64, error) {
 		return nil, 0, err
 	}
 	p := planner{writing: w, now: w.db.now(), lastTime: lastTime, files: make([]wal.Op, 0, len(w.keys))}
-	if len(w.ops) > 1 {
+	if err := p.checkPremises(logged); err != nil {
+		return nil, 0, err
+	}
+	if logged = logged[len(w.assumed):]; len(w.ops) > 1 {
 		p.added = make(map[disk.Key]disk.Version, len(w.keys))
 	}
 	w.versions = make([]Version, len(w.ops))
@@ -46,6 +52,21 @@ func (w *writing) plan(tail wal.Pos, lastTime int64) ([]wal.Op, int64, error) {
 	}
 	w.logging = true
 	return p.files, p.lastTime, nil
+}
+
+func (p *planner) checkPremises(logged []disk.Version) error {
+	outdated := p.unchanged != nil && p.unchanged.Changed()
+	for i, v := range p.assumed {
+		s, err := p.stateOf(logged[i])
+		if err != nil {
+			return err
+		}
+		outdated = outdated || !s.is(v)
+	}
+	if p.refused = outdated; outdated {
+		return errOutdated
+	}
+	return nil
 }
 
 // state is a key's newest version, and whether that counts as a value.

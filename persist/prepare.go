@@ -25,9 +25,10 @@ const (
 
 // writing is one commit in progress.
 type writing struct {
-	db   *DB
-	ops  []operation
-	keys []disk.Key // of every operation, in order
+	db  *DB
+	ops []operation
+	premises
+	keys []disk.Key // of every assumption and then every operation, in order
 	view catalog.View
 	held *Lock // the caller's, or nil
 
@@ -44,8 +45,11 @@ type writing struct {
 	versions []Version
 }
 
-func newWriting(db *DB, ops []operation, held *Lock) *writing {
-	w := &writing{db: db, ops: ops, held: held, keys: make([]disk.Key, 0, len(ops))}
+func newWriting(db *DB, ops []operation, p premises, held *Lock) *writing {
+	w := &writing{db: db, ops: ops, premises: p, held: held, keys: make([]disk.Key, 0, len(ops))}
+	for _, v := range p.assumed {
+		w.keys = append(w.keys, v.file().Key)
+	}
 	for i := range ops {
 		w.keys = append(w.keys, ops[i].keys()...)
 	}

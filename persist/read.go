@@ -174,8 +174,10 @@ func (db *DB) FetchPrefix(ctx context.Context, class, prefix string) (objects []
 		return nil, err
 	}
 	err = db.during(ctx, func() (err error) {
+		feed := db.catalog.Subscribe(catalog.Range{Class: class, Prefix: prefix})
+		defer feed.Close()
 		objects, err = db.readTogether(ctx, func() ([]catalog.Found, error) {
-			newest, err := db.newestUnder(ctx, class, prefix)
+			newest, err := newestIn(ctx, feed)
 			found := make([]catalog.Found, len(newest))
 			for i, v := range newest {
 				found[i].Version = v
@@ -187,10 +189,10 @@ func (db *DB) FetchPrefix(ctx context.Context, class, prefix string) (objects []
 	return slices.DeleteFunc(objects, func(o Object) bool { return !o.Exists() }), err
 }
 
-// newestUnder returns the newest values under a prefix at one moment, in byte
+// newestIn returns the newest values in a feed's range at one moment, in byte
 // order. Some may have expired.
-func (db *DB) newestUnder(ctx context.Context, class, prefix string) (newest []disk.Version, err error) {
-	err = db.snapshot(ctx, catalog.Range{Class: class, Prefix: prefix}, func(versions []disk.Version) {
+func newestIn(ctx context.Context, feed *catalog.Feed) (newest []disk.Version, err error) {
+	err = feed.Snapshot(ctx, func(versions []disk.Version) {
 		if v := versions[len(versions)-1]; v.Live() {
 			newest = append(newest, v)
 		}
@@ -199,10 +201,10 @@ func (db *DB) newestUnder(ctx context.Context, class, prefix string) (newest []d
 	return newest, err
 }
 
-// snapshot calls each with every key's versions, oldest first, at one moment. It
-// holds up the whole process meanwhile, so each must only take note.
-func (db *DB) snapshot(ctx context.Context, r catalog.Range, each func([]disk.Version)) error {
-	feed := db.catalog.Subscribe(r)
+// everyKey returns the versions of every key in the store, oldest first, at one moment.
+func (db *DB) everyKey(ctx context.Context) (all [][]disk.Version, err error) {
+	feed := db.catalog.Subscribe(catalog.Range{})
 	defer feed.Close()
-	return feed.Snapshot(ctx, each)
+	err = feed.Snapshot(ctx, func(versions []disk.Version) { all = append(all, versions) })
+	return all, err
 }

@@ -72,7 +72,7 @@ func (db *DB) search(ctx context.Context, q Query, shallow bool, yield func(Vers
 			return err
 		}
 	}
-	r := catalog.Range{Prefix: q.Prefix, Reverse: q.Reverse, Shallow: shallow}
+	r := catalog.Range{Prefix: q.Prefix, Reverse: q.Reverse, Shallow: shallow, Deleted: !q.At.IsZero()}
 	if literal := q.Glob[:strings.IndexAny(q.Glob+"*", `*?[\`)]; strings.HasPrefix(literal, r.Prefix) {
 		r.Prefix = literal
 	}

@@ -91,6 +91,12 @@ func (s *Stream) Seek(offset int64, whence int) (int64, error) { return s.sectio
 // Stat describes the file as it was when opened, under its key's last segment.
 func (s *Stream) Stat() (fs.FileInfo, error) { return s.info, nil }
 
+// Object reads the whole value, wherever the stream stands.
+func (s *Stream) Object() (Object, error) {
+	data, err := io.ReadAll(io.NewSectionReader(s, 0, s.section.Size()))
+	return s.db.object(s.Version.file(), data), err
+}
+
 // Close releases the version. Calling it again does nothing.
 func (s *Stream) Close() error {
 	s.mu.Lock()

@@ -13,10 +13,22 @@ import (
 // read to the write. For an absent key, fn gets an Object that does not exist.
 // It runs again if a plain write or an edit by hand came between.
 //
-// The value keeps its extension where that suits it. If fn returns
-// [ErrNoChange], Update writes nothing and returns the version that fn was given.
-// Any other error of fn is returned as it is.
+// The value keeps its extension where that suits it; a json.RawMessage that
+// replaces MessagePack is converted, keeping the old value's bytes, times and map
+// keys what they were. If fn returns [ErrNoChange], Update writes nothing and
+// returns the version that fn was given. Any other error of fn is returned as it is.
 func (db *DB) Update(ctx context.Context, class, key string, fn func(Object) (any, error), opts ...WriteOption) (Version, error) {
+	return db.update(ctx, class, key, func(old Object, b *Batch) error {
+		value, err := fn(old)
+		b.Store(class, key, value, append([]WriteOption{keepFormat(old)}, opts...)...)
+		return err
+	})
+}
+
+// update commits the batch that fill makes from a key's value, and returns the
+// version of its first operation. It starts again if that value, or anything
+// else that the batch assumes, has changed.
+func (db *DB) update(ctx context.Context, class, key string, fill func(Object, *Batch) error) (Version, error) {
 	k, err := validKey(class, key)
 	if err != nil {
 		return Version{}, err
@@ -40,8 +52,9 @@ func (db *DB) Update(ctx context.Context, class, key string, fn func(Object) (an
 		if err != nil {
 			return Version{}, err
 		}
-		value, err := fn(old)
-		if errors.Is(err, ErrNoChange) {
+		var b Batch
+		b.assume(old.Version)
+		if err := fill(old, &b); errors.Is(err, ErrNoChange) {
 			return old.Version, nil
 		} else if err != nil {
 			return Version{}, err
@@ -51,10 +64,10 @@ func (db *DB) Update(ctx context.Context, class, key string, fn func(Object) (an
 		} else if edited {
 			continue
 		}
-		v, err := lock.Store(ctx, key, value, append([]WriteOption{IfVersion(old.Version), keepExt(old.Ext)}, opts...)...)
-		// A conflict with the very version that was read is one of the caller's conditions.
-		if conflict, ok := errors.AsType[*ConflictError](err); !ok || conflict.Current.Time.Equal(old.Time) {
-			return v, err
+		if versions, err := lock.Commit(ctx, &b); err == nil {
+			return versions[0], nil
+		} else if !errors.Is(err, errOutdated) {
+			return Version{}, err
 		}
 	}
 }

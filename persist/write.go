@@ -49,7 +49,7 @@ func (db *DB) Commit(ctx context.Context, b *Batch) ([]Version, error) {
 }
 
 func (db *DB) commitOne(ctx context.Context, r request, held *Lock) (Version, error) {
-	versions, err := db.commitBatch(ctx, &Batch{[]request{r}}, held)
+	versions, err := db.commitBatch(ctx, &Batch{requests: []request{r}}, held)
 	if err != nil {
 		return Version{}, err
 	}
@@ -76,13 +76,13 @@ func (db *DB) commitBatch(ctx context.Context, b *Batch, held *Lock) ([]Version,
 	if len(ops) == 0 {
 		return nil, nil
 	}
-	return db.write(ctx, ops, held)
+	return db.write(ctx, ops, b.premises, held)
 }
 
 // write is the commit protocol, for a caller that holds some keys' locks or none.
 // The log's part of it is [wal.Log.Write].
-func (db *DB) write(ctx context.Context, ops []operation, held *Lock) (versions []Version, err error) {
-	w := newWriting(db, ops, held)
+func (db *DB) write(ctx context.Context, ops []operation, p premises, held *Lock) (versions []Version, err error) {
+	w := newWriting(db, ops, p, held)
 	defer func() { w.clearUp(err) }()
 
 	for retries := (retries{}); ; {

@@ -189,10 +189,13 @@ func TestLockHoldsOffConditionsButNotPlainWrites(t *testing.T) {
 	checks.Store("c", "other", "v", persist.IfAbsent())
 	checks.Check("c", "b", persist.IfAbsent())
 	for name, wait := range map[string]func(context.Context) error{
-		"condition": func(ctx context.Context) error { _, err := db.Store(ctx, "c", "a", "v", persist.IfAbsent()); return err },
-		"check":     func(ctx context.Context) error { _, err := db.Commit(ctx, &checks); return err },
-		"update":    func(ctx context.Context) error { _, err := db.Update(ctx, "c", "a", increment); return err },
-		"latest":    func(ctx context.Context) error { _, err := db.FetchLatest(ctx, "c", "a"); return err },
+		"condition": func(ctx context.Context) error {
+			_, err := db.Store(ctx, "c", "a", "v", persist.IfAbsent())
+			return err
+		},
+		"check":  func(ctx context.Context) error { _, err := db.Commit(ctx, &checks); return err },
+		"update": func(ctx context.Context) error { _, err := db.Update(ctx, "c", "a", increment); return err },
+		"latest": func(ctx context.Context) error { _, err := db.FetchLatest(ctx, "c", "a"); return err },
 	} {
 		ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
 		require.ErrorIs(t, wait(ctx), context.DeadlineExceeded, name)

@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
 	"github.com/fsjournal/fsjournal/persist"
@@ -82,6 +83,17 @@ func (a *app) open(how access) (*persist.DB, error) {
 	}
 	a.atExit(db.Close)
 	return db, nil
+}
+
+// withStore is a command's work on the open store.
+func (a *app) withStore(how access, work func(context.Context, *persist.DB, []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		db, err := a.open(how)
+		if err != nil {
+			return err
+		}
+		return work(cmd.Context(), db, args)
+	}
 }
 
 func requireStore(dir string) error {

@@ -63,6 +63,23 @@ func (a *app) printJSON(value any) error {
 	return nil
 }
 
+// printEither prints a value with --json, and otherwise a line of text.
+func (a *app) printEither(value any, format string, args ...any) error {
+	if a.json {
+		return a.printJSON(value)
+	}
+	a.line(fmt.Sprintf(format, args...))
+	return nil
+}
+
+// counted returns "1 key", "2 keys" and so on.
+func counted[N int | int64](n N, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprint(n, " ", noun)
+}
+
 // table prints rows: aligned under a header on a terminal, and into a pipe with
 // tabs between cells and no header.
 type table struct {

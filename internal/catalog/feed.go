@@ -274,3 +274,17 @@ func (feed *Feed) Wait(ctx context.Context) {
 func SortChanges(changes []Change) {
 	slices.SortStableFunc(changes, func(a, b Change) int { return cmp.Compare(a.Time, b.Time) })
 }
+
+// Changed reports whether the range may have changed since the feed's snapshot,
+// counting what [Catalog.Logged] has last seen of the log.
+func (feed *Feed) Changed() bool {
+	c := feed.c
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	for k := range c.ahead.byKey {
+		if feed.keys.holds(k) {
+			return true
+		}
+	}
+	return len(feed.changes) > 0 || feed.lost
+}

@@ -45,7 +45,7 @@ type entry struct {
 
 func (e *entry) subfolder() bool { return e.stamp == stamp{} }
 
-func (e *entry) garbage() bool { return e.older != nil || e.of(disk.Key{}).Tombstone() }
+func (e *entry) garbage() bool { return e.older != nil || e.deleted() }
 
 func (e *entry) olderStamps() []stamp {
 	if e.older == nil {
@@ -103,26 +103,54 @@ type folder struct {
 	parent   *folder
 	children map[string]*folder
 
-	entries    map[string]*entry     // nil until listed; kept when stale, to compare with
-	subfolders map[string]bool       // the segments of the entries that are subfolders
-	sorted     *btree.BTreeG[*entry] // nil until searched
-	until      moment                // when entries expire; 0 if they are stale
-	used       moment                // when it was last loaded
-	settled    vfs.Info              // the folder when listed, if it had long been still
-	listing    *listing              // set while it is being listed
-	watched    bool                  // as are all folders above it
+	entries    map[string]*entry        // nil until listed; kept when stale, to compare with
+	subfolders map[string]bool          // the segments of the entries that are subfolders
+	sorted     [2]*btree.BTreeG[*entry] // each nil until searched
+	until      moment                   // when entries expire; 0 if they are stale
+	used       moment                   // when it was last loaded
+	settled    vfs.Info                 // the folder when listed, if it had long been still
+	listing    *listing                 // set while it is being listed
+	watched    bool                     // as are all folders above it
 }
 
 func (f *folder) insert(e *entry) *entry {
-	if f.entries[e.name] = e; f.sorted != nil {
-		f.sorted.Set(e)
+	if f.entries[e.name] = e; f.sorted[everyName] != nil {
+		f.sorted[everyName].Set(e)
 	}
+	f.restamp(e, e.stamp, false)
 	return e
 }
 
+// order is which of a folder's names are sorted. Searches of the present pass
+// over no tombstones, however many a queue or a class's retention leaves.
+type order int
+
+const (
+	liveNames order = iota
+	everyName
+)
+
+func (e *entry) deleted() bool { return !e.subfolder() && e.of(disk.Key{}).Tombstone() }
+
+// restamp gives an entry another newest version.
+func (f *folder) restamp(e *entry, s stamp, wasLive bool) {
+	e.stamp = s
+	e.value.Store(nil)
+	switch live := f.sorted[liveNames]; {
+	case live == nil || wasLive != e.deleted():
+	case wasLive:
+		live.Delete(e)
+	default:
+		live.Set(e)
+	}
+}
+
 func (f *folder) drop(e *entry) {
-	if delete(f.entries, e.name); f.sorted != nil {
-		f.sorted.Delete(e)
+	delete(f.entries, e.name)
+	for _, sorted := range f.sorted {
+		if sorted != nil {
+			sorted.Delete(e)
+		}
 	}
 }
 
@@ -147,8 +175,7 @@ func (f *folder) add(leaf string, s stamp) *entry {
 	}
 	if order := compareStamps(s, e.stamp); order > 0 {
 		e.setOlder(append(e.olderStamps(), e.stamp))
-		e.stamp = s
-		e.value.Store(nil)
+		f.restamp(e, s, !e.deleted())
 	} else if i, found := slices.BinarySearchFunc(e.olderStamps(), s, compareStamps); order < 0 && !found {
 		e.setOlder(slices.Insert(e.olderStamps(), i, s))
 	}
@@ -171,9 +198,8 @@ func (f *folder) remove(leaf string, s stamp) {
 	case len(older) == 0:
 		f.drop(e)
 	default:
-		e.stamp = older[len(older)-1]
+		f.restamp(e, older[len(older)-1], !e.deleted())
 		e.setOlder(older[:len(older)-1])
-		e.value.Store(nil)
 	}
 }
 
@@ -185,15 +211,17 @@ func (f *folder) newest(leaf string) disk.Version {
 	return disk.Version{Key: f.id.Key(leaf)}
 }
 
-func (f *folder) sort() {
+func (f *folder) sort(o order) {
 	entries := make([]*entry, 0, len(f.entries))
 	for _, e := range f.entries {
-		entries = append(entries, e)
+		if o == everyName || !e.deleted() {
+			entries = append(entries, e)
+		}
 	}
 	slices.SortFunc(entries, func(a, b *entry) int { return strings.Compare(a.name, b.name) })
-	f.sorted = btree.NewBTreeGOptions(func(a, b *entry) bool { return a.name < b.name }, btree.Options{NoLocks: true})
+	f.sorted[o] = btree.NewBTreeGOptions(func(a, b *entry) bool { return a.name < b.name }, btree.Options{NoLocks: true})
 	for _, e := range entries {
-		f.sorted.Load(e)
+		f.sorted[o].Load(e)
 	}
 }
 
@@ -207,6 +235,7 @@ func (f *folder) evict(idleSince moment) bool {
 	if f.watched || f.listing != nil || max(f.used, f.until) > idleSince {
 		return false
 	}
-	f.entries, f.subfolders, f.sorted, f.until, f.settled = nil, nil, nil, 0, vfs.Info{}
+	f.entries, f.subfolders, f.until, f.settled = nil, nil, 0, vfs.Info{}
+	clear(f.sorted[:])
 	return len(f.children) == 0
 }

@@ -217,7 +217,7 @@ func (c *Catalog) merge(f, listed *folder, l *listing) {
 	if relisted := f.entries != nil; len(c.feeds) > 0 || relisted && c.garbage != nil {
 		c.compare(f, listed)
 	}
-	f.entries, f.subfolders, f.sorted = listed.entries, listed.subfolders, nil
+	f.entries, f.subfolders, f.sorted = listed.entries, listed.subfolders, listed.sorted
 }
 
 // compare reports what a new listing shows that was not known.

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tidwall/btree"
+
 	"github.com/fsjournal/fsjournal/internal/disk"
 	"github.com/fsjournal/fsjournal/keys"
 )
@@ -15,11 +17,19 @@ type Range struct {
 	Class, Prefix string
 	After         string // only keys that come after this one, if it is set
 	Reverse       bool
+	Deleted       bool // include keys whose newest version is a tombstone
 	Shallow       bool // give subfolders as names that end in a slash, not their keys
 }
 
 func (r Range) holds(k disk.Key) bool {
 	return (r.Class == "" || k.Class == r.Class) && strings.HasPrefix(k.Name, r.Prefix)
+}
+
+func (r Range) order() order {
+	if r.Deleted {
+		return everyName
+	}
+	return liveNames
 }
 
 // start returns the one folder that holds the whole range, and what its names
@@ -35,7 +45,7 @@ func (r Range) start() (id disk.Folder, leafPrefix string, ok bool) {
 }
 
 // Page appends the newest versions of the range's first keys to page, in order,
-// until that is at its capacity. Tombstones are included.
+// until that is at its capacity.
 func (c *Catalog) Page(ctx context.Context, r Range, page []disk.Version) ([]disk.Version, error) {
 	id, leafPrefix, ok := r.start()
 	if !ok {
@@ -56,8 +66,8 @@ func (c *Catalog) page(ctx context.Context, view *View, r Range, id disk.Folder,
 	}
 	for len(page) < cap(page) {
 		subfolder := ""
-		err := c.inOrder(ctx, view, id, func(f *folder) {
-			bound.scan(f, func(e *entry) bool {
+		err := c.inOrder(ctx, view, id, r.order(), func(names *btree.BTreeG[*entry]) {
+			bound.scan(names, func(e *entry) bool {
 				switch k := id.Key(e.name); {
 				case !e.subfolder():
 					page = append(page, e.of(k))
@@ -86,10 +96,10 @@ type cursor struct {
 	reverse, set, inclusive bool
 }
 
-func (b cursor) scan(f *folder, each func(*entry) bool) {
-	pivot, walk := b.prefix, f.sorted.Ascend
+func (b cursor) scan(names *btree.BTreeG[*entry], each func(*entry) bool) {
+	pivot, walk := b.prefix, names.Ascend
 	if b.reverse {
-		pivot, walk = b.prefix+"\xff", f.sorted.Descend // no UTF-8 has that byte
+		pivot, walk = b.prefix+"\xff", names.Descend // no UTF-8 has that byte
 	}
 	if b.set && (b.from >= pivot) != b.reverse {
 		pivot = b.from
@@ -100,22 +110,22 @@ func (b cursor) scan(f *folder, each func(*entry) bool) {
 }
 
 // inOrder is inFolder for a folder whose names are sorted.
-func (c *Catalog) inOrder(ctx context.Context, view *View, id disk.Folder, look func(*folder)) error {
+func (c *Catalog) inOrder(ctx context.Context, view *View, id disk.Folder, o order, look func(*btree.BTreeG[*entry])) error {
 	for {
 		var unsorted *folder
 		err := c.inFolder(ctx, view, id, func(f *folder) {
-			if f.sorted == nil {
+			if f.sorted[o] == nil {
 				unsorted = f
 			} else {
-				look(f)
+				look(f.sorted[o])
 			}
 		})
 		if err != nil || unsorted == nil {
 			return err
 		}
 		c.mu.Lock()
-		if unsorted.sorted == nil {
-			unsorted.sort()
+		if unsorted.sorted[o] == nil {
+			unsorted.sort(o)
 		}
 		c.mu.Unlock()
 	}

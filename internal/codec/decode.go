@@ -90,11 +90,6 @@ func decodeJSON(data []byte, into any) error {
 	return normalize(reflect.ValueOf(into), JSON)
 }
 
-func decodeJSONExactly(data []byte) (value any, err error) {
-	err = decodeJSON(data, &value)
-	return value, err
-}
-
 func decodeMsgpack(data []byte, into any) error {
 	integers, err := guard(data)
 	if err != nil {
@@ -137,36 +132,6 @@ func decodeMap(d *msgpack.Decoder) (any, error) {
 		typed[text] = value
 	}
 	return typed, err
-}
-
-func msgpackToJSON(data []byte, into *json.RawMessage) error {
-	var value any
-	if err := decodeMsgpack(data, &value); err != nil {
-		return err
-	}
-	text, err := marshalChecked(withStringKeys(value), JSON)
-	*into = bytes.TrimSuffix(text, []byte("\n"))
-	return err
-}
-
-func withStringKeys(value any) any {
-	switch v := value.(type) {
-	case map[any]any:
-		m := make(map[string]any, len(v))
-		for key, value := range v {
-			m[fmt.Sprint(key)] = value
-		}
-		return withStringKeys(m)
-	case map[string]any:
-		for key, value := range v {
-			v[key] = withStringKeys(value)
-		}
-	case []any:
-		for i, value := range v {
-			v[i] = withStringKeys(value)
-		}
-	}
-	return value
 }
 
 // checkOverflow finds integers that the library has cut down to fit their

@@ -6,6 +6,7 @@ package codec
 
 import (
 	"bytes"
+	"cmp"
 	"encoding"
 	"encoding/json"
 	"errors"
@@ -49,6 +50,7 @@ type Encoded struct {
 type Choice struct {
 	Ext  string // if set, the extension must be this
 	Keep string // or else this, if the value suits it
+	Old  []byte // the content that has the extension Keep
 	JSON bool   // or else JSON rather than MessagePack
 }
 
@@ -60,16 +62,16 @@ func Encode(value any, c Choice) (Encoded, error) {
 	case []byte:
 		return c.raw(v, Binary), nil
 	case json.RawMessage:
-		if !json.Valid(v) {
-			return Encoded{}, refuse(value, "it is not valid JSON")
+		if err := Validate(JSON, v); err != nil {
+			return Encoded{}, &UnserializableError{Part: "the value", Reason: "it is not valid JSON: " + err.Error()}
 		}
-		if c.Ext != Msgpack {
+		if cmp.Or(c.Ext, c.Keep) != Msgpack {
 			return Choice{Ext: c.Ext}.raw(v, JSON), nil
 		}
-		data, err := jsonToMsgpack(v)
+		data, err := jsonToMsgpack(v, c.Old)
 		return Encoded{Ext: Msgpack, Data: data}, err
 	case io.Reader:
-		e := c.raw(nil, Binary)
+		e := c.raw(nil, Binary) // nothing is no valid JSON or MessagePack, so those are not kept
 		e.Stream = v
 		return e, nil
 	}
@@ -178,12 +180,4 @@ func recoverInto(err *error) {
 	if r := recover(); r != nil {
 		*err = fmt.Errorf("%v", r)
 	}
-}
-
-func jsonToMsgpack(data json.RawMessage) ([]byte, error) {
-	value, err := decodeJSONExactly(data)
-	if err != nil {
-		return nil, refuse(data, err.Error())
-	}
-	return marshal(reflect.ValueOf(&value), Msgpack)
 }

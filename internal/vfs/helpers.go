@@ -114,7 +114,7 @@ func PermOf(fsys FS, dir string) (Perm, error) {
 }
 
 // Fill writes all of r to f, from its start, unless ctx ends first.
-func Fill(ctx context.Context, f File, r io.Reader) (int64, error) {
+func Fill(ctx context.Context, f io.WriterAt, r io.Reader) (int64, error) {
 	buf := copyBuffers.Get().(*[256 << 10]byte)
 	defer copyBuffers.Put(buf)
 	if _, inMemory := r.(*bytes.Reader); !inMemory {
@@ -127,7 +127,7 @@ var copyBuffers = sync.Pool{New: func() any { return new([256 << 10]byte) }}
 
 type filler struct {
 	ctx  context.Context
-	file File
+	file io.WriterAt
 	at   int64
 }
 
@@ -145,4 +145,21 @@ func (w *filler) Write(p []byte) (int, error) {
 func IsRefusal(err error) bool {
 	return errors.Is(err, fs.ErrPermission) || errors.Is(err, fs.ErrNotExist) || errors.Is(err, errors.ErrUnsupported) ||
 		errors.Is(err, syscall.EROFS) || errors.Is(err, syscall.EINVAL)
+}
+
+// RemoveTree removes a folder and all below it.
+func RemoveTree(fsys FS, dir string) error {
+	kinds := map[string]Kind{}
+	err := fsys.List(dir, func(name string, kind Kind) { kinds[Join(dir, name)] = kind })
+	for path, kind := range kinds {
+		if err == nil && kind == Dir {
+			err = RemoveTree(fsys, path)
+		} else if err == nil {
+			err = fsys.Remove(path)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return fsys.RemoveDir(dir)
 }

@@ -20,9 +20,13 @@ const (
 	checkpointLockFile = "checkpoint.lock"
 )
 
+// Past is what a new log takes over from the store's history. Its fields are
+// those of the [disk.Page].
+type Past struct{ LastTime, Collected, Forgotten int64 }
+
 // Create gives a store an empty log, unless it has one. The caller holds the
 // gate, and flushes the folder.
-func Create(d *disk.Dir, now int64) error {
+func Create(d *disk.Dir, past Past) error {
 	if _, err := d.FS.Lstat(d.Meta(headFile)); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
@@ -35,19 +39,8 @@ func Create(d *disk.Dir, now int64) error {
 	if err := d.FS.SyncDir(d.MetaPath()); err != nil {
 		return err
 	}
-	h := head{Seq: 1, Salt: rand.Uint64() | 1, LastTime: now - 1}
+	h := head{Seq: 1, Salt: rand.Uint64() | 1, LastTime: past.LastTime, Collected: past.Collected, Forgotten: past.Forgotten}
 	return vfs.ReplaceFile(d.FS, d.Meta(headFile), h.newFile(), d.Perm)
-}
-
-// SetAside moves a damaged log out of the way, for [Create] to make a new one.
-// The caller holds the gate, and no writer is live.
-func SetAside(d *disk.Dir) error {
-	for _, name := range []string{logFiles[0], logFiles[1], headFile} {
-		if _, err := d.MoveAside(d.Meta(name)); vfs.Ignore(err, fs.ErrNotExist) != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // Open opens the log for writing, and takes over d. The caller holds the gate.

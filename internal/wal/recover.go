@@ -30,17 +30,7 @@ func (l *Log) recover(h head, now int64) (head, error) {
 	}
 
 	var files fileSet
-	_, err = l.readUnretired(h, func(r Record, _ []byte) error {
-		files.add(r)
-		h.LastTime = max(h.LastTime, r.Time)
-		for _, op := range r.Ops {
-			if err := l.restore(op); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
-	if err != nil {
+	if h.LastTime, err = l.restoreAll(h, h.LastTime, &files); err != nil {
 		return h, err
 	}
 	if err := l.dir.Flush(&files.FlushSet); err != nil {
@@ -55,6 +45,22 @@ func (l *Log) recover(h head, now int64) (head, error) {
 	h.Forgotten = max(h.Forgotten, h.LastTime)
 	h.Seq, h.Retired, h.SealedEnd = h.Seq+1, h.Begun, 0
 	return h, l.storeHead(h)
+}
+
+// restoreAll restores the files of the unretired records and adds them to files.
+// It returns lastTime, raised to theirs.
+func (l *Log) restoreAll(h head, lastTime int64, files *fileSet) (int64, error) {
+	_, err := l.readUnretired(h, func(r Record, _ []byte) error {
+		files.add(r)
+		lastTime = max(lastTime, r.Time)
+		for _, op := range r.Ops {
+			if err := l.restore(op); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	return lastTime, err
 }
 
 func (l *Log) restore(op Op) error {

@@ -1,0 +1,115 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/fsjournal/fsjournal/journalfs"
+	"github.com/fsjournal/fsjournal/persist"
+)
+
+func init() { commands = append(commands, checkCommand) }
+
+func checkCommand(a *app) *cobra.Command {
+	var repair bool
+	cmd := &cobra.Command{
+		Use:     "check",
+		GroupID: groupOperations,
+		Short:   "Find damage and foreign files",
+		Long: `Read every file, and every entry of the journal, and say what is damaged or not
+the store's. It exits with 5 if damage remains.`,
+		Example: "  fsjournal check\n  fsjournal check --repair",
+		Args:    takes,
+		RunE:    func(cmd *cobra.Command, _ []string) error { return a.check(cmd.Context(), repair) },
+	}
+	cmd.Flags().BoolVar(&repair, "repair", false, "move damaged files into .fsjournal/aside; it deletes nothing")
+	return cmd
+}
+
+func (a *app) check(ctx context.Context, repair bool) error {
+	dir, err := a.storeDir()
+	if err == nil {
+		err = requireStore(dir)
+	}
+	if err != nil {
+		return err
+	}
+	update, done := a.progress("reading")
+	findings, err := persist.Check(ctx, dir, &persist.CheckOptions{Repair: repair, Progress: update})
+	if done(); err == nil {
+		findings, err = a.checkJournal(ctx, findings)
+	}
+	remaining := 0
+	for _, f := range findings {
+		if err = errors.Join(err, a.printFinding(f)); f.Damage && f.MovedTo == "" {
+			remaining++
+		}
+	}
+	if err == nil && remaining > 0 {
+		advice := "follow the advice for each"
+		if !repair {
+			advice += ", or run 'fsjournal check --repair'"
+		}
+		return adviceError{fmt.Errorf("%s %w", counted(remaining, "path"), persist.ErrDamaged), advice}
+	}
+	if err == nil && !a.json && !slices.ContainsFunc(findings, func(f persist.Finding) bool { return f.Damage }) {
+		a.line("no damage found")
+	}
+	return err
+}
+
+// checkJournal adds what only the journal can know, such as a line that is no entry.
+func (a *app) checkJournal(ctx context.Context, findings []persist.Finding) ([]persist.Finding, error) {
+	err := a.readJournal(ctx)
+	if damage, ok := errors.AsType[*journalfs.DamageError](err); ok {
+		return append(findings, persist.Finding{Path: damage.File, Damage: true, Problem: err.Error(), Advice: "mend it by hand, or copy it from a backup"}), nil
+	}
+	if errors.Is(err, persist.ErrDamaged) && slices.ContainsFunc(findings, func(f persist.Finding) bool { return f.Damage }) {
+		return findings, nil // it has been named already
+	}
+	return findings, err
+}
+
+func (a *app) readJournal(ctx context.Context) error {
+	db, err := a.open(reading)
+	if err != nil {
+		return err
+	}
+	j, err := journalfs.Open(db, nil)
+	if err != nil {
+		return err
+	}
+	a.atExit(j.Close)
+	for _, err := range j.Read(ctx, journalfs.Filter{}) {
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (a *app) printFinding(f persist.Finding) error {
+	if a.json {
+		return a.printJSON(struct {
+			Path    string `json:"path"`
+			Damage  bool   `json:"damage"`
+			Problem string `json:"problem"`
+			Advice  string `json:"advice"`
+			MovedTo string `json:"moved_to,omitzero"`
+		}(f))
+	}
+	kind, next := "note", f.Advice
+	if f.Damage {
+		kind = "damaged"
+	}
+	if f.MovedTo != "" {
+		next = "moved to " + f.MovedTo
+	}
+	a.line(escaped(fmt.Sprintf("%s: %s: %s", kind, f.Path, f.Problem)))
+	a.line(escaped("  " + next))
+	return nil
+}

@@ -1,0 +1,140 @@
+package main
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"io"
+	"unicode/utf8"
+
+	"github.com/spf13/cobra"
+
+	"github.com/fsjournal/fsjournal/internal/codec"
+	"github.com/fsjournal/fsjournal/persist"
+)
+
+func init() { commands = append(commands, getCommand, pathCommand) }
+
+func getCommand(a *app) *cobra.Command {
+	var at timeFlag
+	var raw bool
+	cmd := &cobra.Command{
+		Use:     "get CLASS KEY",
+		GroupID: groupKeys,
+		Short:   "Print a value",
+		Long:    "Print a value byte for byte, and MessagePack as JSON.\nOn a terminal, control characters are escaped.",
+		Example: `  fsjournal get pages FrontPage
+  fsjournal get pages FrontPage --at "2027-01-02 14:00"
+  fsjournal get orders A17 --json`,
+		Args:              takes,
+		ValidArgsFunction: a.completeKeys(1),
+		RunE: a.withStore(reading, func(ctx context.Context, db *persist.DB, args []string) error {
+			value, err := openValue(ctx, db, args[0], args[1], at)
+			if err != nil {
+				return err
+			}
+			if !a.json && (raw || value.Ext != codec.Msgpack) {
+				return a.printValue(ctx, value)
+			}
+			o, err := value.Object()
+			if err != nil {
+				return err
+			}
+			return a.printDecoded(o, raw)
+		}),
+	}
+	cmd.Flags().Var(&at, "at", "the value as it was then")
+	cmd.Flags().BoolVar(&raw, "raw", false, "print MessagePack as it is")
+	return cmd
+}
+
+// openValue opens a stream that lasts until the store is closed.
+func openValue(ctx context.Context, db *persist.DB, class, key string, at timeFlag) (*persist.Stream, error) {
+	if at.IsZero() {
+		return db.Open(ctx, class, key)
+	}
+	return db.OpenAt(ctx, class, key, at.Time)
+}
+
+func (a *app) printValue(ctx context.Context, value io.Reader) error {
+	chunks := bufio.NewScanner(value)
+	chunks.Buffer(make([]byte, 256<<10), 256<<10)
+	chunks.Split(wholeRunes)
+	endsLine := true
+	for chunks.Scan() && ctx.Err() == nil {
+		chunk := chunks.Bytes()
+		if endsLine = chunk[len(chunk)-1] == '\n'; a.terminal {
+			chunk = []byte(escapedExcept(string(bytes.ReplaceAll(chunk, []byte("\r\n"), []byte("\n"))), "\n\t"))
+		}
+		if _, err := a.out.Write(chunk); err != nil {
+			return nil //nolint:nilerr // finish reports it
+		}
+	}
+	if a.terminal && !endsLine {
+		a.line("")
+	}
+	return cmp.Or(chunks.Err(), ctx.Err())
+}
+
+// wholeRunes splits text anywhere but in a character.
+func wholeRunes(data []byte, atEOF bool) (int, []byte, error) {
+	end := len(data)
+	for i := max(0, end-utf8.UTFMax+1); i < end && !atEOF; i++ {
+		if !utf8.FullRune(data[i:]) {
+			end = i
+		}
+	}
+	if end == 0 {
+		return 0, nil, nil
+	}
+	return end, data[:end], nil
+}
+
+func (a *app) printDecoded(o persist.Object, raw bool) error {
+	// The value is JSON if it is structured, a string if it is text, and else in base64.
+	printed := struct {
+		versionJSON
+		Value  any    `json:"value,omitzero"`
+		Base64 []byte `json:"base64,omitzero"`
+	}{versionJSON: jsonOf(o.Version)}
+	switch {
+	case o.Ext == codec.JSON || o.Ext == codec.Msgpack && !raw:
+		var value json.RawMessage
+		if err := o.Decode(&value); err != nil {
+			return err
+		}
+		printed.Value = value
+	case o.Ext != codec.Msgpack && utf8.Valid(o.Data):
+		printed.Value = string(o.Data)
+	default:
+		printed.Base64 = o.Data
+	}
+	if a.json {
+		return a.printJSON(printed)
+	}
+	return a.printJSON(printed.Value)
+}
+
+func pathCommand(a *app) *cobra.Command {
+	return &cobra.Command{
+		Use:               "path CLASS KEY",
+		GroupID:           groupKeys,
+		Short:             "Print the file that holds a key's value",
+		Example:           `  $EDITOR "$(fsjournal path pages FrontPage)"`,
+		Args:              takes,
+		ValidArgsFunction: a.completeKeys(1),
+		RunE: a.withStore(reading, func(ctx context.Context, db *persist.DB, args []string) error {
+			value, err := db.Open(ctx, args[0], args[1])
+			if err != nil {
+				return err
+			}
+			path := db.Path(value.Version)
+			return a.printEither(struct {
+				versionJSON
+				Path string `json:"path"`
+			}{jsonOf(value.Version), path}, "%s", path)
+		}),
+	}
+}

@@ -1,0 +1,183 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"github.com/fsjournal/fsjournal/persist"
+)
+
+func init() { commands = append(commands, lsCommand, historyCommand, watchCommand) }
+
+// arg returns an optional argument, or "".
+func arg(args []string, i int) string {
+	if i < len(args) {
+		return args[i]
+	}
+	return ""
+}
+
+func lsCommand(a *app) *cobra.Command {
+	var q persist.Query
+	var at timeFlag
+	var long bool
+	cmd := &cobra.Command{
+		Use:     "ls [CLASS] [PREFIX]",
+		GroupID: groupKeys,
+		Short:   "List keys, or the classes",
+		Long:    "List a class's keys in byte order, one a line.\nWithout a class it lists the classes, or with a filter searches them all.",
+		Example: `  fsjournal ls
+  fsjournal ls pages Help/ --long
+  fsjournal ls --contains invoice`,
+		Args:              takes,
+		ValidArgsFunction: a.completeKeys(1),
+		RunE: a.withStore(reading, func(ctx context.Context, db *persist.DB, args []string) error {
+			if q.Class, q.Prefix, q.At = arg(args, 0), arg(args, 1), at.Time; q == (persist.Query{}) && !long {
+				return a.listClasses(ctx, db)
+			}
+			return a.listKeys(ctx, db, q, long)
+		}),
+	}
+	cmd.Flags().StringVar(&q.Contains, "contains", "", "only keys that hold this `text`")
+	cmd.Flags().StringVar(&q.Glob, "glob", "", "only keys that match this `pattern`; * stops at a slash")
+	cmd.Flags().StringVar(&q.After, "after", "", "start past this `key`")
+	cmd.Flags().IntVar(&q.Limit, "limit", 0, "list at most this many")
+	cmd.Flags().BoolVar(&q.Reverse, "reverse", false, "last key first")
+	cmd.Flags().Var(&at, "at", "the keys as they were then")
+	cmd.Flags().BoolVarP(&long, "long", "l", false, "also show version, extension and size")
+	return cmd
+}
+
+func (a *app) listClasses(ctx context.Context, db *persist.DB) error {
+	classes, err := db.Classes(ctx)
+	for _, class := range classes {
+		err = errors.Join(err, a.printEither(map[string]string{"class": class}, "%s", class))
+	}
+	return err
+}
+
+func (a *app) listKeys(ctx context.Context, db *persist.DB, q persist.Query, long bool) error {
+	t, none := a.table("VERSION", "EXT", ">BYTES", "KEY"), true
+	defer t.flush()
+	for v, err := range db.Search(ctx, q) {
+		name := v.Key
+		if none = false; q.Class == "" {
+			name = v.Class + "/" + name
+		}
+		switch {
+		case err != nil:
+		case long:
+			err = a.printVersion(ctx, db, t, v, name)
+		case a.json:
+			err = a.printJSON(jsonOf(v))
+		default:
+			a.line(name)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if none {
+		a.hintAtClass(ctx, db, q.Class)
+	}
+	return nil
+}
+
+// hintAtClass points out a class that is probably misspelt.
+func (a *app) hintAtClass(ctx context.Context, db *persist.DB, class string) {
+	if classes, err := db.Classes(ctx); err == nil && class != "" && !slices.Contains(classes, class) {
+		a.message("there is no class %q; 'fsjournal ls' lists the classes", class)
+	}
+}
+
+// printVersion prints a version with its size, unless it has just been collected.
+func (a *app) printVersion(ctx context.Context, db *persist.DB, t *table, v persist.Version, more ...string) error {
+	info, err := db.Stat(ctx, v)
+	switch {
+	case errors.Is(err, persist.ErrCollected):
+	case err != nil:
+		return err
+	case a.json:
+		printed := jsonOf(v)
+		printed.Size = new(info.Size())
+		return a.printJSON(printed)
+	default:
+		t.row(append([]string{v.String(), v.Ext, strconv.FormatInt(info.Size(), 10)}, more...)...)
+	}
+	return nil
+}
+
+func historyCommand(a *app) *cobra.Command {
+	return &cobra.Command{
+		Use:               "history CLASS KEY",
+		GroupID:           groupKeys,
+		Short:             "List a key's versions, newest first",
+		Long:              "List the versions of a key that are still kept, newest first. See retain.",
+		Example:           "  fsjournal history pages FrontPage",
+		Args:              takes,
+		ValidArgsFunction: a.completeKeys(1),
+		RunE: a.withStore(reading, func(ctx context.Context, db *persist.DB, args []string) error {
+			t := a.table("VERSION", "EXT", ">BYTES")
+			defer t.flush()
+			var result error = &persist.NotFoundError{Class: args[0], Key: args[1]}
+			for v, err := range db.History(ctx, args[0], args[1]) {
+				if result = nil; err == nil {
+					err = a.printVersion(ctx, db, t, v)
+				}
+				if err != nil {
+					return err
+				}
+			}
+			return result
+		}),
+	}
+}
+
+func watchCommand(a *app) *cobra.Command {
+	var after timeFlag
+	cmd := &cobra.Command{
+		Use:     "watch [CLASS] [PREFIX]",
+		GroupID: groupKeys,
+		Short:   "Print changes as they happen",
+		Long:    "Print the version, extension, class and key of each change, until Ctrl-C.",
+		Example: `  fsjournal watch pages
+  fsjournal watch orders --json --after 20270102T143605_123456789Z`,
+		Args:              takes,
+		ValidArgsFunction: a.completeKeys(1),
+		RunE: a.withStore(reading, func(ctx context.Context, db *persist.DB, args []string) error {
+			t := a.table("VERSION", "EXT    ", "CLASS", "KEY")
+			for change, err := range db.Watch(ctx, arg(args, 0), arg(args, 1), persist.Version{Time: after.Time}) {
+				if ctx.Err() != nil {
+					break // that is how a watch ends
+				}
+				if err == nil {
+					err = a.printChange(t, change)
+				}
+				if t.flush(); err != nil || a.out.Flush() != nil {
+					return err
+				}
+			}
+			return nil
+		}),
+	}
+	cmd.Flags().Var(&after, "after", "first print what has changed since this version")
+	return cmd
+}
+
+func (a *app) printChange(t *table, change persist.Change) error {
+	switch {
+	case change.Key == "":
+		a.message("keys that were deleted since then may have been collected, and are not shown")
+	case a.json:
+		printed := jsonOf(change.Version)
+		printed.Skipped = change.Skipped
+		return a.printJSON(printed)
+	default:
+		t.row(change.String(), change.Ext, change.Class, change.Key)
+	}
+	return nil
+}

@@ -1,0 +1,185 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/fsjournal/fsjournal/internal/codec"
+	"github.com/fsjournal/fsjournal/keys"
+	"github.com/fsjournal/fsjournal/persist"
+)
+
+func init() { commands = append(commands, putCommand) }
+
+// maxStructured bounds JSON and MessagePack, which are checked in memory.
+const maxStructured = 256 << 20
+
+// conditions is the flags that make a write conditional.
+type conditions struct {
+	absent  bool
+	version timeFlag
+}
+
+func (c *conditions) addVersionFlag(cmd *cobra.Command) {
+	cmd.Flags().Var(&c.version, "if-version", "only if this is the key's newest version, as history shows it")
+}
+
+func (c *conditions) options() (opts []persist.WriteOption) {
+	if c.absent {
+		opts = append(opts, persist.IfAbsent())
+	}
+	if !c.version.IsZero() {
+		opts = append(opts, persist.IfVersion(persist.Version{Time: c.version.Time}))
+	}
+	return opts
+}
+
+type put struct {
+	conditions
+	file, ext   string
+	newKey, raw bool
+}
+
+func putCommand(a *app) *cobra.Command {
+	p := new(put)
+	cmd := &cobra.Command{
+		Use:     "put CLASS KEY [VALUE]",
+		GroupID: groupKeys,
+		Short:   "Store a value, and print the key used",
+		Long: `Store VALUE, a file or standard input, and print the key used.
+
+An existing key keeps its format. One that holds JSON or MessagePack takes
+JSON, as get prints it, and refuses anything else.`,
+		Example: `  fsjournal put pages FrontPage "Hello"
+  fsjournal put photos --new-key --file cat.png
+  fsjournal get orders A17 | jq '.paid = true' | fsjournal put orders A17`,
+		Args:              func(cmd *cobra.Command, args []string) error { return takes(cmd, p.withKey(args)) },
+		ValidArgsFunction: a.completeKeys(1),
+		RunE:              func(cmd *cobra.Command, args []string) error { return p.run(cmd.Context(), a, p.withKey(args)) },
+	}
+	cmd.Flags().StringVar(&p.file, "file", "", "store this `file`")
+	cmd.Flags().StringVar(&p.ext, "ext", "", "the `extension` of the stored file, such as json or png")
+	cmd.Flags().BoolVar(&p.newKey, "new-key", false, "generate the key; leave KEY out")
+	cmd.Flags().BoolVar(&p.raw, "raw", false, "take MessagePack as it is, not as JSON")
+	cmd.Flags().BoolVar(&p.absent, "if-absent", false, "only if the key has no value")
+	p.addVersionFlag(cmd)
+	cmd.MarkFlagsMutuallyExclusive("new-key", "if-absent", "if-version")
+	return cmd
+}
+
+func (p *put) withKey(args []string) []string {
+	if !p.newKey || len(args) == 0 {
+		return args
+	}
+	return append([]string{args[0], keys.Generate()}, args[1:]...)
+}
+
+func (p *put) run(ctx context.Context, a *app, args []string) error {
+	class, key := args[0], args[1]
+	if key == "" { // more likely an unset variable than a wish
+		return usagef("KEY is empty; to have one generated, use --new-key")
+	}
+	p.ext = strings.ToLower(strings.TrimPrefix(p.ext, "."))
+	_, err := keys.Validate(key)
+	if err = cmp.Or(keys.CheckClass(class), err, keys.CheckExt(cmp.Or(p.ext, codec.Text))); err != nil {
+		return err // before a store is made for it
+	}
+	input, ext, err := p.input(a, args[2:])
+	if err != nil {
+		return err
+	}
+	db, err := a.open(creating)
+	if err != nil {
+		return err
+	}
+	if old, err := db.Open(ctx, class, key); err == nil {
+		ext = old.Ext
+		_ = old.Close() // it was not even read
+	} else if !errors.Is(err, persist.ErrNotFound) {
+		return err
+	}
+	v, err := p.store(ctx, db, class, key, input, cmp.Or(p.ext, ext))
+	if err != nil {
+		return err
+	}
+	return a.printWritten(v)
+}
+
+// input returns the value, and the extension that it gets under a new key.
+func (p *put) input(a *app, value []string) (io.Reader, string, error) {
+	switch {
+	case len(value) > 0 && p.file != "":
+		return nil, "", usagef("give VALUE or --file, not both")
+	case len(value) > 0:
+		return strings.NewReader(value[0]), codec.Text, nil
+	case p.file == "" || p.file == "-":
+		if isTerminal(os.Stdin) {
+			a.message("type the value, and end it with Ctrl-D")
+		}
+		return a.in, codec.Binary, nil
+	}
+	file, err := os.Open(p.file)
+	if err != nil {
+		return nil, "", err
+	}
+	a.atExit(file.Close)
+	ext := cmp.Or(keys.ExtOf(p.file), codec.Binary)
+	p.raw = p.raw || ext == codec.Msgpack
+	return file, ext, nil
+}
+
+func (p *put) store(ctx context.Context, db *persist.DB, class, key string, input io.Reader, ext string) (persist.Version, error) {
+	opts := append(p.options(), persist.Ext(ext))
+	if ext != codec.JSON && ext != codec.Msgpack {
+		return db.Store(ctx, class, key, input, opts...)
+	}
+	data, err := io.ReadAll(io.LimitReader(input, maxStructured+1))
+	if err != nil {
+		return persist.Version{}, err
+	}
+	given := codec.JSON
+	if p.raw {
+		given = ext
+	}
+	if err = codec.Validate(given, data); len(data) > maxStructured {
+		err = errors.New("it is over 256 MiB")
+	}
+	if err != nil {
+		return persist.Version{}, adviceError{fmt.Errorf("%s/%s is stored as .%s, and the value is not valid %s: %w", class, key, ext, given, err),
+			"nothing was written; to store it as it is, add --ext txt or --ext bin"}
+	}
+	if given == ext {
+		return db.Store(ctx, class, key, data, opts...)
+	}
+	return db.Update(ctx, class, key, func(persist.Object) (any, error) { return json.RawMessage(data), nil }, opts...)
+}
+
+// versionJSON is a version as --json prints it.
+type versionJSON struct {
+	Class   string `json:"class"`
+	Key     string `json:"key"`
+	Time    string `json:"time"`
+	Ext     string `json:"ext"`
+	Size    *int64 `json:"size,omitzero"`
+	Skipped bool   `json:"skipped,omitzero"`
+}
+
+func jsonOf(v persist.Version) versionJSON {
+	return versionJSON{Class: v.Class, Key: v.Key, Time: v.Time.Format("2006-01-02T15:04:05.000000000Z07:00"), Ext: v.Ext}
+}
+
+func (a *app) printWritten(v persist.Version) error {
+	if a.json {
+		return a.printJSON(jsonOf(v))
+	}
+	a.line(v.Key)
+	return nil
+}

@@ -1,0 +1,269 @@
+package persist
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/fsjournal/fsjournal/gc"
+	"github.com/fsjournal/fsjournal/internal/disk"
+	"github.com/fsjournal/fsjournal/internal/vfs"
+	"github.com/fsjournal/fsjournal/internal/wal"
+	"github.com/fsjournal/fsjournal/keys"
+)
+
+// BackupOptions configures [DB.Backup].
+type BackupOptions struct {
+	// Link is an earlier backup on the same file system. Files that have not
+	// changed since are shared with it, as hard links.
+	Link     string
+	Progress Progress
+}
+
+// Copied counts what a backup or a restore has written.
+type Copied struct {
+	Files  int
+	Bytes  int64
+	Linked int // files that are shared with an earlier backup
+}
+
+// unfinished stands in a copy's format file until the copy is whole, so that
+// nothing opens it.
+const unfinished = "unfinished copy"
+
+// Backup copies the store as it is at one moment, history and retention
+// included, into a folder that is new or empty. The copy is a store, and is
+// durable when Backup returns. Writers go on meanwhile, and GC pauses.
+func (db *DB) Backup(ctx context.Context, folder string, opts *BackupOptions) (Copied, error) {
+	b := &backup{db: db, BackupOptions: *cmp.Or(opts, new(BackupOptions))}
+	err := db.patiently(ctx, func(ctx context.Context) error {
+		if err := b.begin(folder); err != nil {
+			return err
+		}
+		release, err := gc.Hold(ctx, db.dir)
+		if err == nil {
+			err = errors.Join(b.copyAll(ctx), release())
+		}
+		if err == nil {
+			err = b.finish()
+		}
+		if err != nil {
+			return errors.Join(err, b.abandon())
+		}
+		return nil
+	})
+	return b.copied, err
+}
+
+// Restore copies a backup into a directory that is new or empty.
+func Restore(ctx context.Context, backup, dir string, progress Progress) (Copied, error) {
+	if err := requireStore(backup); err != nil {
+		return Copied{}, err
+	}
+	source, err := Open(backup, &Options{ReadOnly: true})
+	if err != nil {
+		return Copied{}, err
+	}
+	copied, err := source.Backup(ctx, dir, &BackupOptions{Progress: progress})
+	return copied, errors.Join(err, source.Close())
+}
+
+func requireStore(dir string) error {
+	ok, err := IsStore(dir)
+	if !ok && err == nil {
+		return fmt.Errorf("%s holds no store", dir)
+	}
+	return err
+}
+
+type backup struct {
+	BackupOptions
+	db              *DB
+	target, earlier *disk.Dir
+	written         disk.FlushSet
+	lastTime        int64
+	copied          Copied
+	meter           meter
+}
+
+func (b *backup) begin(folder string) (err error) {
+	if b.target, err = dirAt(folder); err != nil {
+		return err
+	}
+	if b.Link != "" {
+		if b.earlier, err = dirAt(b.Link); err != nil {
+			return err
+		}
+		if err := requireStore(b.Link); err != nil {
+			return err
+		}
+	}
+	t := b.target
+	if err := b.db.requireOutside(t.Root); err != nil {
+		return err
+	}
+	if err := vfs.MkdirAll(t.FS, t.Root, vfs.Private); err != nil {
+		return err
+	}
+	empty := true
+	if err := t.FS.List(t.Root, func(name string, _ vfs.Kind) { empty = empty && name == keys.LostAndFound }); err != nil {
+		return err
+	} else if !empty {
+		return fmt.Errorf("%s is not empty; name a new folder", t.Root)
+	}
+	if t.Perm, err = vfs.PermOf(t.FS, t.Root); err != nil {
+		return err
+	}
+	if err := t.FS.Mkdir(t.MetaPath(), t.Perm); err != nil { // which only one of two backups can
+		return err
+	}
+	err = writeFormat(t, unfinished)
+	if err == nil {
+		err = errors.Join(t.FS.SyncDir(t.MetaPath()), t.FS.SyncDir(t.Root))
+	}
+	if err != nil {
+		return errors.Join(err, b.abandon())
+	}
+	return nil
+}
+
+// requireOutside refuses a folder in the store, where its files would pass for keys.
+func (db *DB) requireOutside(path string) error {
+	if inside, err := filepath.Rel(db.dir.Root, path); err == nil && filepath.IsLocal(inside) {
+		return fmt.Errorf("%s lies in the store; name a folder outside it", path)
+	}
+	return nil
+}
+
+func (b *backup) copyAll(ctx context.Context) error {
+	b.db.catalog.DistrustAll() // a change by hand just now must count
+	all, err := b.db.everyKey(ctx)
+	if err != nil {
+		return err
+	}
+	if b.Progress != nil {
+		b.meter.progress = b.Progress
+		for _, v := range slices.Concat(all...) {
+			info, _ := b.db.catalog.Stat(v) // the copy meets any error again
+			b.meter.total += info.Size
+		}
+	}
+	for _, versions := range all {
+		if err := b.copyKey(ctx, versions); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// copyKey goes newest first. A pass of GC that began before the hold may still
+// take old versions, and whole keys that were already dead.
+func (b *backup) copyKey(ctx context.Context, versions []disk.Version) error {
+	for i, v := range slices.Backward(versions) {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		source, err := b.db.catalog.Open(v)
+		if err == nil {
+			err = errors.Join(b.copyFile(ctx, v, source), source.Close())
+		} else if errors.Is(err, fs.ErrNotExist) && i < len(versions)-1 {
+			continue
+		} else if errors.Is(err, fs.ErrNotExist) {
+			if live, liveErr := b.db.live(v); !live {
+				return liveErr
+			}
+			return keyError(v.Key, errors.New("it was purged or removed by hand during the backup; run that again"))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (b *backup) copyFile(ctx context.Context, v disk.Version, source vfs.Source) error {
+	info, err := source.Stat()
+	if err != nil {
+		return err
+	}
+	t := b.target
+	b.written.AddFile(v)
+	b.copied.Files++
+	b.copied.Bytes += info.Size
+	if v.Time <= b.db.now() { // as ever, a file from the future moves only its own key
+		b.lastTime = max(b.lastTime, v.Time)
+	}
+	return t.InFolder(v.Folder(), func() error {
+		if b.link(v, info) {
+			b.copied.Linked++
+			b.meter.add(info.Size)
+			return nil
+		}
+		file, err := t.FS.Create(t.Path(v), t.Perm)
+		if err != nil {
+			return err
+		}
+		if _, err = vfs.Fill(ctx, file, b.meter.counting(io.NewSectionReader(source, 0, info.Size))); err == nil {
+			_ = file.SetModTime(time.Unix(0, info.ModTime)) // without it, the next backup only shares less
+		}
+		return errors.Join(err, file.Close())
+	})
+}
+
+// link shares a file with the earlier backup, if it is the same there and that can be done.
+func (b *backup) link(v disk.Version, info vfs.Info) bool {
+	if b.earlier == nil {
+		return false
+	}
+	path := b.earlier.Path(v)
+	old, err := b.target.FS.Lstat(path)
+	return err == nil && old.Kind == vfs.Regular && old.ID != info.ID && old.Size == info.Size && old.ModTime == info.ModTime &&
+		b.target.FS.Link(path, b.target.Path(v)) == nil
+}
+
+func (b *backup) finish() error {
+	t := b.target
+	if err := t.Flush(&b.written); err != nil {
+		return err
+	}
+	collected, forgotten := b.db.log.Horizons()
+	now := b.db.now()
+	past := wal.Past{LastTime: max(b.lastTime, now-1), Collected: min(collected, now), Forgotten: min(forgotten, now)}
+	if err := wal.Create(t, past); err != nil {
+		return err
+	}
+	if err := b.db.settings.SaveTo(t); err != nil { // which also flushes the names before it
+		return err
+	}
+	if err := writeFormat(t, format); err != nil {
+		return err
+	}
+	return t.FS.SyncDir(t.MetaPath())
+}
+
+// abandon removes what the backup has written, and its mark last.
+func (b *backup) abandon() error {
+	t := b.target
+	var classes []string
+	err := t.List(disk.Folder{}, func(e disk.Entry) {
+		if e.Role == disk.Subfolder {
+			classes = append(classes, vfs.Join(t.Root, e.Name))
+		}
+	})
+	for _, path := range classes {
+		err = errors.Join(err, vfs.RemoveTree(t.FS, path))
+	}
+	if err == nil {
+		err = t.FS.SyncDir(t.Root)
+	}
+	if err != nil {
+		return err
+	}
+	return vfs.RemoveTree(t.FS, t.MetaPath())
+}

@@ -1,0 +1,72 @@
+package persist
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"slices"
+
+	"github.com/fsjournal/fsjournal/internal/disk"
+)
+
+// ClassStats counts what a class holds. Bytes are those of the files' content.
+type ClassStats struct {
+	Class        string
+	Keys         int // that have a value
+	Versions     int // files, tombstones included
+	Bytes        int64
+	Garbage      int // versions that retention gives up
+	GarbageBytes int64
+}
+
+// Stats counts every class at one moment, and returns them in byte order.
+func (db *DB) Stats(ctx context.Context) (stats []ClassStats, err error) {
+	err = db.during(ctx, func() error {
+		all, err := db.everyKey(ctx)
+		if err != nil {
+			return err
+		}
+		classes, err := db.catalog.Classes(ctx)
+		if err != nil {
+			return err
+		}
+		for _, class := range classes {
+			stats = append(stats, ClassStats{Class: class})
+		}
+		for _, versions := range all {
+			if i, ok := slices.BinarySearch(classes, versions[0].Class); ok {
+				if err := errors.Join(ctx.Err(), db.count(&stats[i], versions)); err != nil {
+					return err
+				}
+			}
+		}
+		return nil
+	})
+	return stats, err
+}
+
+func (db *DB) count(stats *ClassStats, versions []disk.Version) error {
+	policy, err := db.settings.Of(stats.Class)
+	if err != nil {
+		return err
+	}
+	now := db.now()
+	if newest := versions[len(versions)-1]; newest.Live() && !policy.Expired(newest, now) {
+		stats.Keys++
+	}
+	garbage := policy.Garbage(versions, now)
+	for i, v := range versions {
+		info, err := db.catalog.Stat(v)
+		if errors.Is(err, fs.ErrNotExist) {
+			continue // collected meanwhile
+		} else if err != nil {
+			return err
+		}
+		stats.Versions++
+		if stats.Bytes += info.Size; i < garbage {
+			stats.Garbage++
+			stats.GarbageBytes += info.Size
+		}
+	}
+	return nil
+}

@@ -1,0 +1,260 @@
+package persist
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/fsjournal/fsjournal/internal/catalog"
+	"github.com/fsjournal/fsjournal/internal/codec"
+	"github.com/fsjournal/fsjournal/keys"
+	"github.com/fsjournal/fsjournal/lockfile"
+)
+
+// The functions in this file treat a folder as a dictionary. A folder "a/b" is
+// the keys that start with "a/b/", and "" is the whole class. A key "a/b" may
+// exist beside it, and is no part of it.
+
+// OwnValue is where a nested map holds the value of a key that is also a folder.
+// No segment of a key can be spelt so.
+const OwnValue = "/"
+
+// prefixOf returns the valid prefix of the keys in a folder.
+func prefixOf(class, folder string) (string, error) {
+	if folder == "" {
+		return "", keys.CheckClass(class)
+	}
+	k, err := validKey(class, strings.TrimSuffix(folder, "/")+"/")
+	return k.Name, err
+}
+
+// Child is a key or a folder directly inside another folder.
+type Child struct {
+	Name    string // its last segment
+	Folder  bool
+	Version Version // of a key
+}
+
+// Children yields the live keys directly in a folder, and the folders in it that
+// hold any, in byte order of the keys. A name that is both comes twice.
+func (db *DB) Children(ctx context.Context, class, folder string) iter.Seq2[Child, error] {
+	return func(yield func(Child, error) bool) {
+		prefix, err := prefixOf(class, folder)
+		if err == nil {
+			var inner error
+			err = db.search(ctx, Query{Class: class, Prefix: prefix}, true, func(v Version) bool {
+				if v.Ext != "" {
+					return yield(Child{Name: v.Key[len(prefix):], Version: v}, nil)
+				}
+				var used bool
+				if used, inner = db.anyUnder(ctx, class, v.Key); !used {
+					return inner == nil
+				}
+				return yield(Child{Name: v.Key[len(prefix) : len(v.Key)-1], Folder: true}, nil)
+			})
+			err = errors.Join(err, inner)
+		}
+		if err != nil {
+			yield(Child{}, err)
+		}
+	}
+}
+
+func (db *DB) anyUnder(ctx context.Context, class, prefix string) (bool, error) {
+	for _, err := range db.Search(ctx, Query{Class: class, Prefix: prefix, Limit: 1}) {
+		return err == nil, err
+	}
+	return false, nil
+}
+
+// GetTree returns a folder as nested maps, as it was at one moment. Each value is
+// decoded as into an interface. A folder without keys is an empty map.
+func (db *DB) GetTree(ctx context.Context, class, folder string) (map[string]any, error) {
+	prefix, err := prefixOf(class, folder)
+	if err != nil {
+		return nil, err
+	}
+	objects, err := db.FetchPrefix(ctx, class, prefix)
+	if err != nil {
+		return nil, err
+	}
+	folders := map[string]map[string]any{"": {}}
+	var folderAt func(path string) map[string]any
+	folderAt = func(path string) map[string]any {
+		if folders[path] == nil {
+			above, name := keys.Split(path[:len(path)-1])
+			folders[path] = map[string]any{}
+			if own, isKey := folderAt(above)[name]; isKey { // a key sorts before its folder
+				folders[path][OwnValue] = own
+			}
+			folders[above][name] = folders[path]
+		}
+		return folders[path]
+	}
+	for _, o := range objects {
+		var value any
+		if err := o.Decode(&value); err != nil {
+			return nil, err
+		}
+		path, name := keys.Split(o.Key[len(prefix):])
+		folderAt(path)[name] = value
+	}
+	return folders[""], nil
+}
+
+// StoreTree makes a folder hold just what tree does, atomically, with one key for
+// each leaf. Every non-empty map with string keys is a folder. It writes only the
+// leaves that differ, and deletes the keys that tree lacks.
+func (db *DB) StoreTree(ctx context.Context, class, folder string, tree map[string]any) error {
+	prefix, err := prefixOf(class, folder)
+	if err != nil {
+		return err
+	}
+	leaves := map[string]any{}
+	if err := flatten(reflect.ValueOf(tree), prefix, leaves, true); err != nil {
+		return err
+	}
+	return db.rewriteTree(ctx, class, prefix, func(b *Batch, existing []string) error {
+		for _, key := range existing {
+			if _, kept := leaves[key]; !kept {
+				b.Delete(class, key)
+			}
+		}
+		wanted := slices.Sorted(maps.Keys(leaves))
+		olds, err := db.Fetch(ctx, class, wanted...)
+		for i, old := range olds {
+			leaf, err := codec.Encode(leaves[old.Key], codec.Choice{JSON: db.opts.JSON})
+			switch {
+			case err != nil:
+				return keyError(old.file().Key, err)
+			case leaf.Stream != nil:
+				return keyError(old.file().Key, &UnserializableError{Part: "a stream", Reason: "a tree's leaves must be in memory"})
+			case leaf.Ext != old.Ext || !bytes.Equal(leaf.Data, old.Data):
+				b.Store(class, wanted[i], leaf.Data, Ext(leaf.Ext))
+			}
+		}
+		return err
+	})
+}
+
+// flatten adds the leaves of a map under their valid keys. The limit on a key's
+// segments ends a cycle.
+func flatten(tree reflect.Value, prefix string, leaves map[string]any, top bool) error {
+	for name, value := range tree.Seq2() {
+		text := prefix + name.String()
+		own := name.String() == OwnValue && !top
+		if own {
+			text = prefix[:len(prefix)-1]
+		} else if strings.Contains(name.String(), "/") {
+			return &keys.Error{Part: "key", Value: name.String(), Reason: "a name in a tree cannot hold a slash; nest another map"}
+		}
+		if value.Kind() == reflect.Interface && !value.IsNil() {
+			value = value.Elem()
+		}
+		nested := !own && value.Kind() == reflect.Map && value.Type().Key().Kind() == reflect.String && value.Len() > 0
+		if nested {
+			text += "/"
+		}
+		key, err := keys.Validate(text)
+		if err == nil && nested {
+			err = flatten(value, key, leaves, false)
+		} else if err == nil {
+			leaves[key] = value.Interface()
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// DeleteTree deletes every key in a folder, atomically, and returns how many.
+func (db *DB) DeleteTree(ctx context.Context, class, folder string) (count int, err error) {
+	prefix, err := prefixOf(class, folder)
+	if err != nil {
+		return 0, err
+	}
+	err = db.rewriteTree(ctx, class, prefix, func(b *Batch, existing []string) error {
+		for _, key := range existing {
+			b.Delete(class, key)
+		}
+		count = len(existing)
+		return nil
+	})
+	if err != nil {
+		return 0, err
+	}
+	return count, nil
+}
+
+// RenameTree moves every key in a folder into another, atomically, and returns
+// how many. It fails with a [ConflictError] if any of the new keys has a value.
+func (db *DB) RenameTree(ctx context.Context, class, from, to string) (count int, err error) {
+	source, err := prefixOf(class, from)
+	if err != nil {
+		return 0, err
+	}
+	target, err := prefixOf(class, to)
+	if err != nil {
+		return 0, err
+	}
+	err = db.rewriteTree(ctx, class, source, func(b *Batch, existing []string) error {
+		// Where one folder lies in the other, a key must move before another takes its place.
+		slices.SortStableFunc(existing, func(a, b string) int { return (len(b) - len(a)) * cmp.Compare(len(target), len(source)) })
+		for _, key := range existing {
+			b.Rename(class, key, target+key[len(source):])
+		}
+		count = len(existing)
+		return nil
+	})
+	if err != nil {
+		return 0, err
+	}
+	return count, nil
+}
+
+// rewriteTree commits what plan makes of a folder's live keys, provided that
+// none has been added, changed or deleted since. Otherwise it plans again.
+func (db *DB) rewriteTree(ctx context.Context, class, prefix string, plan func(b *Batch, existing []string) error) error {
+	const attempts = 200
+	return db.changing(ctx, func(ctx context.Context) error {
+		feed := db.catalog.Subscribe(catalog.Range{Class: class, Prefix: prefix})
+		defer feed.Close()
+		left := attempts
+		return lockfile.Poll(ctx, func() error {
+			existing, err := db.liveKeys(ctx, feed)
+			b := Batch{premises: premises{unchanged: feed}}
+			if err == nil {
+				err = plan(&b, existing)
+			}
+			if err == nil {
+				_, err = db.Commit(ctx, &b)
+			}
+			if left--; !errors.Is(err, errOutdated) {
+				return err
+			} else if left == 0 {
+				return fmt.Errorf("%s/%s: %w: %w", class, prefix, ErrConflict, err)
+			}
+			return lockfile.ErrBusy
+		})
+	})
+}
+
+func (db *DB) liveKeys(ctx context.Context, feed *catalog.Feed) (live []string, err error) {
+	newest, err := newestIn(ctx, feed)
+	for _, v := range newest {
+		if ok, err := db.live(v); err != nil {
+			return nil, err
+		} else if ok {
+			live = append(live, v.Name)
+		}
+	}
+	return live, err
+}
