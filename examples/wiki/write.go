@@ -1,0 +1,117 @@
+package main
+
+import (
+	"crypto/rand"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/fsjournal/fsjournal/persist"
+)
+
+const editorCookie = "editor"
+
+// form is the fields that every form sends back.
+type form struct {
+	Page   string
+	Base   persist.Version
+	Editor string
+	Nonce  string
+}
+
+func newForm(r *http.Request, page string, base persist.Version) form {
+	f := form{Page: page, Base: base, Nonce: rand.Text(), Editor: r.PostFormValue("editor")}
+	if cookie, err := r.Cookie(editorCookie); err == nil && f.Editor == "" {
+		f.Editor, _ = url.QueryUnescape(cookie.Value) // a garbled name is asked for again
+	}
+	return f
+}
+
+// posted serves a form that asks for a change.
+func (s site) posted(serve func(http.ResponseWriter, *http.Request, change) error) handler {
+	return s.named(func(w http.ResponseWriter, r *http.Request, name string) error {
+		if err := r.ParseForm(); err != nil {
+			if _, ok := errors.AsType[*http.MaxBytesError](err); !ok {
+				err = inputError("the form is malformed")
+			}
+			return err
+		}
+		base, err := parseVersion(r.PostFormValue("base"))
+		if err != nil {
+			return err
+		}
+		// The nonce alone would make a form that was sent, changed and sent again pass for a repeat.
+		id := sha256.Sum256([]byte(r.URL.EscapedPath() + "?" + r.PostForm.Encode()))
+		return serve(w, r, change{ID: fmt.Sprintf("%x", id[:16]), Editor: strings.TrimSpace(r.PostFormValue("editor")), Page: name, Base: base})
+	})
+}
+
+// done remembers who made a change, and sends them to its page.
+func done(w http.ResponseWriter, r *http.Request, editor, page string) error {
+	http.SetCookie(w, &http.Cookie{Name: editorCookie, Value: url.QueryEscape(editor), Path: "/", HttpOnly: true, SameSite: http.SameSiteLaxMode})
+	http.Redirect(w, r, pageURL("wiki", page), http.StatusSeeOther)
+	return nil
+}
+
+type editorView struct {
+	form
+	Text    string
+	Problem string
+	Theirs  persist.Object // after a conflict, what the page holds now
+}
+
+func (s site) showEditor(w http.ResponseWriter, r *http.Request, name string) error {
+	page, err := s.db.Get(r.Context(), pages, name)
+	if err != nil && !errors.Is(err, persist.ErrNotFound) {
+		return err
+	}
+	return render(w, http.StatusOK, "edit", editorView{form: newForm(r, name, page.Version), Text: string(page.Data)})
+}
+
+// postEdit hands the text back in the editor if it cannot be saved, for whatever reason.
+func (s site) postEdit(w http.ResponseWriter, r *http.Request, c change) error {
+	if !r.PostForm.Has("text") {
+		return inputError("the form has no text")
+	}
+	text := strings.ReplaceAll(r.PostFormValue("text"), "\r\n", "\n")
+	err := s.save(r.Context(), c, text)
+	if err == nil {
+		return done(w, r, c.Editor, c.Page)
+	}
+	status, problem := explain(err)
+	view := editorView{form: newForm(r, c.Page, c.Base), Text: text, Problem: problem}
+	if errors.Is(err, persist.ErrConflict) {
+		// Having been shown the other text, the editor may save over it.
+		if view.Theirs, err = s.follow(r.Context(), c.Page); err == nil {
+			view.Page, view.Base = view.Theirs.Key, view.Theirs.Version
+		} else if errors.Is(err, persist.ErrNotFound) {
+			view.Base = persist.Version{}
+		}
+	}
+	return render(w, status, "edit", view)
+}
+
+func (s site) postRevert(w http.ResponseWriter, r *http.Request, c change) error {
+	to, err := parseVersion(r.PostFormValue("to"))
+	if err != nil {
+		return err
+	}
+	if err := s.revert(r.Context(), c, to); err != nil {
+		return err
+	}
+	return done(w, r, c.Editor, c.Page)
+}
+
+func (s site) postRename(w http.ResponseWriter, r *http.Request, c change) error {
+	to := strings.TrimSpace(r.PostFormValue("to"))
+	err := s.rename(r.Context(), c, to)
+	if errors.Is(err, persist.ErrConflict) {
+		return render(w, http.StatusConflict, "error", fmt.Sprintf("there is already a page named “%s”", to))
+	} else if err != nil {
+		return err
+	}
+	return done(w, r, c.Editor, to)
+}
