@@ -164,13 +164,13 @@ func (j *Journal) unlock(lock *persist.Lock) {
 	}
 }
 
-// lockWithin is Lock, except that it gives up after a while and returns nil.
+// lockWithin is Lock, except that it gives up after a while, with no lock and no error.
 func (j *Journal) lockWithin(ctx context.Context, key string, wait time.Duration) (*persist.Lock, error) {
 	waiting, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
 	lock, err := j.db.Lock(waiting, j.class, key)
-	if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
-		return nil, nil //nolint:nilnil // not getting the lock is no failure
+	if errors.Is(err, context.DeadlineExceeded) {
+		err = ctx.Err()
 	}
 	return lock, err
 }

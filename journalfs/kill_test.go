@@ -156,10 +156,14 @@ func TestRecordIsLinearizableAmongKilledProcesses(t *testing.T) {
 // projectorRole catches up and rebuilds in turn.
 func projectorRole(stopped context.Context, args []string) error {
 	return inStore(stopped, args[0], func(j *journalfs.Journal) error {
-		if err := j.CatchUp(context.Background(), balances()); err != nil {
-			return err
+		err := j.CatchUp(stopped, balances())
+		if err == nil {
+			err = j.Rebuild(stopped, balances(), time.Time{})
 		}
-		return j.Rebuild(context.Background(), balances(), time.Time{})
+		if errors.Is(err, context.Canceled) {
+			return nil
+		}
+		return err
 	})
 }
 

@@ -7,8 +7,6 @@ import (
 	"time"
 )
 
-const defaultBatchSize = 4096
-
 // Projection derives state from the entries that match a filter, in order.
 //
 // What it keeps in its [State] commits together with its checkpoint, so each
@@ -26,7 +24,8 @@ type Projection struct {
 	// at or after since; for the zero Time, that of all, and s is already empty.
 	// It may be nil if all state is in the State; every rebuild is then whole.
 	Reset func(ctx context.Context, s *State, since time.Time) error
-	// BatchSize is the most entries per commit. Zero means 4,096.
+	// BatchSize is the most entries per commit. With zero, a batch ends only
+	// after a second's work or when its changes grow large.
 	BatchSize int
 }
 
@@ -74,8 +73,9 @@ func (j *Journal) Rebuild(ctx context.Context, p Projection, since time.Time) er
 // LiveProjections catches projections up, and from then on keeps them current:
 // each call that records or cancels through this Journal, even a duplicate,
 // brings them up to its entry before it returns, and reports their failure as
-// an [ObserverError]. A projection replaces an earlier one of the same name,
-// and stays live even if this first catch-up fails.
+// an [ObserverError]. Only one that another caller is rebuilding is left to that
+// caller. A projection replaces an earlier one of the same name, and stays live
+// even if this first catch-up fails.
 func (j *Journal) LiveProjections(ctx context.Context, projections ...Projection) error {
 	for _, p := range projections {
 		if _, err := p.compile(); err != nil {
@@ -122,16 +122,23 @@ func (j *Journal) advanceLive(ctx context.Context, position int64) error {
 	}
 	var failures []error
 	for _, p := range live {
-		c, err := j.readCheckpoint(ctx, p.Name)
-		switch {
-		case err != nil:
-		case c.Rebuild != nil:
-			// Whoever is rebuilding will reach the entry. If nobody is, take over.
-			err = j.withRunner(ctx, &p, 5*time.Millisecond, (*runner).catchUp)
-		case c.Position < position:
-			err = j.withRunner(ctx, &p, 0, func(r *runner, ctx context.Context) error { return r.reach(ctx, position) })
-		}
-		failures = append(failures, err)
+		failures = append(failures, j.advanceOne(ctx, &p, position))
 	}
 	return errors.Join(failures...)
+}
+
+// advanceOne waits for the projection's lock only briefly at a time, since
+// whoever holds it is likely to pass the position too.
+func (j *Journal) advanceOne(ctx context.Context, p *Projection, position int64) error {
+	for wait := 5 * time.Millisecond; ; wait = min(2*wait, time.Minute) {
+		c, err := j.readCheckpoint(ctx, p.Name)
+		if err != nil || c.Rebuild == nil && c.Position >= position {
+			return err
+		}
+		err = j.withRunner(ctx, p, wait, func(r *runner, ctx context.Context) error { return r.reach(ctx, position) })
+		// Recording does not wait for another's rebuild, which ends with a catch-up.
+		if err != nil || c.Rebuild != nil {
+			return err
+		}
+	}
 }

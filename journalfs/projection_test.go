@@ -172,6 +172,28 @@ func TestLiveProjections(t *testing.T) {
 	assert.Equal(t, f.totalsAsState(journalfs.ByMember), f.state("balances"))
 }
 
+func TestLiveProjectionIsCurrentForEachOfManyWriters(t *testing.T) {
+	first := fresh(t)
+	var writers sync.WaitGroup
+	for i, f := range []*fixture{first, open(t, first.dir, nil, atNoon())} {
+		require.NoError(t, f.LiveProjections(t.Context(), balances()))
+		for w := range 4 {
+			writers.Go(func() {
+				for n := range 15 {
+					got, err := f.Record(t.Context(), activity(100*i+15*w+n))
+					assert.NoError(t, err)
+					status, err := f.Status(t.Context())
+					if assert.NoError(t, err) {
+						assert.GreaterOrEqual(t, status.Projections[0].Position, got.Position)
+					}
+				}
+			})
+		}
+	}
+	writers.Wait()
+	assert.Equal(t, first.totalsAsState(journalfs.ByMember), first.state("balances"))
+}
+
 func TestLiveProjectionMayRecord(t *testing.T) {
 	f := fresh(t)
 	badges := journalfs.Projection{Name: "badges", Filter: journalfs.Filter{Verbs: []string{"page.*"}},

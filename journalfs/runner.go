@@ -11,6 +11,10 @@ import (
 	"github.com/fsjournal/fsjournal/persist"
 )
 
+// A commit writes a file for each key that its batch changed, however often. So
+// batches are as long as is bearable to lose in a crash.
+const maxBatchTime = time.Second
+
 // runner advances one projection while holding its lock.
 type runner struct {
 	*heldCheckpoint
@@ -93,40 +97,37 @@ func (r *runner) step(ctx context.Context) error {
 		// Only up to the old checkpoint: the earlier activities beyond it were never applied.
 		q.since, q.through = max(q.since, ceilSecond(r.Rebuild.Since)), r.Position
 	}
-	batch, through, err := r.gather(ctx, q)
-	if err != nil {
-		return err
-	}
-	if through <= at.Position {
-		return fmt.Errorf("projection %s is at position %d, beyond the journal's last; set its checkpoint or restore the journal", r.Name, r.Position)
-	}
 	state := r.newState(at.Generation)
-	var failure error
-	for _, e := range batch {
-		if err := r.projection.Apply(ctx, state, e); err != nil {
-			failure, through = &ProjectionError{r.Name, e.Position, err}, e.Position-1
-			break
-		}
-		state.keep()
-	}
-	if through == at.Position {
-		return failure
+	through, failure := r.apply(ctx, q, state)
+	if through <= at.Position {
+		return cmp.Or(failure, fmt.Errorf("projection %s is beyond the journal's last position; rebuild it or restore the journal", r.Name))
 	}
 	at.Position = through
 	return errors.Join(failure, r.saveWith(ctx, state))
 }
 
-// gather returns the next matches, and the position up to which there are no others.
-func (r *runner) gather(ctx context.Context, q query) (batch []Entry, through int64, err error) {
-	size := cmp.Or(r.projection.BatchSize, defaultBatchSize)
-	err = r.j.scan(ctx, &q, func(e *Entry) error {
-		if batch = append(batch, *e); len(batch) == size {
+// apply applies matches until the batch is full or one fails. It returns the
+// position up to which all are applied.
+func (r *runner) apply(ctx context.Context, q query, state *State) (through int64, failure error) {
+	began, applied := time.Now(), 0
+	through = q.after
+	err := r.j.scan(ctx, &q, func(e *Entry) error {
+		if err := r.projection.Apply(ctx, state, *e); err != nil {
+			through, failure = e.Position-1, &ProjectionError{r.Name, e.Position, err}
+			return errEnough
+		}
+		state.keep()
+		through, applied = e.Position, applied+1
+		if applied == r.projection.BatchSize || state.full() || time.Since(began) > maxBatchTime {
 			return errEnough
 		}
 		return nil
 	})
-	if errors.Is(err, errEnough) {
-		return batch, q.after, nil
+	switch {
+	case err == nil:
+		return q.through, nil
+	case errors.Is(err, errEnough):
+		return through, failure
 	}
-	return batch, q.through, err
+	return through, err
 }

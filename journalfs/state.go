@@ -4,13 +4,14 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"reflect"
 	"slices"
 	"strings"
 
 	"github.com/fsjournal/fsjournal/persist"
 )
+
+const maxBatchBytes = 32 << 20
 
 // State is a projection's own keys in the store, with values kept as JSON. It
 // reads its own earlier writes. It is good only during the call of Apply or
@@ -21,6 +22,7 @@ type State struct {
 	// Changes by store key, nil for a deletion: those of the call in hand, and
 	// those of calls that succeeded.
 	staged, kept map[string]json.RawMessage
+	size         int // about how much memory kept takes
 }
 
 func statePrefix(name string, generation int64) string {
@@ -28,13 +30,25 @@ func statePrefix(name string, generation int64) string {
 }
 
 func (c *heldCheckpoint) newState(generation int64) *State {
-	return &State{c.j, statePrefix(c.Name, generation), map[string]json.RawMessage{}, map[string]json.RawMessage{}}
+	return &State{
+		j: c.j, prefix: statePrefix(c.Name, generation),
+		staged: map[string]json.RawMessage{}, kept: map[string]json.RawMessage{},
+	}
 }
 
 func (s *State) keep() {
-	maps.Copy(s.kept, s.staged)
+	const perKey = 512 // most of it taken by the commit
+	for key, value := range s.staged {
+		old, had := s.kept[key]
+		if !had {
+			s.size += perKey
+		}
+		s.kept[key], s.size = value, s.size+len(value)-len(old)
+	}
 	clear(s.staged)
 }
+
+func (s *State) full() bool { return s.size >= maxBatchBytes }
 
 func (s *State) storeKey(key string) (string, error) {
 	keys, err := s.j.db.ValidateKeys(s.prefix + key)
