@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"fmt"
 	"math/rand/v2"
+	"slices"
+	"strings"
 	"sync"
 
 	"github.com/fsjournal/fsjournal/bench/internal/harness"
@@ -90,9 +92,11 @@ func (k keyset) load(e kv.Engine, dir string) error {
 		if !ok {
 			return harness.Parallel(k.n, 2, func(i int) error { return s.Put(k.key(i), k.value(i)) })
 		}
-		step := 2 << 20 / (k.valueSize + 100) // within badger's limit on a transaction
-		for start := 0; start < k.n; start += step {
-			if err := db.PutAll(k.pairs(start, min(start+step, k.n))); err != nil {
+		// In order, so that a tree's pages are each written once.
+		pairs := k.pairs(0, k.n)
+		slices.SortFunc(pairs, func(a, b kv.Pair) int { return strings.Compare(a.Key, b.Key) })
+		for batch := range slices.Chunk(pairs, 2<<20/(k.valueSize+100)) { // within badger's limit on a transaction
+			if err := db.PutAll(batch); err != nil {
 				return err
 			}
 		}

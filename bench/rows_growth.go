@@ -50,7 +50,7 @@ func (s scale) growthRows() []harness.Row {
 }
 
 // addTo stores new keys in a fixture's folders, where no search for a group finds
-// them. The folder's first listing is outside the clock.
+// them. Their first listings are outside the clock.
 func addTo(k keyset, n int) engineWork {
 	return func(t *harness.Trial, e kv.Engine) error {
 		pairs, stamp := k.pairs(0, n), time.Now().UnixNano()
@@ -62,7 +62,7 @@ func addTo(k keyset, n int) engineWork {
 		if err != nil {
 			return err
 		}
-		if err := verify(store.Get, k.pairs(0, 1)); err != nil {
+		if err := verify(store.Get, k.pairs(0, n)); err != nil {
 			return err
 		}
 		if err := t.Time(append(putEach(t, pairs, 1)(store), store.Close)...); err != nil {

@@ -34,7 +34,7 @@ func (s scale) realRows(path string) ([]harness.Row, error) {
 		return nil, fmt.Errorf("%s has no activity with an object", path)
 	}
 	all := corpus{name, len(activities), func(i int) journalfs.Activity { return activities[i] }}
-	keys := keyset{name, len(titles), usualValue, func(i int) string { return titles[i] }}
+	keys := keyset{name + "-keys", len(titles), usualValue, func(i int) string { return titles[i] }}
 	someActivities, someKeys := all, keys
 	someActivities.n, someKeys.n = min(all.n, s.writes), min(keys.n, s.writes)
 	return append(s.corpusRows(realPrefix, all),

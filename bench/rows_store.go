@@ -70,7 +70,7 @@ func (s scale) storeRows() []harness.Row {
 		Name: "store-64", About: "64 goroutines add " + long(many.n) + " keys",
 		Contestants: storeNew(many, crowd).against(peers, kv.BoltBatch, kv.LimitLog, kv.LimitCreate, kv.LimitCreate2, kv.FlushEach),
 		Targets: []harness.Target{
-			harness.Faster(3, "every peer but pebble, a call per commit", names(kv.SQLite, kv.Bolt, kv.Badger, kv.Diskv, kv.Flatfs)...),
+			harness.Faster(3, "every peer but pebble", names(kv.SQLite, kv.Bolt, kv.Badger, kv.Diskv, kv.Flatfs)...),
 			harness.Faster(3, kv.BoltBatch.Name), creation(0.7),
 		},
 	}, {

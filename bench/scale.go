@@ -34,7 +34,7 @@ var scales = map[string]scale{
 	},
 	"full": {
 		writes: 2000, batch: 1000, span: 250 * time.Millisecond, soak: 6 * time.Second, keys: []int{1e3, 1e4, 1e5, 1e6},
-		hot: 1e5, pages: 10_000, entries: 1e6, most: 1e7, stream: 1 << 30, chore: 300,
+		hot: 1e5, pages: 10_000, entries: 1e6, most: 1e7, stream: 1 << 30, chore: 500,
 	},
 }
 
