@@ -125,7 +125,7 @@ func (b *backup) begin(folder string) (err error) {
 	}
 	err = writeFormat(t, unfinished)
 	if err == nil {
-		err = errors.Join(t.FS.SyncDir(t.MetaPath()), t.FS.SyncDir(t.Root))
+		err = t.FlushPath(t.MetaPath())
 	}
 	if err != nil {
 		return errors.Join(err, b.abandon())

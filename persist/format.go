@@ -102,15 +102,8 @@ func initialize(d *disk.Dir, now int64) error {
 	if err := wal.Create(d, wal.Past{LastTime: now - 1}); err != nil {
 		return err
 	}
-	// Any of these may be new, made by an opener that was killed before it could
-	// flush them. One that we may not open was not made by us.
-	for dir := d.MetaPath(); ; dir = filepath.Dir(dir) {
-		if err := d.FS.SyncDir(dir); err != nil && (len(dir) >= len(d.Root) || !vfs.IsRefusal(err)) {
-			return err
-		}
-		if dir == filepath.Dir(dir) {
-			break
-		}
+	if err := d.FlushPath(d.MetaPath()); err != nil {
+		return err
 	}
 	return writeFormat(d, format)
 }

@@ -116,30 +116,38 @@ func (c Choice) serialize(value any) (Encoded, error) {
 			return Encoded{Ext: ext, Data: data}, nil
 		}
 	}
-	if structured(c.Ext) {
+	spell := speller(value)
+	if spell == nil {
+		spell = speller(subject.Interface())
+	}
+	if structured(c.Ext) || spell == nil {
 		return Encoded{}, err
 	}
-	for _, candidate := range []any{value, subject.Interface()} {
-		if text, textErr, ok := asText(candidate); ok && textErr != nil {
-			return Encoded{}, refuse(value, textErr.Error())
-		} else if ok {
-			return c.raw(text, Text), nil
-		}
+	text, err := safely(spell)
+	if err != nil {
+		return Encoded{}, refuse(value, err.Error())
 	}
-	return Encoded{}, err
+	return c.raw(text, Text), nil
 }
 
-func asText(value any) (text []byte, err error, ok bool) { //nolint:revive,staticcheck // ok qualifies both
-	defer recoverInto(&err)
+// speller returns how a value spells itself as text, or nil. The methods of an
+// embedded time do not count: they would leave out the other fields.
+func speller(value any) func() ([]byte, error) {
+	if v := reflect.Indirect(reflect.ValueOf(value)); v.Kind() == reflect.Struct && embedsTime(v.Type()) {
+		return nil
+	}
 	switch v := value.(type) {
 	case encoding.TextMarshaler:
-		ok = true
-		text, err = v.MarshalText()
+		return v.MarshalText
 	case fmt.Stringer:
-		ok = true
-		text = []byte(v.String())
+		return func() ([]byte, error) { return []byte(v.String()), nil }
 	}
-	return text, err, ok
+	return nil
+}
+
+func safely(spell func() ([]byte, error)) (text []byte, err error) {
+	defer recoverInto(&err)
+	return spell()
 }
 
 func marshal(pointer reflect.Value, ext string) ([]byte, error) {

@@ -14,7 +14,7 @@ const readAhead = 256 << 10
 
 // scanner reads the records of one generation, in order.
 type scanner struct {
-	file  vfs.File
+	file  io.ReaderAt
 	salt  uint64
 	pos   Pos
 	limit int64  // nothing is read from this offset on
