@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"math/rand/v2"
 	"path/filepath"
 	"reflect"
 	"slices"
@@ -290,15 +291,17 @@ func TestDiskFillsAndSpaceReturns(t *testing.T) {
 }
 
 func TestFaults(t *testing.T) {
-	eachScript(t, 0.005, func(t *testing.T, trial crashtest.Trial) {
-		total := 0
+	eachScript(t, 0.02, func(t *testing.T, trial crashtest.Trial) {
+		faults := crashtest.Faults()
+		random := rand.New(rand.NewPCG(crashtest.Seed(), uint64(len(t.Name()))))
 		trial.Cuts = 1
-		for _, fault := range crashtest.Faults() {
-			runs, err := trial.Fail(fault)
-			require.NoError(t, err, fault.Name)
+		total := 0
+		for _, i := range random.Perm(len(faults))[:crashtest.Scale(3, len(faults))] {
+			runs, err := trial.Fail(faults[i])
+			require.NoError(t, err, faults[i].Name)
+			t.Log(faults[i].Name, runs, "runs")
 			total += runs
 		}
 		require.Positive(t, total)
-		t.Log(total, "runs")
 	})
 }
