@@ -36,12 +36,12 @@ func TestErasureLeavesNoTrace(t *testing.T) {
 	f.record(byZoe(2))
 	require.NoError(t, f.CatchUp(t.Context(), balances()))
 	before, dump := f.all(), f.export(journalfs.CSV)
-	require.NotEmpty(t, f.traces("zoe"))
+	require.NotEmpty(t, f.tracesOfZoe())
 
 	erased, err := f.Erase(t.Context(), "user:zoe")
 	require.NoError(t, err)
 	assert.Equal(t, journalfs.Erased{Removed: 3, Cleared: 1}, erased)
-	assert.Empty(t, f.traces("zoe"))
+	assert.Empty(t, f.tracesOfZoe())
 
 	f = f.reopen()
 	assert.Equal(t, model{entries: before}.erase("user:zoe").entries, f.all())
@@ -51,7 +51,7 @@ func TestErasureLeavesNoTrace(t *testing.T) {
 	report, _ := f.importText(dump, plainly)
 	assert.Equal(t, journalfs.ImportReport{Duplicate: 101, Refused: 3}, report)
 	assert.Equal(t, int64(105), f.record(activity(600)).Position)
-	assert.Empty(t, f.traces("zoe"))
+	assert.Empty(t, f.tracesOfZoe())
 
 	erased, err = f.Erase(t.Context(), "user:zoe")
 	require.NoError(t, err)
@@ -74,7 +74,7 @@ func TestErasureAndProjections(t *testing.T) {
 	broken = errors.New("broken")
 	_, err := f.Erase(t.Context(), "user:zoe")
 	require.ErrorAs(t, err, new(*journalfs.ObserverError))
-	assert.Empty(t, f.traces("zoe"))
+	assert.Empty(t, f.tracesOfZoe())
 	want := f.totalsAsState(journalfs.ByMember)
 	assert.Equal(t, want, f.state("balances"))
 	assert.False(t, f.status("balances").NeedsRebuild)
@@ -113,5 +113,5 @@ func TestErasureAmongBusyWritersAndFromInsideARead(t *testing.T) {
 	stop()
 	writer.Wait()
 	assert.Equal(t, upTo(int64(next) + 1)[1:], positions(f.all()))
-	assert.Empty(t, f.traces("zoe"))
+	assert.Empty(t, f.tracesOfZoe())
 }

@@ -172,8 +172,9 @@ func (f *fixture) files(pattern string) []string {
 	return paths
 }
 
-// traces returns the files under the store whose path or bytes hold a text.
-func (f *fixture) traces(text string) (paths []string) {
+// tracesOfZoe returns the files whose path or bytes name the member that tests erase.
+func (f *fixture) tracesOfZoe() (paths []string) {
+	const text = "zoe"
 	require.NoError(f.t, filepath.WalkDir(f.dir, func(path string, d fs.DirEntry, err error) error {
 		var data []byte
 		if err == nil && !d.IsDir() {
