@@ -41,6 +41,7 @@ type plan struct {
 	successor disk.Version   // the oldest version that stays, or that goes last
 	dropKey   bool           // the successor goes too: it is a tombstone, or has expired
 	needFlush bool           // some garbage is no longer in the log
+	aged      bool           // our clock had a say in it
 	byHand    bool           // a person made or edited the successor
 	until     int64          // when the last of it stopped being current
 }
@@ -63,7 +64,7 @@ func (s *sweep) run(keys []disk.Key) error {
 			disk.Raise(&s.dir.Page().Forgotten, p.until)
 		}
 	}
-	if err := s.log.MarkUnclean(s.ctx); err != nil {
+	if err := s.mark(plans); err != nil {
 		return s.giveUp(plans, err)
 	}
 	// Or a power cut could keep the removal and lose the successor.
@@ -96,6 +97,15 @@ func (s *sweep) run(keys []disk.Key) error {
 		s.settle(k, err)
 	}
 	return s.err
+}
+
+// mark makes sure that a crash from now on is noticed. It also records the time
+// by which versions were judged too old, for readers whose clocks are behind.
+func (s *sweep) mark(plans []plan) error {
+	if slices.ContainsFunc(plans, func(p plan) bool { return p.aged }) {
+		return s.log.MarkTime(s.ctx, s.now-1)
+	}
+	return s.log.MarkUnclean(s.ctx)
 }
 
 func (s *sweep) plan(keys []disk.Key) (plans []plan) {
@@ -131,6 +141,7 @@ func (s *sweep) planKey(k disk.Key) (p plan, err error) {
 	}
 	n := min(verdict.garbage, len(versions)-1)
 	p = plan{garbage: versions[:n], successor: versions[n], dropKey: verdict.garbage > n, until: verdict.until}
+	p.aged = policy.For > 0
 	if s.manner == purging {
 		p.needFlush = n > 0
 		return p, nil

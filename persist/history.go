@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/fsjournal/fsjournal/gc"
 	"github.com/fsjournal/fsjournal/internal/disk"
 )
 
@@ -85,10 +86,17 @@ func (db *DB) versionAt(ctx context.Context, k disk.Key, t int64) (v disk.Versio
 	if err != nil {
 		return v, false, err
 	}
-	if collected, _ := db.log.Horizons(); t < collected && !policy.Vouches(v, newer, t, db.now()) {
+	if !db.vouches(policy, v, newer, t) {
 		return v, false, keyError(k, ErrCollected)
 	}
 	return v, v.Live() && !policy.Expired(v, t), nil
+}
+
+// vouches is [gc.Policy.Vouches] by what GC has done, and by the latest clock
+// that it has gone by: ours may have been set back since.
+func (db *DB) vouches(policy gc.Policy, v disk.Version, newer int, t int64) bool {
+	collected, _ := db.log.Horizons()
+	return t >= collected || policy.Vouches(v, newer, t, max(db.now(), db.log.LastTime()+1))
 }
 
 // Revert stores again what a key held at time t, with the errors of [DB.GetAt].

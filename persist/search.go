@@ -113,7 +113,7 @@ func (db *DB) searchPage(ctx context.Context, q Query, r *catalog.Range, page []
 		return nil, false, err
 	}
 	// Whole keys may be gone, and nothing is left to say so.
-	if collected, _ := db.log.Horizons(); !q.At.IsZero() && nanos(q.At) < collected && !policy.Vouches(disk.Version{}, 0, nanos(q.At), db.now()) {
+	if !q.At.IsZero() && !db.vouches(policy, disk.Version{}, 0, nanos(q.At)) {
 		return nil, false, fmt.Errorf("class %s: %w", r.Class, ErrCollected)
 	}
 	if more = len(page) == cap(page); more {

@@ -97,7 +97,7 @@ func (db *DB) subscribe(ctx context.Context, r catalog.Range, after Version) (fe
 func (db *DB) admitGaps(class string, since int64, changes []catalog.Change) ([]catalog.Change, error) {
 	catalog.SortChanges(changes)
 	policy, err := db.settings.Of(class)
-	if err != nil || policy.Vouches(disk.Version{}, 0, since, db.now()) {
+	if err != nil || db.vouches(policy, disk.Version{}, 0, since) {
 		return changes, err
 	}
 	collected, forgotten := db.log.Horizons()

@@ -54,7 +54,7 @@ func (d *Dir) copyDurably(from, to string) (err error) {
 	if err := errors.Join(err, target.Close()); err != nil {
 		return errors.Join(err, d.FS.Remove(to))
 	}
-	return d.FS.SyncDir(filepath.Dir(to))
+	return d.FlushPath(filepath.Dir(to))
 }
 
 // PurgeAside durably removes the versions of some keys that were moved aside.

@@ -6,6 +6,7 @@ import (
 	"io"
 	"io/fs"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -64,6 +65,20 @@ func (d *Dir) Flush(s *FlushSet) error {
 		}
 	}
 	return nil
+}
+
+// FlushPath makes a folder in the store durable, and all above it: any may be
+// new, made by someone who was killed before flushing it. One outside the store
+// that we may not open was not made by us.
+func (d *Dir) FlushPath(dir string) error {
+	for ; ; dir = filepath.Dir(dir) {
+		if err := d.FS.SyncDir(dir); err != nil && (len(dir) >= len(d.Root) || !vfs.IsRefusal(err)) {
+			return err
+		}
+		if dir == filepath.Dir(dir) {
+			return nil
+		}
+	}
 }
 
 func (d *Dir) flushFileSystems(folders []Folder) error {

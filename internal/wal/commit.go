@@ -175,6 +175,17 @@ func (l *Log) MarkUnclean(ctx context.Context) error {
 	return l.begin()
 }
 
+// MarkTime is [Log.MarkUnclean] that also raises the store's last time, durably.
+func (l *Log) MarkTime(ctx context.Context, t int64) error {
+	if err := l.lockAppend(impatient(ctx)); err != nil {
+		return err
+	}
+	defer l.appendLock.Unlock()
+	p := l.dir.Page()
+	p.LastTime.Store(max(p.LastTime.Load(), t))
+	return l.writeHead(p.Retired.Load(), l.tail().gen())
+}
+
 // growPast writes the file out in advance, so that most flushes have no change
 // of size to record. That is only quicker, so a failure is of no account.
 func (l *Log) growPast(end Pos) {

@@ -145,6 +145,14 @@ func (l *Log) InFlight() bool {
 	return l.cold.Load() == nil && (l.dir.Page().Appending.Load() || tail.offset() > 0 && l.applied() < tail)
 }
 
+// LastTime returns a time that the store's clock is known to have passed.
+func (l *Log) LastTime() int64 {
+	if cold := l.cold.Load(); cold != nil {
+		return cold.head.LastTime
+	}
+	return l.dir.Page().LastTime.Load()
+}
+
 // Horizons returns Collected and Forgotten of the [disk.Page].
 func (l *Log) Horizons() (collected, forgotten int64) {
 	if cold := l.cold.Load(); cold != nil {

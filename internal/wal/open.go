@@ -30,17 +30,21 @@ func Create(d *disk.Dir, past Past) error {
 	if _, err := d.FS.Lstat(d.Meta(headFile)); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
+	if err := createLogFiles(d); err != nil {
+		return err
+	}
+	h := head{Seq: 1, Salt: rand.Uint64() | 1, LastTime: past.LastTime, Collected: past.Collected, Forgotten: past.Forgotten}
+	return vfs.ReplaceFile(d.FS, d.Meta(headFile), h.newFile(), d.Perm)
+}
+
+func createLogFiles(d *disk.Dir) error {
 	for _, name := range logFiles {
 		if err := vfs.ReplaceFile(d.FS, d.Meta(name), make([]byte, minLogSize), d.Perm); err != nil {
 			return err
 		}
 	}
 	// Or a power cut could keep the head and lose the files that it stands for.
-	if err := d.FS.SyncDir(d.MetaPath()); err != nil {
-		return err
-	}
-	h := head{Seq: 1, Salt: rand.Uint64() | 1, LastTime: past.LastTime, Collected: past.Collected, Forgotten: past.Forgotten}
-	return vfs.ReplaceFile(d.FS, d.Meta(headFile), h.newFile(), d.Perm)
+	return d.FS.SyncDir(d.MetaPath())
 }
 
 // Open opens the log for writing, and takes over d. The caller holds the gate.
