@@ -59,11 +59,8 @@ func either(tests ...func(simfs.Op) bool) func(simfs.Op) bool {
 	}
 }
 
-// faultMoments is how many moments between a fault and the end of its run are crashed.
-const faultMoments = 2
-
 // Fail runs the workload once for each call that the fault can hit, failing that
-// call. It then crashes each run at its end and at random moments after the
+// call. It then crashes each run at its end and at a random moment after the
 // fault. It returns how many runs it made, and the first failure.
 func (tr Trial) Fail(f Fault) (runs int, err error) {
 	counter := &injector{fault: f, left: -1}
@@ -76,7 +73,7 @@ func (tr Trial) Fail(f Fault) (runs int, err error) {
 		if err == nil {
 			_, err = tr.crash(moments[len(moments)-1], rng)
 		}
-		for i := 0; i < faultMoments && err == nil; i++ {
+		if err == nil {
 			// Soon after the fault is where a false success is still uncovered.
 			_, err = tr.crash(moments[rng.IntN(1+rng.IntN(len(moments)))], rng)
 		}

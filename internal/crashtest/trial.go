@@ -1,9 +1,11 @@
 package crashtest
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"runtime"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -15,7 +17,7 @@ type Trial struct {
 	Disk simfs.Options
 	Plan Plan
 	// Cuts is how many power cuts are tried on each state. Up to
-	// [simfs.FixedCuts] of them, and at most half, are the fixed ones.
+	// [simfs.FixedCuts] of them, and about half, are the fixed ones.
 	Cuts int
 	// Again is the share of recoveries that are themselves cut at every call.
 	Again float64
@@ -33,12 +35,30 @@ func (tr Trial) PowerCuts() (states int, err error) {
 	if err != nil {
 		return 0, err
 	}
+	return tr.crashEach(moments)
+}
+
+// AfterSkips is PowerCuts for a hook that skips flushes. It tries only where a
+// loss is likeliest: so many moments after each skip, and the end.
+func (tr Trial) AfterSkips(window int) (states int, err error) {
+	moments, err := tr.record(simfs.New(tr.Disk), tr.Plan(), nil)
+	if err != nil {
+		return 0, err
+	}
+	end := moments[len(moments)-1]
+	moments = append(slices.DeleteFunc(moments, func(m moment) bool { return m.missed == 0 || m.missed > window }), end)
+	slices.Reverse(moments) // the later, the more there is to lose
+	return tr.crashEach(moments)
+}
+
+func (tr Trial) crashEach(moments []moment) (states int, err error) {
 	return tr.each(len(moments), func(i int, rng *rand.Rand) (int, error) { return tr.crash(moments[i], rng) })
 }
 
 // moment is a state of the disk, with what had been promised by then.
 type moment struct {
 	name   string
+	missed int // moments since the hook last skipped a flush, from 1; or 0
 	disk   *simfs.Disk
 	expect Plan
 }
@@ -50,12 +70,20 @@ type recorder struct {
 
 	mu      sync.Mutex
 	moments []moment
+	missed  int
+}
+
+func (r *recorder) skipped() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.missed = 1
 }
 
 func (r *recorder) take(name string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	m := moment{name: fmt.Sprintf("moment %d, %s", len(r.moments), name)}
+	m := moment{name: fmt.Sprintf("moment %d, %s", len(r.moments), name), missed: r.missed}
+	r.missed += min(r.missed, 1)
 	m.disk = r.disk.Snapshot(func() { m.expect = r.workload.Expect() })
 	r.moments = append(r.moments, m)
 }
@@ -80,10 +108,14 @@ func (tr Trial) record(disk *simfs.Disk, w Workload, fault *injector) ([]moment,
 				return err
 			}
 		}
-		if tr.Hook != nil {
-			return tr.Hook(c)
+		if tr.Hook == nil {
+			return nil
 		}
-		return nil
+		err := tr.Hook(c)
+		if errors.Is(err, simfs.ErrSkip) {
+			r.skipped()
+		}
+		return err
 	}
 	err := m.run(w)
 	r.take("at the end")
@@ -92,7 +124,7 @@ func (tr Trial) record(disk *simfs.Disk, w Workload, fault *injector) ([]moment,
 
 // crash checks a kill and some power cuts at one moment.
 func (tr Trial) crash(m moment, rng *rand.Rand) (states int, err error) {
-	fixed := rng.Perm(simfs.FixedCuts)[:min(simfs.FixedCuts, tr.Cuts/2)]
+	fixed := rng.Perm(simfs.FixedCuts)[:min(simfs.FixedCuts, (tr.Cuts+rng.IntN(2))/2)]
 	for i := range tr.Cuts + 1 {
 		var disk *simfs.Disk
 		how := "killed"
@@ -147,7 +179,7 @@ func (tr Trial) each(n int, job func(i int, rng *rand.Rand) (int, error)) (int, 
 	for range runtime.GOMAXPROCS(0) {
 		workers.Go(func() {
 			for i := int(next.Add(1) - 1); i < n && failure.Load() == nil; i = int(next.Add(1) - 1) {
-				rng := rand.New(rand.NewPCG(Seed(), uint64(i)))
+				rng := rand.New(rand.NewPCG(Seed(), uint64(n)<<32+uint64(i)))
 				if tr.Share > 0 && rng.Float64() >= tr.Share {
 					continue
 				}

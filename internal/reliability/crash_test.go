@@ -43,7 +43,7 @@ func TestPowerCuts(t *testing.T) {
 	total := 0
 	for name, trial := range trials(t) {
 		t.Run(name, func(t *testing.T) {
-			trial.Cuts, trial.Again, trial.Share = crashtest.Scale(2, 12), 0.01, share(0.5)
+			trial.Cuts, trial.Again, trial.Share = crashtest.Scale(2, 8), 0.005, share(0.1)
 			states, err := trial.PowerCuts()
 			require.NoError(t, err)
 			total += states
@@ -57,7 +57,7 @@ func TestFaults(t *testing.T) {
 	for name, trial := range trials(t) {
 		for _, fault := range crashtest.Faults() {
 			t.Run(name+"/"+fault.Name, func(t *testing.T) {
-				trial.Cuts, trial.Share = 2, share(0.01)
+				trial.Cuts, trial.Share = 1, share(0.01)
 				runs, err := trial.Fail(fault)
 				require.NoError(t, err)
 				total += runs

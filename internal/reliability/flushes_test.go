@@ -16,21 +16,37 @@ import (
 // plumbing is passed over when a flush is traced to the code that wants it.
 var plumbing = []string{
 	"wal.Log.flushFiles", "wal.Log.FlushFiles", "wal.Log.withCheckpointLock", "gc.sweep.flush", "gc.sweep.try",
-	"lockfile.Poll", "disk.Dir.WithReserve", "disk.Dir.Flush", "wal.Log.writeHead",
+	"lockfile.Poll", "disk.Dir.WithReserve", "disk.Dir.Flush", "wal.Log.writeHead", "wal.Log.storeHead",
 }
 
-// justified are the flushes whose removal no script notices, and why each stays.
-var justified = map[string]string{}
+// justified are the flushes whose removal no script notices, by the start of
+// their names, and why each stays.
+var justified = map[string]string{
+	"sync in vfs.ReplaceFile from wal.createLogFiles": "it keeps the log's blocks, which deletes need on a full disk",
+	"syncdir in vfs.MkdirAll":                         "the flush of the whole path passes over folders that refuse it; this one reports a refusal for a folder that we made",
+	"syncdir in gc.writeSettings from gc.Adopt":       "it is SetRetention's flush; settings that Adopt loses are only adopted again",
+}
 
-// flushSites returns every flush that the scripts or their recoveries make, with
-// the trials in which it happens, those where it is most frequent first.
+func reason(site crashtest.Site) string {
+	for name, why := range justified {
+		if strings.HasPrefix(site.Name(), name) {
+			return why
+		}
+	}
+	return ""
+}
+
+// flushSites returns every flush that the scripts make, with the trials that make it.
 func flushSites(t *testing.T) map[crashtest.Site][]crashtest.Trial {
 	sites := map[crashtest.Site][]crashtest.Trial{}
-	for _, trial := range trials(t) {
+	for name, trial := range trials(t) {
+		if strings.HasPrefix(name, "crowd") {
+			continue // which flushes it makes is a matter of timing
+		}
 		var mu sync.Mutex
 		found := map[crashtest.Site]bool{}
 		probe := trial
-		probe.Share, probe.Hook = 0.05, func(c simfs.Call) error {
+		probe.Hook = func(c simfs.Call) error {
 			if c.Op.Flushes() {
 				mu.Lock()
 				defer mu.Unlock()
@@ -38,7 +54,7 @@ func flushSites(t *testing.T) map[crashtest.Site][]crashtest.Trial {
 			}
 			return nil
 		}
-		_, err := probe.PowerCuts()
+		_, err := probe.AfterSkips(0)
 		require.NoError(t, err)
 		for site := range found {
 			sites[site] = append(sites[site], trial)
@@ -47,18 +63,31 @@ func flushSites(t *testing.T) map[crashtest.Site][]crashtest.Trial {
 	return sites
 }
 
+// lossWithout returns what a power cut loses once a flush is taken out, searching
+// harder and harder.
+func lossWithout(site crashtest.Site, trials []crashtest.Trial) error {
+	for _, effort := range []struct{ window, cuts int }{{1, 2}, {6, 6}, {40, 12}} {
+		for _, trial := range trials {
+			trial.Cuts, trial.Hook = effort.cuts, crashtest.SkipFlush(site, plumbing...)
+			if _, err := trial.AfterSkips(effort.window); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
 func TestEveryFlushIsNeeded(t *testing.T) {
+	if raceShare < 1 && !crashtest.Long() {
+		t.Skip("it runs no code that TestPowerCuts does not")
+	}
 	sites := flushSites(t)
 	for _, site := range slices.SortedFunc(maps.Keys(sites), func(a, b crashtest.Site) int { return strings.Compare(a.String(), b.String()) }) {
 		t.Run(site.String(), func(t *testing.T) {
-			for _, trial := range sites[site] {
-				trial.Cuts, trial.Again, trial.Share, trial.Hook = 4, 0.02, 0.2, crashtest.SkipFlush(site, plumbing...)
-				if _, err := trial.PowerCuts(); err != nil {
-					t.Logf("%.100s", err)
-					return
-				}
+			if why := reason(site); why != "" {
+				t.Skip(why)
 			}
-			require.Contains(t, justified, site.Name(), "nothing is lost without this flush")
+			require.Error(t, lossWithout(site, sites[site]), "nothing is lost without this flush: delete it, or justify it")
 		})
 	}
 }

@@ -98,6 +98,9 @@ func (m *model) write(w write, perform func() error) (failure, wrong error) {
 	}
 	return nil, m.narrow(fmt.Sprint(w, " gave ", got), before, func(from world) (world, bool) {
 		s, want := w.apply(from.state)
+		if v := w[0].Verb; (v == moveTree || v == removeTree) && maps.Equal(s, from.state) {
+			return from, got == want // on an empty folder it is only a read
+		}
 		return world{state: s}, got == want
 	})
 }

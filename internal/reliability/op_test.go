@@ -35,6 +35,10 @@ const (
 	remove verb = "delete"
 	rename verb = "rename"
 	purge  verb = "purge"
+
+	storeTree  verb = "store tree" // of the keys x and sub/y
+	moveTree   verb = "rename tree"
+	removeTree verb = "delete tree"
 )
 
 // change is one step of a write.
@@ -99,9 +103,26 @@ func (w write) apply(before state) (state, result) {
 			delete(s, c.ID)
 		case remove, purge:
 			delete(s, c.ID)
+		case storeTree, moveTree, removeTree:
+			return c.onTree(before).apply(before)
 		}
 	}
 	return s, done
+}
+
+// onTree returns the changes to single keys that a change to a folder amounts to.
+func (c change) onTree(s state) (w write) {
+	for key := range s {
+		if rest, inside := strings.CutPrefix(string(key), string(c.ID)+"/"); inside && c.Verb == moveTree {
+			w = append(w, move(key, c.To+"/"+id(rest)))
+		} else if inside {
+			w = append(w, del(key))
+		}
+	}
+	if c.Verb == storeTree {
+		w = append(w, change{Verb: store, ID: c.ID + "/x", Value: c.Value}, change{Verb: store, ID: c.ID + "/sub/y", Value: c.Value})
+	}
+	return w
 }
 
 // perform makes the write: a single change through its own method, and more
@@ -134,6 +155,12 @@ func (w write) perform(ctx context.Context, db *persist.DB) (err error) {
 			_, err = db.Update(ctx, class, key, func(o persist.Object) (any, error) { return c.updated(labelIn(o)).value(), nil })
 		case purge:
 			err = db.Purge(ctx, class, key)
+		case storeTree:
+			err = db.StoreTree(ctx, class, key, map[string]any{"x": c.Value.value(), "sub": map[string]any{"y": c.Value.value()}})
+		case moveTree:
+			_, err = db.RenameTree(ctx, class, key, to)
+		case removeTree:
+			_, err = db.DeleteTree(ctx, class, key)
 		}
 	}
 	if len(w) > 1 {

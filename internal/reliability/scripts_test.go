@@ -1,18 +1,13 @@
 package reliability
 
 import (
-	"errors"
 	"fmt"
-	"hash/crc32"
-	"maps"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
-	"github.com/fsjournal/fsjournal/internal/crashtest"
 	"github.com/fsjournal/fsjournal/internal/simfs"
-	"github.com/fsjournal/fsjournal/internal/vfs"
 	"github.com/fsjournal/fsjournal/persist"
 )
 
@@ -29,56 +24,6 @@ func move(from, to id) change { return change{Verb: rename, ID: from, To: to} }
 
 func stoppedAt(t time.Time) func() time.Time { return func() time.Time { return t } }
 
-// recovery is the script that follows every crash.
-func recovery(w *workload) {
-	if w.clean {
-		w.checkFiles("after a clean Close and a crash")
-	}
-	files := w.files(metaFolder)
-	for _, p := range w.promises {
-		if p.ofFiles != nil {
-			w.must("the files", p.ofFiles(w.files()))
-		}
-	}
-	// What a reader is shown binds the writer, so only half the recoveries have one.
-	if len(files) > 0 && crc32.ChecksumIEEE([]byte(strings.Join(files.names(), "")))%2 == 0 {
-		reader := w.start(persist.Options{ReadOnly: true})
-		reader.readAll(false)
-		defer reader.readAll(false)
-	}
-
-	// A clock that has gone back must not let an old version win.
-	c := w.start(persist.Options{Clock: stoppedAt(time.Unix(0, 0))})
-	c.readAll(true)
-	w.checkFiles("after Open")
-	again := sized(fmt.Sprint("again", len(files)), small)
-	for _, m := range w.lanes() {
-		c.write(m, change{Verb: store, ID: id(m.classes[0] + "/gone/k"), Value: again})
-	}
-	c.gc()
-	c.readAll(true)
-	for _, p := range w.promises {
-		if p.ofStore != nil {
-			c.step("the store", p.ofStore)
-		}
-	}
-	c.close()
-	for name := range w.files(metaFolder) {
-		if strings.Contains(name, ".tmp-") {
-			w.must("gc", fmt.Errorf("%s is left over", name))
-		}
-	}
-}
-
-// finish shows that a store that stayed open through a fault works once it is over.
-func finish(c *client, m *model) {
-	c.machine.Mend()
-	c.write(m, put(id(m.classes[0]+"/k"), "last", small))
-	c.gc()
-	c.readAll(true)
-	c.close()
-}
-
 // scripts are the workloads that every trial runs. A new kind of write belongs here.
 var scripts = map[string]func(*workload){
 	"writes":     writes,
@@ -92,6 +37,11 @@ var scripts = map[string]func(*workload){
 	"bulk":       bulk,
 	"by hand":    copiedByHand,
 	"edited":     editedAfterCrash,
+	"closed":     editedAfterClose,
+	"restart":    restart,
+	"trees":      trees,
+	"queue":      jobs,
+	"backup":     backup,
 }
 
 // writes makes every kind of single write, while another process reads before
@@ -171,12 +121,14 @@ func history(w *workload) {
 	retained := c.step("retention", func(db *persist.DB) error {
 		return db.SetRetention(background, "kept", persist.Retention{All: true})
 	})
+	var kept []persist.Object
 	for i, size := range []int{small, large, medium} {
 		next := put("kept/k", fmt.Sprint("v", i), size)
 		if c.write(m, next) && retained {
 			c.step("get", func(db *persist.DB) error {
 				o, err := db.Get(background, "kept", "k")
 				if err == nil {
+					kept = append(kept, o)
 					w.promise(promise{ofStore: stillHas(o.Version, next.Value)})
 				}
 				return err
@@ -185,6 +137,16 @@ func history(w *workload) {
 	}
 	c.write(m, del("kept/k"))
 	c.gc()
+	if len(kept) > 0 {
+		c.step("revert", func(db *persist.DB) error {
+			failure, wrong := m.write(write{{Verb: store, ID: "kept/k", Value: labelIn(kept[0])}}, func() error {
+				_, err := db.Revert(background, "kept", "k", kept[0].Time)
+				return err
+			})
+			w.must("revert", wrong)
+			return failure
+		})
+	}
 	finish(c, m)
 }
 
@@ -206,7 +168,6 @@ func purging(w *workload) {
 	c.write(m, put("a/s/k", "secret3", medium))
 	if c.write(m, change{Verb: purge, ID: "a/s/k"}) {
 		w.promise(promise{ofFiles: func(files tree) error {
-			// Recovery keeps a copy of a torn file, but none is torn in a purged folder.
 			if traces := append(files.holding("secret"), files.holding("s/k")...); len(traces) > 0 || files.has("a/s/k") {
 				return fmt.Errorf("the purged key has left traces: %v in %v", traces, files.names())
 			}
@@ -234,6 +195,32 @@ func handover(w *workload) {
 	third.read(m, false)
 	third.write(m, put("a/j", "j2", small))
 	finish(third, m)
+}
+
+// restart has a writer die with a batch logged but not flushed, three times. The
+// next to come is a reader, a writer that recovers, and one that was there all along.
+func restart(w *workload) {
+	m, deaths := w.lane("a"), 0
+	die := func() {
+		var doomed *client
+		doomed = w.start(persist.Options{}, func(c simfs.Call) error {
+			if doomed.db != nil && logFlush(c) {
+				doomed.proc.Kill()
+			}
+			return nil
+		})
+		deaths++
+		doomed.write(m, put("a/x", fmt.Sprint("x", deaths), small), put("a/y", fmt.Sprint("y", deaths), small))
+		doomed.kill()
+	}
+	die()
+	w.start(persist.Options{ReadOnly: true}).read(m, false)
+	die()
+	c := w.start(persist.Options{})
+	c.read(m, false)
+	die()
+	c.checkpoint()
+	finish(c, m)
 }
 
 // crowd has goroutines of two processes share flushes, beside GC.
@@ -268,65 +255,4 @@ func bulk(w *workload) {
 	c.write(m, batch...)
 	c.checkpoint()
 	finish(c, m)
-}
-
-// eitherSurvives promises that some file holds one of the values, whole.
-func eitherSurvives(values ...label) promise {
-	return promise{ofFiles: func(files tree) error {
-		for content := range maps.Values(files) {
-			if slices.Contains(values, labelOf([]byte(content))) {
-				return nil
-			}
-		}
-		return fmt.Errorf("no file holds any of %v: %v", values, files.names())
-	}}
-}
-
-// plant stores a value in a class that no model follows.
-func (c *client) plant(value label) (path string) {
-	c.step("plant", func(db *persist.DB) error {
-		v, err := db.Store(background, "hand", "k", value.value())
-		if err == nil {
-			path = strings.TrimPrefix(db.Path(v), c.proc.Path(crashtest.StoreDir))
-		}
-		return err
-	})
-	return path
-}
-
-// copiedByHand has GC remove a version whose successor nobody has flushed.
-func copiedByHand(w *workload) {
-	c, old, copied := w.start(persist.Options{}), sized("old", small), sized("copied", medium)
-	if c.plant(old) != "" && c.checkpoint() {
-		// If the system fails to write the copy and drops it, nobody has it to restore.
-		if !w.machine.Fault.Evict {
-			w.promise(eitherSurvives(old, copied))
-		}
-		w.byHand(func(dir string) error {
-			return writeByHand(versionPath(dir, "hand/k", time.Now().Add(time.Second)), copied.value())
-		})
-		idle(70 * time.Second)
-		if c.gc() && !w.machine.Faulty() && len(w.files(metaFolder).holding(string(old))) > 0 {
-			w.must("gc", errors.New("the old version is still there"))
-		}
-	}
-	finish(c, w.lane("a"))
-}
-
-// editedAfterCrash has recovery move a person's edit aside.
-func editedAfterCrash(w *workload) {
-	c, edit := w.start(persist.Options{}), sized("edit", small)
-	path := c.plant(sized("committed", small))
-	c.kill()
-	if path != "" {
-		w.byHand(func(dir string) error {
-			if err := writeByHand(dir+path, edit.value()); err != nil {
-				return err
-			}
-			fsys := vfs.At(dir)
-			return errors.Join(fsys.SyncFile(dir+path), fsys.SyncDir(dir+"/hand"), fsys.SyncDir(dir))
-		})
-		w.promise(eitherSurvives(edit))
-	}
-	finish(w.start(persist.Options{}), w.lane("a"))
 }

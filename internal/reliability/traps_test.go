@@ -221,6 +221,19 @@ func TestAReadOnlyOpenerChangesNothingAndIsNotFirst(t *testing.T) {
 	})
 }
 
+func TestAClockSetBackDoesNotMakeCollectedHistoryLookAbsent(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a := launch(t, simfs.New(ext4), persist.Options{NoGC: true, Retention: map[string]persist.Retention{"a": {For: time.Minute}}})
+		old := a.put("k", "old")
+		a.put("k", "new")
+		idle(2 * time.Minute)
+		require.Equal(t, 1, a.gc().Versions)
+		behind := launch(t, a.disk.Cut(1), persist.Options{Clock: stoppedAt(old.Time)})
+		_, err := behind.GetAt(background, "a", "k", old.Time)
+		require.ErrorIs(t, err, persist.ErrCollected)
+	})
+}
+
 func TestGCWaitsAMinuteForASuccessorCopiedByHand(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		a := launch(t, simfs.New(ext4), persist.Options{NoGC: true})

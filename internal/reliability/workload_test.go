@@ -26,8 +26,9 @@ var (
 // promise is something that must hold after any crash from now on, beyond what
 // the models say.
 type promise struct {
-	ofFiles func(tree) error        // as the crash left them
-	ofStore func(*persist.DB) error // after recovery and GC
+	ofFiles func(tree) error           // as the crash left them
+	ofStore func(*persist.DB) error    // after recovery and GC
+	ofCopy  func(*simfs.Process) error // of a backup elsewhere on the disk
 }
 
 // workload runs a script against models. It runs on a clock of its own, so the

@@ -1,0 +1,116 @@
+package reliability
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"strings"
+	"time"
+
+	"github.com/fsjournal/fsjournal/internal/simfs"
+	"github.com/fsjournal/fsjournal/persist"
+	"github.com/fsjournal/fsjournal/persist/queue"
+)
+
+func trees(w *workload) {
+	m, c := w.lane("a"), w.start(persist.Options{})
+	c.write(m, put("a/t/stale", "s1", small), put("a/t/sub/big", "b1", large))
+	c.write(m, change{Verb: moveTree, ID: "a/t", To: "a/u/v"})
+	c.write(m, by(storeTree, "a/u/v", "leaf", small))
+	c.gc()
+	c.write(m, change{Verb: removeTree, ID: "a/u"})
+	c.read(m, false)
+	finish(c, m)
+}
+
+// jobs takes one job through AckWith, and one through failure and revival. Each
+// must always be in exactly one place.
+func jobs(w *workload) {
+	c := w.start(persist.Options{})
+	c.step("queue", func(db *persist.DB) error {
+		q, err := queue.Open(background, db, "q", &queue.Options{Attempts: 1, Backoff: func(int) time.Duration { return 0 }})
+		if err != nil {
+			return err
+		}
+		for _, value := range []label{sized("good", small), sized("bad", large)} {
+			if _, err := q.Put(background, value.value()); err != nil {
+				return err
+			}
+			w.promise(promise{ofStore: heldOnce(value, "q", "done")})
+		}
+		good, err := q.TryTake(background)
+		if err != nil {
+			return err
+		}
+		var result persist.Batch
+		result.Store("done", "result", good.Data)
+		if err := good.AckWith(background, &result); err != nil {
+			return err
+		}
+		w.promise(promise{ofStore: heldOnce(labelOf(good.Data), "done")})
+		bad, err := q.TryTake(background)
+		if err == nil {
+			err = bad.Fail(background, errors.New("it is bad"))
+		}
+		if err != nil {
+			return err
+		}
+		return q.Revive(background, bad.ID)
+	})
+	finish(c, w.lane("a"))
+}
+
+func heldOnce(value label, classes ...string) func(*persist.DB) error {
+	return func(db *persist.DB) error {
+		s, err := readState(db, classes...)
+		var holders []id
+		for key, held := range s {
+			if held == value {
+				holders = append(holders, key)
+			}
+		}
+		if err == nil && len(holders) != 1 {
+			err = fmt.Errorf("%s is under the keys %v", value, holders)
+		}
+		return err
+	}
+}
+
+// backup makes a copy, which must be whole once that has returned, and until
+// then either whole or not a store that holds anything.
+func backup(w *workload) {
+	const folder = "backups/first"
+	m, c := w.lane("a"), w.start(persist.Options{Retention: map[string]persist.Retention{"a": {Versions: 2}}})
+	c.write(m, put("a/k", "k1", small), put("a/d/big", "b1", large), put("a/dead", "d1", small))
+	c.write(m, put("a/k", "k2", small), del("a/dead"))
+	then := m.clone()
+	copyHolds := func(finished bool) promise {
+		return promise{ofCopy: func(p *simfs.Process) error {
+			db, err := persist.Open(p.Path(folder), &persist.Options{ReadOnly: true})
+			if !finished && (strings.Contains(fmt.Sprint(err), "did not finish") || errors.Is(err, fs.ErrNotExist)) {
+				return nil
+			} else if err != nil {
+				return err
+			}
+			s, err := readState(db, "a")
+			if err == nil && (finished || len(s) > 0) {
+				err = then.clone().saw(s, false)
+			}
+			if kept, _ := db.Retention("a"); finished && kept.Versions != 2 {
+				err = errors.Join(err, fmt.Errorf("its retention is %+v", kept))
+			}
+			return errors.Join(err, db.Close())
+		}}
+	}
+	w.promise(copyHolds(false))
+	for range 2 { // a second attempt finds what a failed one has left
+		if c.step("backup", func(db *persist.DB) error {
+			_, err := db.Backup(background, c.proc.Path(folder), nil)
+			return err
+		}) {
+			w.promise(copyHolds(true))
+			break
+		}
+	}
+	finish(c, m)
+}
