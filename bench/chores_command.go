@@ -121,6 +121,9 @@ func watchByCommand(t *harness.Trial, n int) error {
 				return err
 			}
 		}
+		if !<-begun {
+			return errors.New("the watch ended without reporting anything")
+		}
 		return t.Time(t.Repeat(n, 1, func(i int) error {
 			if err := store.Put(pairs[i].Key, pairs[i].Value); err != nil {
 				return err

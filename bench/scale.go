@@ -44,8 +44,8 @@ func (s scale) rows(data string) ([]harness.Row, error) {
 	if data == "" {
 		return rows, nil
 	}
-	real, err := s.realRows(data)
-	return append(rows, real...), err
+	more, err := s.realRows(data)
+	return append(rows, more...), err
 }
 
 // short spells a count for a row's name.
