@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
 	"maps"
 	"math/rand/v2"
@@ -133,7 +134,7 @@ func noTrace(dir string) error {
 		if strings.Contains(name, "zoe") || strings.Contains(string(data), "user:zoe") {
 			return fmt.Errorf("%w: %s", errTrace, path)
 		}
-		if err != nil {
+		if err != nil && !errors.Is(err, fs.ErrNotExist) { // packing's lock file comes and goes
 			return err
 		}
 	}
