@@ -155,6 +155,11 @@ func TestDamagedValuesAreNamedAndTheRestStayReadable(t *testing.T) {
 		}
 	}
 	require.Equal(t, []string{paths[7], paths[70]}, named)
+
+	findings, err := persist.Check(background, a.dir, nil)
+	a.ok(err)
+	require.Len(t, findings, 2)
+	require.Equal(t, named, []string{findings[0].Path, findings[1].Path})
 }
 
 // Seen in diskv#64.

@@ -43,7 +43,7 @@ func TestPowerCuts(t *testing.T) {
 	total := 0
 	for name, trial := range trials(t) {
 		t.Run(name, func(t *testing.T) {
-			trial.Cuts, trial.Again, trial.Share = crashtest.Scale(2, 8), 0.005, share(0.1)
+			trial.Cuts, trial.Again, trial.Share = crashtest.Scale(2, 12), 0.005, share(0.1)
 			states, err := trial.PowerCuts()
 			require.NoError(t, err)
 			total += states

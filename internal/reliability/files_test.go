@@ -90,3 +90,14 @@ func writeByHand(path, content string) error {
 	_, err = f.WriteAt([]byte(content), 0)
 	return errors.Join(err, f.Truncate(int64(len(content))), f.Close())
 }
+
+// spoil changes a value's first byte in the log, and returns the log's path.
+func spoil(dir, value string) (path string, err error) {
+	files, err := readTree(filepath.Join(dir, metaFolder))
+	logs := files.holding(value)
+	if err != nil || len(logs) != 1 {
+		return "", errors.Join(err, fmt.Errorf("%q is in the logs %v", value, logs))
+	}
+	path = filepath.Join(dir, metaFolder, logs[0])
+	return path, writeByHand(path, strings.Replace(files[logs[0]], value, "?"+value[1:], 1))
+}

@@ -92,7 +92,7 @@ func linearizable(initial state, ops []porcupine.Operation) error {
 		return op.Input.(request).Write == nil && op.Output.(*response) == nil
 	})
 	if verdict := porcupine.CheckOperationsTimeout(specification(initial), ops, crashtest.Patience); verdict != porcupine.Ok {
-		return fmt.Errorf("Porcupine's verdict on the history is %s", verdict) //nolint:staticcheck // a name
+		return fmt.Errorf("the verdict on the history is %s", verdict)
 	}
 	return nil
 }

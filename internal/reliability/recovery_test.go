@@ -19,8 +19,8 @@ func recovery(w *workload) {
 		if p.ofFiles != nil {
 			w.must("the files", p.ofFiles(w.files()))
 		}
-		if p.ofCopy != nil {
-			w.must("the copy", p.ofCopy(w.machine.StartProcess()))
+		if p.ofDisk != nil {
+			w.must("the disk", p.ofDisk(w.machine.StartProcess()))
 		}
 	}
 	// What a reader is shown binds the writer, so only half the recoveries have one.

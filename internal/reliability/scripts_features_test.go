@@ -7,7 +7,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/fsjournal/fsjournal/internal/crashtest"
 	"github.com/fsjournal/fsjournal/internal/simfs"
+	"github.com/fsjournal/fsjournal/internal/vfs"
 	"github.com/fsjournal/fsjournal/persist"
 	"github.com/fsjournal/fsjournal/persist/queue"
 )
@@ -85,7 +87,7 @@ func backup(w *workload) {
 	c.write(m, put("a/k", "k2", small), del("a/dead"))
 	then := m.clone()
 	copyHolds := func(finished bool) promise {
-		return promise{ofCopy: func(p *simfs.Process) error {
+		return promise{ofDisk: func(p *simfs.Process) error {
 			db, err := persist.Open(p.Path(folder), &persist.Options{ReadOnly: true})
 			if !finished && (strings.Contains(fmt.Sprint(err), "did not finish") || errors.Is(err, fs.ErrNotExist)) {
 				return nil
@@ -113,4 +115,29 @@ func backup(w *workload) {
 		}
 	}
 	finish(c, m)
+}
+
+// repair replaces a log that is damaged after its first record, which it must
+// salvage. If the repair is cut off, running it again finishes it.
+func repair(w *workload) {
+	mend := func(p *simfs.Process) error {
+		_, err := persist.Check(background, p.Path(crashtest.StoreDir), &persist.CheckOptions{Repair: true})
+		return err
+	}
+	m, c := w.lane("a"), w.start(persist.Options{})
+	stored := c.write(m, put("a/k", "salvaged", small)) && c.plant(sized("spoiled", small)) != "" && c.plant(sized("later", small)) != ""
+	c.kill()
+	if stored {
+		w.promise(promise{ofDisk: mend})
+		w.byHand(func(dir string) error {
+			path, err := spoil(dir, "spoiled")
+			return errors.Join(err, vfs.At(dir).SyncFile(path))
+		})
+		p := w.machine.StartProcess()
+		if !w.may("repair", mend(p)) {
+			w.machine.Mend()
+			w.must("repair", mend(p))
+		}
+	}
+	finish(w.start(persist.Options{}), m)
 }

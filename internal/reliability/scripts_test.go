@@ -38,6 +38,7 @@ var scripts = map[string]func(*workload){
 	"by hand":    copiedByHand,
 	"edited":     editedAfterCrash,
 	"closed":     editedAfterClose,
+	"repair":     repair,
 	"restart":    restart,
 	"trees":      trees,
 	"queue":      jobs,

@@ -114,17 +114,6 @@ func TestTwinKeysThatShareALockFileDoNotDeadlock(t *testing.T) {
 	})
 }
 
-// spoil changes a value's first byte in the log.
-func (a *app) spoil(value string) (path string) {
-	files, err := readTree(filepath.Join(a.dir, metaFolder))
-	a.ok(err)
-	logs := files.holding(value)
-	require.Len(a.t, logs, 1)
-	path = filepath.Join(a.dir, metaFolder, logs[0])
-	a.ok(writeByHand(path, strings.Replace(files[logs[0]], value, "?"+value[1:], 1)))
-	return path
-}
-
 func TestABadRecordIsTheEndOfTheLogIfItWasNeverFlushed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		first := newApp(t)
@@ -134,7 +123,8 @@ func TestABadRecordIsTheEndOfTheLogIfItWasNeverFlushed(t *testing.T) {
 		defer second.stopIn(second.storing("j", "later"), on(simfs.Lock, "flush.lock"))() //nolint:errcheck // likewise
 		crashed := attach(t, first.disk.Cut(3))
 		second.proc.Kill()
-		crashed.spoil("earlier")
+		_, err := spoil(crashed.dir, "earlier")
+		crashed.ok(err)
 		a := crashed.another()
 		require.Equal(t, []string{"acknowledged", ""}, a.get("k", "j"))
 		// A record of just the lost one's length must not lead on to the later one.
@@ -149,7 +139,8 @@ func TestABadRecordIsDamageIfALaterOneSaysItWasFlushed(t *testing.T) {
 		a.put("k", "earlier")
 		a.put("j", "later")
 		crashed := attach(t, a.disk.Cut(0))
-		path := crashed.spoil("earlier")
+		path, err := spoil(crashed.dir, "earlier")
+		crashed.ok(err)
 		for _, readOnly := range []bool{true, false} {
 			_, err := persist.Open(crashed.dir, &persist.Options{ReadOnly: readOnly})
 			require.ErrorIs(t, err, persist.ErrDamaged)

@@ -153,7 +153,7 @@ func holdLock(ctx context.Context, args []string) error {
 func standBy(_ context.Context, args []string) error {
 	crashtest.Ready()
 	for began := time.Now(); time.Since(began) < 2*crashtest.Patience; time.Sleep(10 * time.Millisecond) {
-		if _, err := os.Stat(args[0]); err != nil {
+		if _, err := os.Stat(args[0]); errors.Is(err, fs.ErrNotExist) {
 			break
 		}
 	}

@@ -28,7 +28,7 @@ var (
 type promise struct {
 	ofFiles func(tree) error           // as the crash left them
 	ofStore func(*persist.DB) error    // after recovery and GC
-	ofCopy  func(*simfs.Process) error // of a backup elsewhere on the disk
+	ofDisk  func(*simfs.Process) error // before the store is opened
 }
 
 // workload runs a script against models. It runs on a clock of its own, so the

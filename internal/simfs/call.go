@@ -67,7 +67,7 @@ func (c Call) String() string { return string(c.Op) + " " + c.Path }
 // held, so it may block or use the disk. An error fails the call.
 type Hook func(Call) error
 
-// ErrSkip, from a [Hook], makes a flush report success and do nothing.
+// ErrSkip is for a [Hook] to return. It makes a flush report success and do nothing.
 var ErrSkip = errors.New("simfs: skip this flush")
 
 // ErrKilled is the result of every call of a killed process.

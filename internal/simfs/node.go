@@ -24,7 +24,7 @@ type node struct {
 
 	names    []place
 	handles  int
-	losses   int // failed flushes of the whole disk that dropped some of its data
+	losses   int            // failed flushes of the whole disk that dropped some of its data
 	locks    map[*file]bool // whether each is exclusive
 	mapping  mapping
 	watchers map[*watcher]string // the path by which each knows this folder
