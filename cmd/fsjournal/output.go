@@ -144,7 +144,7 @@ func (t *table) flush() {
 
 // progress shows a bar for work that turns out to be long, if standard error is
 // a terminal. Work is counted in bytes, and an unknown total is -1.
-func (a *app) progress(label string) (update func(done, total int64), clear func()) {
+func (a *app) progress(label string) (update func(done, total int64), finish func()) {
 	var bar *progressbar.ProgressBar
 	began, show := time.Now(), isTerminal(os.Stderr)
 	update = func(done, total int64) {

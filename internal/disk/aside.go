@@ -12,8 +12,8 @@ import (
 	"github.com/fsjournal/fsjournal/internal/vfs"
 )
 
-// AsideFolder, in the [MetaFolder], keeps files that were taken out of the store
-// but that a person may want. Below it come a number, which keeps files of one
+// AsideFolder lies in the [MetaFolder], and keeps files taken out of the store
+// that a person may want. Below it come a number, which keeps files of one
 // name apart, and then the file's old path.
 const AsideFolder = "aside"
 

@@ -2,6 +2,7 @@ package scenario
 
 import (
 	"context"
+	"errors"
 	"strconv"
 	"testing"
 	"time"
@@ -22,7 +23,7 @@ func consume(stop context.Context, db *persist.DB, _ *journalfs.Journal, _ []str
 	q, err := queue.Open(ctx, db, "work", &queue.Options{Attempts: 1000})
 	for err == nil {
 		var job *queue.Job
-		if job, err = q.Take(stop); stop.Err() != nil {
+		if job, err = q.Take(stop); errors.Is(err, context.Canceled) {
 			return nil
 		} else if err == nil {
 			time.Sleep(time.Millisecond)

@@ -111,16 +111,3 @@ func kindOf(mode fs.FileMode) Kind {
 	}
 	return Other
 }
-
-// listPortably is List on the standard library.
-func listPortably(dir string, each func(string, Kind)) error {
-	f, err := withDescriptor(func() (*os.File, error) { return os.Open(dir) })
-	if err != nil {
-		return err
-	}
-	entries, err := f.ReadDir(-1)
-	for _, e := range entries {
-		each(e.Name(), kindOf(e.Type()))
-	}
-	return errors.Join(err, f.Close())
-}

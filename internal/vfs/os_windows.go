@@ -66,14 +66,13 @@ func (osFS) Create(path string, _ Perm) (File, error) {
 	return open(path, readWrite, windows.CREATE_NEW, windows.FILE_ATTRIBUTE_NORMAL)
 }
 
-func (osFS) CreateNameless(string, Perm) (File, error)      { return nil, errors.ErrUnsupported }
-func (osFS) SyncAll(string) error                           { return errors.ErrUnsupported }
-func (osFS) Mkdir(path string, p Perm) error                { return os.Mkdir(path, p.Mode) }
-func (osFS) Remove(path string) error                       { return os.Remove(path) }
-func (osFS) RemoveDir(path string) error                    { return os.Remove(path) }
-func (osFS) List(dir string, each func(string, Kind)) error { return listPortably(dir, each) }
-func (osFS) Stat(path string) (Info, error)                 { return described(os.Stat(path)) }
-func (osFS) Lstat(path string) (Info, error)                { return described(os.Lstat(path)) }
+func (osFS) CreateNameless(string, Perm) (File, error) { return nil, errors.ErrUnsupported }
+func (osFS) SyncAll(string) error                      { return errors.ErrUnsupported }
+func (osFS) Mkdir(path string, p Perm) error           { return os.Mkdir(path, p.Mode) }
+func (osFS) Remove(path string) error                  { return os.Remove(path) }
+func (osFS) RemoveDir(path string) error               { return os.Remove(path) }
+func (osFS) Stat(path string) (Info, error)            { return described(os.Stat(path)) }
+func (osFS) Lstat(path string) (Info, error)           { return described(os.Lstat(path)) }
 
 func (osFS) Link(from, to string) error {
 	err := os.Link(from, to)
