@@ -1,6 +1,8 @@
 package persist
 
 import (
+	"cmp"
+
 	"github.com/fsjournal/fsjournal/internal/codec"
 	"github.com/fsjournal/fsjournal/internal/disk"
 	"github.com/fsjournal/fsjournal/keys"
@@ -59,9 +61,18 @@ func (op *operation) from(r request, preferJSON bool) (err error) {
 	}
 	switch r.kind {
 	case opStore:
-		if stream, ok := r.value.(*batchStream); ok {
-			if err := stream.rewind(); err != nil {
+		switch v := r.value.(type) {
+		case *batchStream:
+			if err := v.rewind(); err != nil {
 				return keyError(op.key, err)
+			}
+		case Object:
+			if !v.Exists() {
+				return &NotFoundError{Class: v.Class, Key: v.Key}
+			}
+			r.value, choice.Ext = v.Data, cmp.Or(choice.Ext, v.Ext)
+			if err := keys.CheckExt(choice.Ext); err != nil {
+				return err
 			}
 		}
 		if op.value.Encoded, err = codec.Encode(r.value, choice); err != nil {

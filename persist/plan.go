@@ -91,7 +91,7 @@ func (s state) current() disk.Version {
 }
 
 func (s state) is(v Version) bool {
-	if v.Time.IsZero() || v.Deleted() {
+	if v.IsZero() || v.Deleted() {
 		return !s.live
 	}
 	return s.live && nanos(v.Time) == s.Time

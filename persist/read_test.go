@@ -166,6 +166,11 @@ func TestTimeTravel(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, "md", v.Ext)
 	assert.Equal(t, "old", text(t, db, "gone"))
+
+	old, err := db.GetAt(t.Context(), "c", "gone", then)
+	require.NoError(t, err)
+	assert.Equal(t, "md", put(t, db, "copy", old).Ext)
+	assert.Equal(t, old.String(), text(t, db, "copy"))
 }
 
 func TestExpiry(t *testing.T) {

@@ -33,13 +33,16 @@ func (v Version) file() disk.Version {
 // nanos is UnixNano that saturates.
 func nanos(t time.Time) int64 { return int64(t.Sub(time.Unix(0, 0))) }
 
+// IsZero reports whether v stands for no write, as an absent key's Version does.
+func (v Version) IsZero() bool { return v.Time.IsZero() }
+
 // Deleted reports whether the version is the tombstone of a delete or a rename.
 func (v Version) Deleted() bool { return disk.Version{Ext: v.Ext}.Tombstone() }
 
 // String returns the version's time as its file's name spells it, or "" for the
 // zero Version. That identifies it among its key's versions, for a form or a script.
 func (v Version) String() string {
-	if v.Time.IsZero() {
+	if v.IsZero() {
 		return ""
 	}
 	return keys.FormatTime(v.Time)
@@ -71,6 +74,9 @@ type Object struct {
 
 // Exists reports whether the key has a value.
 func (o Object) Exists() bool { return o.Ext != "" && !o.Deleted() }
+
+// String returns the file's content.
+func (o Object) String() string { return string(o.Data) }
 
 // Decode reads the value into what into points to. The extension chooses the
 // decoder, but any file decodes into a string or a []byte, as it is, and

@@ -76,7 +76,7 @@ func (db *DB) subscribe(ctx context.Context, r catalog.Range, after Version) (fe
 
 	since := nanos(after.Time)
 	var resume func([]disk.Version)
-	if !after.Time.IsZero() {
+	if !after.IsZero() {
 		resume = func(versions []disk.Version) {
 			if n := len(versions) - 1; versions[n].Time > since {
 				missed = append(missed, catalog.Change{Version: versions[n], Skipped: n > 0 && versions[n-1].Time > since})

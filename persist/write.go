@@ -17,6 +17,7 @@ import (
 //	string                              .txt, as it is
 //	[]byte, io.Reader (of any size)     .bin, as it is
 //	json.RawMessage                     .json, as it is
+//	Object                              a copy, with its extension
 //	anything else that is serializable  .msgpack, or .json by [Options.JSON] or [Ext]
 //	or has MarshalText or String        .txt
 //

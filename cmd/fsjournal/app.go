@@ -92,7 +92,7 @@ func (a *app) withStore(how access, work func(context.Context, *persist.DB, []st
 		if err != nil {
 			return err
 		}
-		return work(cmd.Context(), db, args)
+		return withHint(cmd.Context(), db, work(cmd.Context(), db, args))
 	}
 }
 

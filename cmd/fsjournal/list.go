@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"slices"
 	"strconv"
 
 	"github.com/spf13/cobra"
@@ -82,16 +81,9 @@ func (a *app) listKeys(ctx context.Context, db *persist.DB, q persist.Query, lon
 		}
 	}
 	if none {
-		a.hintAtClass(ctx, db, q.Class)
+		a.messageLines(classHint(ctx, db, q.Class))
 	}
 	return nil
-}
-
-// hintAtClass points out a class that is probably misspelt.
-func (a *app) hintAtClass(ctx context.Context, db *persist.DB, class string) {
-	if classes, err := db.Classes(ctx); err == nil && class != "" && !slices.Contains(classes, class) {
-		a.message("there is no class %q; 'fsjournal ls' lists the classes", class)
-	}
 }
 
 // printVersion prints a version with its size, unless it has just been collected.
@@ -150,7 +142,11 @@ func watchCommand(a *app) *cobra.Command {
 		ValidArgsFunction: a.completeKeys(1),
 		RunE: a.withStore(reading, func(ctx context.Context, db *persist.DB, args []string) error {
 			t := a.table("VERSION", "EXT    ", "CLASS", "KEY")
-			for change, err := range db.Watch(ctx, arg(args, 0), arg(args, 1), persist.Version{Time: after.Time}) {
+			changes := db.Watch(ctx, arg(args, 0), arg(args, 1), persist.Version{Time: after.Time})
+			if a.terminal {
+				a.message("watching; end with Ctrl-C")
+			}
+			for change, err := range changes {
 				if ctx.Err() != nil {
 					break // that is how a watch ends
 				}

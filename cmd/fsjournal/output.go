@@ -159,7 +159,7 @@ func (a *app) progress(label string) (update func(done, total int64), finish fun
 	}
 	return update, func() {
 		if bar != nil {
-			_ = bar.Clear()
+			fmt.Fprint(os.Stderr, "\r\x1b[K") // the whole line, with any ^C
 		}
 	}
 }

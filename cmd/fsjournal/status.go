@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -53,6 +54,31 @@ type adviceError struct {
 
 func (e adviceError) Unwrap() error { return e.error }
 
+// withHint adds the likely reason why a key was not found, if there is one.
+func withHint(ctx context.Context, db *persist.DB, err error) error {
+	missing, ok := errors.AsType[*persist.NotFoundError](err)
+	if _, advised := errors.AsType[adviceError](err); !ok || advised {
+		return err
+	}
+	if hint := classHint(ctx, db, missing.Class); hint != "" {
+		return adviceError{err, hint}
+	}
+	for _, searchErr := range db.Search(ctx, persist.Query{Class: missing.Class, Prefix: missing.Key + "/", Limit: 1}) {
+		if searchErr == nil {
+			return adviceError{err, "that is a folder; 'fsjournal ls' lists its keys, and rm and mv take it with --recursive"}
+		}
+	}
+	return err
+}
+
+// classHint points out a class that is probably misspelt.
+func classHint(ctx context.Context, db *persist.DB, class string) string {
+	if classes, err := db.Classes(ctx); err != nil || class == "" || slices.Contains(classes, class) {
+		return ""
+	}
+	return fmt.Sprintf("there is no class %q; 'fsjournal ls' lists the classes", class)
+}
+
 // report prints a command's error, and returns the exit status.
 func (a *app) report(cmd *cobra.Command, err error) int {
 	if err == nil {
@@ -60,6 +86,9 @@ func (a *app) report(cmd *cobra.Command, err error) int {
 	}
 	name := strings.TrimPrefix(strings.TrimPrefix(cmd.CommandPath(), "fsjournal"), " ")
 	if _, ok := errors.AsType[usageError](err); ok {
+		if strings.HasPrefix(err.Error(), "unknown shorthand flag") {
+			err = fmt.Errorf("%w; put -- before a key or value that starts with a dash", err)
+		}
 		a.messageLines(err.Error(), fmt.Sprintf("see '%s --help'", cmd.CommandPath()))
 		return exitUsage
 	}

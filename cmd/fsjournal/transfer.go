@@ -55,7 +55,7 @@ func exportCommand(a *app) *cobra.Command {
 		Args:              takes,
 		ValidArgsFunction: a.completeKeys(0),
 		RunE: a.withStore(reading, func(ctx context.Context, db *persist.DB, args []string) error {
-			a.hintAtClass(ctx, db, args[0])
+			a.messageLines(classHint(ctx, db, args[0]))
 			update, done := a.progress("exporting")
 			result, err := db.Export(ctx, persist.Query{Class: args[0], Prefix: prefix, At: at.Time}, args[1], update)
 			done()

@@ -91,7 +91,7 @@ func (w *wiki) save(ctx context.Context, c change, text string) error {
 		return inputError("the text is not valid UTF-8")
 	}
 	verb := "page.edited"
-	if c.Base.Time.IsZero() {
+	if c.Base.IsZero() {
 		verb = "page.created"
 	}
 	var b persist.Batch
@@ -106,7 +106,7 @@ func (w *wiki) revert(ctx context.Context, c change, to persist.Version) error {
 		return err
 	}
 	var b persist.Batch
-	b.Store(pages, c.Page, string(old.Data), persist.IfVersion(c.Base))
+	b.Store(pages, c.Page, old, persist.IfVersion(c.Base))
 	return w.commit(ctx, c, "page.reverted", &b)
 }
 
@@ -155,7 +155,7 @@ func (w *wiki) search(ctx context.Context, text string) ([]match, error) {
 	holds := func(s string) bool { return strings.Contains(strings.ToLower(s), text) }
 	var matches []match
 	for _, page := range all {
-		lines := strings.Split(string(page.Data), "\n")
+		lines := strings.Split(page.String(), "\n")
 		if i := slices.IndexFunc(lines, holds); i >= 0 || holds(page.Key) {
 			matches = append(matches, match{page.Key, lines[max(i, 0)]})
 		}
