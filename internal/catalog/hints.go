@@ -223,13 +223,32 @@ func (c *Catalog) restat(f *folder, v disk.Version) {
 	case vfs.Ignore(err, fs.ErrNotExist) != nil:
 		f.distrust()
 	case err != nil || info.Kind != vfs.Regular:
-		f.remove(leaf, stampOf(v))
+		if f.remove(leaf, stampOf(v)); before == v {
+			c.fallBack(f, leaf)
+		}
 	case before == v && !v.Untouched(info):
 		c.publish(Change{Version: v}) // edited in place
 	default:
 		f.add(leaf, stampOf(v))
 	}
 	c.changed(before, f, leaf)
+}
+
+// fallBack makes sure that a key which has lost its newest version falls back to
+// one that exists. GC removes the older ones first, and may not have told us.
+func (c *Catalog) fallBack(f *folder, leaf string) {
+	for v := f.newest(leaf); v.Ext != ""; v = f.newest(leaf) {
+		if _, logged := c.log.Unretired()[v]; logged {
+			return
+		}
+		if _, err := c.dir.FS.Lstat(c.dir.Path(v)); !errors.Is(err, fs.ErrNotExist) {
+			if err != nil {
+				f.distrust()
+			}
+			return
+		}
+		f.remove(leaf, stampOf(v))
+	}
 }
 
 // changed reports a difference that did not come through the log.

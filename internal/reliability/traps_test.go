@@ -212,6 +212,20 @@ func TestAReadOnlyOpenerChangesNothingAndIsNotFirst(t *testing.T) {
 	})
 }
 
+func TestFindingATombstoneCollectedBringsNothingBack(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a := newApp(t)
+		a.put("k", "old")
+		a.put("k", "moved")
+		a.ok(write{move("a/k", "a/to")}.perform(background, a.DB))
+		a.another().gc()
+		_, err := a.Get(background, "a", "k") // which looks into the tombstone
+		require.ErrorIs(t, err, persist.ErrNotFound)
+		require.Equal(t, []string{"to"}, a.keys())
+		a.put("k", "new", persist.IfAbsent())
+	})
+}
+
 func TestAClockSetBackDoesNotMakeCollectedHistoryLookAbsent(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		a := launch(t, simfs.New(ext4), persist.Options{NoGC: true, Retention: map[string]persist.Retention{"a": {For: time.Minute}}})
