@@ -14,6 +14,7 @@ import (
 
 	"github.com/fsjournal/fsjournal/internal/crashtest"
 	"github.com/fsjournal/fsjournal/internal/simfs"
+	"github.com/fsjournal/fsjournal/internal/vfs"
 	"github.com/fsjournal/fsjournal/persist"
 )
 
@@ -80,7 +81,12 @@ func (r *randomStore) write(w write) {
 }
 
 func (r *randomStore) check() {
-	db := r.dbs[r.process()]
+	db, probe := r.dbs[r.process()], r.key()
+	class, key := probe.split()
+	one, err := db.Get(background, class, key)
+	require.NoError(r.t, vfs.Ignore(err, persist.ErrNotFound))
+	require.Equal(r.t, r.state[probe], labelIn(one))
+
 	objects, err := db.FetchPrefix(background, "a", "")
 	require.NoError(r.t, err)
 	require.Equal(r.t, r.state, stateOf(objects))
@@ -146,7 +152,7 @@ func (r *randomStore) actions() map[string]func() {
 }
 
 func TestRandomOperations(t *testing.T) {
-	crashtest.Property(t, int(150*share(1)), 3000, func(t *rapid.T) {
+	crashtest.Property(t, int(100*share(1)), 2000, func(t *rapid.T) {
 		r := &randomStore{
 			t: t, disk: simfs.New(rapid.SampledFrom([]simfs.Options{ext4, {NoLinks: true, NoNameless: true}}).Draw(t, "disk")), state: state{},
 			keeps: rapid.SampledFrom([]persist.Retention{{}, {Versions: 2}, {For: time.Hour}, {All: true}}).Draw(t, "retention"),

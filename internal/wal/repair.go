@@ -23,9 +23,6 @@ func Replace(d *disk.Dir, now int64) error {
 			return err
 		}
 	}
-	if err := d.FS.SyncDir(d.MetaPath()); err != nil {
-		return err
-	}
 	if err := Create(d, past); err != nil {
 		return err
 	}
