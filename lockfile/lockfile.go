@@ -12,6 +12,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/fsjournal/fsjournal/internal/vfs"
 )
@@ -32,7 +33,7 @@ var ErrBusy = errors.New("the lock is held")
 type Lock struct {
 	fsys  vfs.FS
 	path  string
-	id    vfs.ID
+	info  vfs.Info // of the file, when it was locked
 	held  vfs.Lock
 	leave func() // lets the next goroutine have its turn
 }
@@ -52,8 +53,9 @@ func Acquire(ctx context.Context, path string, mode Mode) (*Lock, error) {
 		}
 	}
 	var l *Lock
+	began := time.Now()
 	err = Poll(ctx, func() (err error) {
-		l, err = Try(path, mode)
+		l, err = tryFairly(path, mode, time.Since(began) > starving)
 		return err
 	})
 	if err != nil {
@@ -99,9 +101,9 @@ func TryExisting(path string, mode Mode) (*Lock, error) {
 		// The last holder may have removed the file after we opened it, and
 		// then others lock another.
 		info, err := l.held.Stat()
-		l.id = info.ID
+		l.info = info
 		if err == nil {
-			if info, err = fsys.Lstat(path); err == nil && info.ID == l.id {
+			if info, err = fsys.Lstat(path); err == nil && info.ID == l.info.ID {
 				return l, nil
 			}
 		}
@@ -114,6 +116,9 @@ func TryExisting(path string, mode Mode) (*Lock, error) {
 // Held reports whether anyone holds the exclusive lock. It makes no file, and
 // never mistakes another call of Held for a holder.
 func Held(path string) (bool, error) {
+	if _, err := vfs.At(path).Lstat(path); err != nil { // most keys have no lock file, and this is quicker to say so
+		return false, vfs.Ignore(err, fs.ErrNotExist)
+	}
 	l, err := TryExisting(path, Shared)
 	if err == nil {
 		return false, l.Release()
@@ -131,7 +136,7 @@ func (l *Lock) Covers(path string) bool {
 		return true
 	}
 	info, err := l.fsys.Lstat(path)
-	return err == nil && info.ID == l.id
+	return err == nil && info.ID == l.info.ID
 }
 
 // Release gives up the lock.

@@ -3,6 +3,7 @@ package lockfile_test
 import (
 	"context"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"sync"
 	"sync/atomic"
@@ -62,4 +63,31 @@ func TestOneHolderWhileHoldersRemoveTheFile(t *testing.T) {
 	}
 	wg.Wait()
 	assert.NoFileExists(t, path)
+}
+
+func TestAWaiterGetsInBesideOneWhoNeverPauses(t *testing.T) {
+	// Goroutines queue by path. Through a link, the two meet as processes would.
+	dir, alias := t.TempDir(), filepath.Join(t.TempDir(), "alias")
+	if err := os.Symlink(dir, alias); err != nil {
+		t.Skip(err)
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	var rounds atomic.Int32
+	var wg sync.WaitGroup
+	wg.Go(func() {
+		for lock, err := (*lockfile.Lock)(nil), error(nil); err == nil; rounds.Add(1) {
+			if lock, err = lockfile.Acquire(ctx, filepath.Join(dir, "a.lock"), lockfile.Exclusive); err == nil {
+				time.Sleep(50 * time.Millisecond)
+				err = lock.Release()
+			}
+		}
+	})
+	require.Eventually(t, func() bool { return rounds.Load() > 0 }, time.Minute, time.Millisecond)
+	lock, err := lockfile.Acquire(ctx, filepath.Join(alias, "a.lock"), lockfile.Exclusive)
+	require.NoError(t, err)
+	assert.Less(t, rounds.Load(), int32(50))
+	cancel()
+	require.NoError(t, lock.Release())
+	wg.Wait()
 }

@@ -1,6 +1,7 @@
 package lockfile
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -12,7 +13,7 @@ import (
 // Poll calls try until it returns anything but [ErrBusy], or ctx ends. A wait
 // in the kernel could not be cancelled, and would pin a thread.
 func Poll(ctx context.Context, try func() error) error {
-	const first, short, longest = 20 * time.Microsecond, time.Millisecond, 4 * time.Millisecond
+	const first, short, longest = 20 * time.Microsecond, time.Millisecond, 2 * time.Millisecond
 	for pause := first; ; pause = min(2*pause, longest) {
 		if err := ctx.Err(); err != nil {
 			return err
@@ -25,6 +26,39 @@ func Poll(ctx context.Context, try func() error) error {
 		} else {
 			time.Sleep(pause)
 		}
+	}
+}
+
+// A process that takes a lock again as soon as it has released it would keep
+// those who poll out for ever. So one who has waited long dates the lock file a
+// little ahead, and whoever has not waited as long stands back meanwhile.
+const (
+	starving = 100 * time.Millisecond
+	plea     = 10 * time.Millisecond
+)
+
+func tryFairly(path string, mode Mode, starved bool) (*Lock, error) {
+	l, err := Try(path, mode)
+	if starved && errors.Is(err, ErrBusy) {
+		redate(path, plea)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if ahead := time.Until(time.Unix(0, l.info.ModTime)); ahead <= 0 || ahead > plea {
+		return l, nil
+	} else if starved {
+		redate(path, 0)
+		return l, nil
+	}
+	return nil, cmp.Or(l.Release(), ErrBusy)
+}
+
+// redate may fail, as on another user's file. The lock is then only less fair.
+func redate(path string, ahead time.Duration) {
+	if f, err := vfs.At(path).Open(path); err == nil {
+		_ = f.SetModTime(time.Now().Add(ahead))
+		_ = f.Close()
 	}
 }
 

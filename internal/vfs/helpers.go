@@ -69,6 +69,15 @@ func Touch(fsys FS, path string, p Perm) error {
 // it returns, the name once its folder is flushed. Callers for one path must
 // exclude each other.
 func ReplaceFile(fsys FS, path string, data []byte, p Perm) error {
+	return replace(fsys, path, p, func(f File) (int, error) { return f.WriteAt(data, 0) })
+}
+
+// ReplaceWithZeros is [ReplaceFile] with the content of [File.Zero].
+func ReplaceWithZeros(fsys FS, path string, size int, p Perm) error {
+	return replace(fsys, path, p, func(f File) (int, error) { return f.Zero(0, size) })
+}
+
+func replace(fsys FS, path string, p Perm, write func(File) (int, error)) error {
 	temp := path + ".new"
 	if err := Ignore(fsys.Remove(temp), fs.ErrNotExist); err != nil {
 		return err
@@ -77,7 +86,7 @@ func ReplaceFile(fsys FS, path string, data []byte, p Perm) error {
 	if err != nil {
 		return err
 	}
-	if _, err = f.WriteAt(data, 0); err == nil {
+	if _, err = write(f); err == nil {
 		err = f.Sync()
 	}
 	if err := errors.Join(err, f.Close()); err != nil {

@@ -91,6 +91,16 @@ func (w *osWatcher) Close() error {
 	return err
 }
 
+// Zero goes page by page. Linux caches a larger write as one unit, all of which
+// every later write and flush would have to go through.
+func (f *osFile) Zero(off int64, size int) (done int, err error) {
+	page := make([]byte, os.Getpagesize())
+	for n := 0; done < size && err == nil; done += n {
+		n, err = f.WriteAt(page[:min(len(page), size-done)], off+int64(done))
+	}
+	return done, err
+}
+
 // renameIfFree is Rename for file systems that cannot refuse a taken name
 // themselves. Our own processes exclude each other around it.
 func renameIfFree(from, to string) error {

@@ -72,6 +72,8 @@ type File interface {
 	io.Closer
 	Stat() (Info, error)
 	Truncate(size int64) error
+	// Zero writes zeros over a range that small writes and flushes will later fill.
+	Zero(off int64, size int) (int, error)
 	SetModTime(t time.Time) error
 	// Sync makes the content and attributes durable, but not the name.
 	Sync() error

@@ -240,7 +240,7 @@ func (l *Log) wipe(of Pos) error {
 	if err := f.Truncate(minLogSize); err != nil {
 		return err
 	}
-	if _, err := f.WriteAt(make([]byte, minLogSize), 0); err != nil {
+	if _, err := f.Zero(0, minLogSize); err != nil {
 		return err
 	}
 	return f.Sync()

@@ -191,7 +191,7 @@ func (l *Log) MarkTime(ctx context.Context, t int64) error {
 func (l *Log) growPast(end Pos) {
 	size := &l.dir.Page().LogSizes[end.gen()%2]
 	if end.offset() > size.Load() {
-		n, _ := l.file(end).WriteAt(make([]byte, min(end.offset(), maxGrowth)), end.offset())
+		n, _ := l.file(end).Zero(end.offset(), int(min(end.offset(), maxGrowth)))
 		size.Store(end.offset() + int64(n))
 	}
 }
@@ -309,7 +309,7 @@ func (l *Log) applyRecord(r Record) error {
 
 func (l *Log) applyOp(op Op) error {
 	if op.Temp == "" {
-		if op.Draft != nil && op.Draft.Publish(op.Version) == nil {
+		if op.Draft != nil && !op.Draft.Suspect() && op.Draft.Publish(op.Version) == nil {
 			return nil
 		}
 		return l.dir.Place(op.Version, op.Data)

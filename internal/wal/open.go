@@ -39,7 +39,7 @@ func Create(d *disk.Dir, past Past) error {
 
 func createLogFiles(d *disk.Dir) error {
 	for _, name := range logFiles {
-		if err := vfs.ReplaceFile(d.FS, d.Meta(name), make([]byte, minLogSize), d.Perm); err != nil {
+		if err := vfs.ReplaceWithZeros(d.FS, d.Meta(name), minLogSize, d.Perm); err != nil {
 			return err
 		}
 	}
