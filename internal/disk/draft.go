@@ -18,6 +18,7 @@ type Draft struct {
 	dir      *Dir
 	nameless vfs.File // or else
 	temp     string   // its path; both are unset once it is gone
+	retired  uint32   // Page.Retired when it was made
 }
 
 // openDrafts counts the process's nameless drafts, each of which holds a descriptor.
@@ -25,7 +26,7 @@ var openDrafts atomic.Int64
 
 // Draft writes data to a new file in the folder f.
 func (d *Dir) Draft(f Folder, data []byte) (*Draft, error) {
-	draft := &Draft{dir: d}
+	draft := &Draft{dir: d, retired: d.Page().Retired.Load()}
 	var file vfs.File
 	err := d.InFolder(f, func() (err error) {
 		if !d.noNameless.Load() && openDrafts.Load() < int64(vfs.DescriptorShare()) {
@@ -56,6 +57,10 @@ func (d *Dir) Draft(f Folder, data []byte) (*Draft, error) {
 	}
 	return draft, nil
 }
+
+// Suspect reports whether a failed flush of the whole file system may have taken
+// the draft's content, which no checkpoint would then know to write again.
+func (draft *Draft) Suspect() bool { return draft.dir.Page().Suspect.Load() > draft.retired }
 
 // Publish gives the draft the name of v. A name that is taken is left as it is:
 // an earlier attempt got this far.

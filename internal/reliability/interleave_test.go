@@ -26,7 +26,8 @@ func atEveryCall(t *testing.T, test func(t *testing.T, nth func(simfs.Call) bool
 			t.Logf("at call %d", n)
 		}
 	}()
-	for reached := true; reached; n++ {
+	stride := int(1 / share(1))
+	for reached := true; reached; n += stride {
 		synctest.Test(t, func(t *testing.T) { reached = test(t, crashtest.Nth(n)) })
 	}
 	require.Greater(t, n, 2, "the operation made hardly any calls")

@@ -50,6 +50,10 @@ func copiedByHand(w *workload) {
 			return writeByHand(versionPath(dir, "hand/k", time.Now().Add(time.Second)), copied.value())
 		})
 		idle(70 * time.Second)
+		c.step("read", func(db *persist.DB) error { // an unwatched folder is listed again only when used
+			_, err := db.Get(background, "hand", "k")
+			return err
+		})
 		if c.gc() && !w.machine.Faulty() && len(w.files(metaFolder).holding(string(old))) > 0 {
 			w.must("gc", errors.New("the old version is still there"))
 		}

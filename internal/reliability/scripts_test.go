@@ -215,7 +215,11 @@ func restart(w *workload) {
 		doomed.kill()
 	}
 	die()
-	w.start(persist.Options{ReadOnly: true}).read(m, false)
+	// A read-only opener cannot write the record again, so after a failed flush
+	// it has no way to make it durable.
+	if !w.machine.Faulty() {
+		w.start(persist.Options{ReadOnly: true}).read(m, false)
+	}
 	die()
 	c := w.start(persist.Options{})
 	c.read(m, false)

@@ -89,7 +89,9 @@ func (l *Log) readCold(cold *coldState) (err error) {
 	for _, end := range ends {
 		// A killed writer's record must not be shown while a power cut could take
 		// it back. Read-only media refuse this, and have nothing unflushed.
-		_ = l.file(end).SyncData()
+		if syncErr := l.file(end).SyncData(); !vfs.IsRefusal(syncErr) {
+			err = errors.Join(err, syncErr)
+		}
 	}
 	return err
 }
