@@ -14,6 +14,7 @@ const (
 	maxGap  = 2 << 10
 	minSpan = 8 << 10
 	maxSpan = 256 << 10
+	longRun = 256 // rows, which take long enough to be worth a goroutine
 )
 
 // allRows is 0, 1, 2 and so on, to be sliced and never changed.
@@ -32,6 +33,9 @@ type packReader struct {
 	index packindex.Cursor
 	buf   []byte
 	start int64 // of buf in the pack
+
+	current Entry
+	ahead   *runAhead // nil until a scan needs it
 }
 
 func (p *pack) reader(ctx context.Context) (packReader, error) {
@@ -162,29 +166,78 @@ func (r *packReader) scan(ctx context.Context, q *query, fn func(*Entry) error) 
 		rows = slices.Clone(rows)
 		slices.Reverse(rows)
 	}
-	var e Entry
+	// Where rows come in long runs, a second goroutine parses every other run.
+	var parsing sync.WaitGroup
+	defer parsing.Wait()
 	for span := int64(minSpan); len(rows) > 0; span = min(2*span, maxSpan) {
-		n := r.together(rows, span)
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		if err := r.fill(min(rows[0], rows[n-1]), max(rows[0], rows[n-1])); err != nil {
+		mine, theirs := rows[:r.together(rows, span)], 0
+		if rows = rows[len(mine):]; len(mine) >= longRun && len(rows) > 0 {
+			theirs = r.together(rows, span)
+			r.startAhead(&parsing, rows[:theirs], *q)
+			rows = rows[theirs:]
+		}
+		if err := r.each(mine, q, fn); err != nil {
 			return err
 		}
-		for _, row := range rows[:n] {
-			if err := r.parse(row, &e); err != nil {
-				return err
-			}
-			if !q.matches(&e) {
-				continue
-			}
-			if err := fn(&e); err != nil {
+		if parsing.Wait(); theirs > 0 {
+			if err := r.ahead.each(fn); err != nil {
 				return err
 			}
 		}
-		rows = rows[n:]
 	}
 	return nil
+}
+
+// each reads a run of rows, and calls fn with those that match.
+func (r *packReader) each(run []int, q *query, fn func(*Entry) error) error {
+	if err := r.fill(min(run[0], run[len(run)-1]), max(run[0], run[len(run)-1])); err != nil {
+		return err
+	}
+	for _, row := range run {
+		if err := r.parse(row, &r.current); err != nil {
+			return err
+		}
+		if !q.matches(&r.current) {
+			continue
+		}
+		if err := fn(&r.current); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// runAhead is the matches in a run that another goroutine has read.
+type runAhead struct {
+	reader  packReader
+	matches []Entry
+	err     error // what ended the run early
+}
+
+func (r *packReader) startAhead(parsing *sync.WaitGroup, run []int, q query) {
+	if r.ahead == nil {
+		r.ahead = &runAhead{reader: packReader{pack: r.pack, file: r.file, index: r.index}}
+	}
+	a := r.ahead
+	a.matches = slices.Grow(a.matches[:0], len(run))
+	parsing.Go(func() {
+		a.err = a.reader.each(run, &q, func(e *Entry) error {
+			a.matches = append(a.matches, *e)
+			return nil
+		})
+	})
+}
+
+func (a *runAhead) each(fn func(*Entry) error) error {
+	for i := range a.matches {
+		if err := fn(&a.matches[i]); err != nil {
+			return err
+		}
+	}
+	return a.err
 }
 
 // together returns how many of the first rows to fetch in one read.

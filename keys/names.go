@@ -30,10 +30,13 @@ type File struct {
 }
 
 // Name returns the file's name.
-func (f File) Name() string {
-	name := append(make([]byte, 0, 128), escape(f.Leaf, false)...)
-	name = appendTime(append(name, '.'), f.Time)
-	return string(append(append(name, '.'), f.Ext...))
+func (f File) Name() string { return string(f.AppendName(nil)) }
+
+// AppendName appends the file's name to b.
+func (f File) AppendName(b []byte) []byte {
+	b = append(b, escape(f.Leaf, false)...)
+	b = appendTime(append(b, '.'), f.Time)
+	return append(append(b, '.'), f.Ext...)
 }
 
 // ParseFile reverses [File.Name], and refuses any other name.

@@ -38,6 +38,8 @@ type Catalog struct {
 	log     *wal.Log
 	started time.Time
 	values  cache
+	reads   atomic.Int32 // into the cache, until busy
+	busy    atomic.Bool
 	pos     atomic.Uint64 // the log position that the folders reflect
 
 	mu      sync.RWMutex

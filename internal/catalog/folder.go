@@ -225,6 +225,13 @@ func (f *folder) sort(o order) {
 	}
 }
 
+func (f *folder) expire() {
+	f.until = 0
+	for _, child := range f.children {
+		child.expire()
+	}
+}
+
 // evict reports whether nothing is left of the node.
 func (f *folder) evict(idleSince moment) bool {
 	for segment, child := range f.children {

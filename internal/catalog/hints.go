@@ -22,7 +22,7 @@ const (
 )
 
 // haveWatcher starts the watcher if it can. Closing one takes milliseconds, so
-// callers wait until something would otherwise expire.
+// callers wait until something would otherwise expire, or the process is busy.
 func (c *Catalog) haveWatcher() bool {
 	if c.watcher != nil || c.now() < c.retry {
 		return c.watcher != nil
@@ -38,6 +38,23 @@ func (c *Catalog) haveWatcher() bool {
 	return true
 }
 
+// busyReads is how many files a process reads into its cache before it is taken
+// for one that will go on reading.
+const busyReads = 256
+
+// noteRead has a busy process's folders watched from their next use, so that the
+// values that it is about to cache do not all expire after a second.
+func (c *Catalog) noteRead() {
+	if c.busy.Load() || c.reads.Add(1) < busyReads {
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.busy.Swap(true) && c.retry == 0 {
+		c.root.expire()
+	}
+}
+
 func (c *Catalog) isWatched(f *folder) bool {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
@@ -49,7 +66,7 @@ func (c *Catalog) watch(f *folder) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if f.watched || f.parent != nil && !f.parent.watched || len(c.watched) >= maxWatched ||
-		c.watcher == nil && c.now() < trust || !c.haveWatcher() || c.watcher.Add(f.path) != nil {
+		c.watcher == nil && c.now() < trust && !c.busy.Load() || !c.haveWatcher() || c.watcher.Add(f.path) != nil {
 		return false
 	}
 	f.watched, c.watched[f.path] = true, f

@@ -90,6 +90,7 @@ func (c *Catalog) Value(found Found) ([]byte, error) {
 	data, _, err := c.ReadFile(found.Version)
 	if err == nil && v != nil {
 		c.values.add(v, data)
+		c.noteRead()
 	}
 	return data, err
 }

@@ -7,6 +7,7 @@ package disk
 
 import (
 	"errors"
+	"path/filepath"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -128,22 +129,26 @@ func (d *Dir) Meta(name string) string { return vfs.Join(d.MetaPath(), name) }
 func (d *Dir) MetaPath() string { return vfs.Join(d.Root, MetaFolder) }
 
 // FolderPath returns the path of a folder.
-func (d *Dir) FolderPath(f Folder) string {
-	if f.Class == "" {
-		return d.Root
+func (d *Dir) FolderPath(f Folder) string { return string(d.appendFolder(make([]byte, 0, 256), f)) }
+
+func (d *Dir) appendFolder(path []byte, f Folder) []byte {
+	if path = append(path, d.Root...); f.Class == "" {
+		return path
 	}
-	path := vfs.Join(d.Root, keys.FolderName(f.Class))
+	path = append(append(path, filepath.Separator), keys.FolderName(f.Class)...)
 	for rest := f.Prefix; rest != ""; {
 		var segment string
 		segment, rest, _ = strings.Cut(rest, "/")
-		path = vfs.Join(path, keys.FolderName(segment))
+		path = append(append(path, filepath.Separator), keys.FolderName(segment)...)
 	}
 	return path
 }
 
 // Path returns the path of a version's file.
 func (d *Dir) Path(v Version) string {
-	return d.In(v.Folder(), keys.File{Leaf: v.Leaf(), Time: time.Unix(0, v.Time), Ext: v.Ext}.Name())
+	prefix, leaf := keys.Split(v.Name)
+	path := append(d.appendFolder(make([]byte, 0, 256), Folder{v.Class, prefix}), filepath.Separator)
+	return string(keys.File{Leaf: leaf, Time: time.Unix(0, v.Time), Ext: v.Ext}.AppendName(path))
 }
 
 // LockPath returns the path of a key's lock file.

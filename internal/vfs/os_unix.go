@@ -38,7 +38,7 @@ func restart(call func() error) error {
 type osFile struct {
 	fd     int
 	path   string
-	locked bool
+	locked bool // exclusively
 }
 
 func open(path string, flags int, mode fs.FileMode) (*osFile, error) {
@@ -243,8 +243,8 @@ func (f *osFile) TryLock(exclusive bool) (bool, error) {
 	if errors.Is(err, unix.EWOULDBLOCK) {
 		return false, nil
 	}
-	f.locked = err == nil
-	return f.locked, pathError("lock", f.path, err)
+	f.locked = err == nil && exclusive
+	return err == nil, pathError("lock", f.path, err)
 }
 
 func (f *osFile) Lock() error {
@@ -272,7 +272,8 @@ func (f *osFile) Map(size int, writable bool) ([]byte, func() error, error) {
 
 func (f *osFile) Close() (err error) {
 	if f.locked {
-		// A child between fork and exec shares the descriptor, and would keep the lock.
+		// A child between fork and exec shares the descriptor, and would keep the
+		// lock meanwhile. A shared one would only put off GC.
 		err = f.Unlock()
 	}
 	fd := f.fd
