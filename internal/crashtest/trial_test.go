@@ -73,7 +73,7 @@ func TestEachFlushIsFoundAndMissed(t *testing.T) {
 	_, err := tr.PowerCuts()
 	require.NoError(t, err)
 	require.Len(t, sites, 2)
-	require.Contains(t, sites, "sync in vfs.ReplaceFile from crashtest_test.saver.Run")
+	require.Contains(t, sites, "syncdir in crashtest_test.flushFolder from crashtest_test.saver.Run")
 	for _, site := range sites {
 		tr.Hook = crashtest.SkipFlush(site)
 		_, err := tr.PowerCuts()
