@@ -2,6 +2,7 @@ package lockfile_test
 
 import (
 	"context"
+	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -13,6 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/fsjournal/fsjournal/internal/crashtest"
 	"github.com/fsjournal/fsjournal/lockfile"
 )
 
@@ -33,10 +35,25 @@ func TestWhoExcludesWhom(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
 		_, err = lockfile.Acquire(ctx, path, lockfile.Exclusive)
 		require.ErrorIs(t, err, context.DeadlineExceeded)
-		require.ErrorIs(t, lockfile.NewMutex(path).Lock(ctx), context.DeadlineExceeded)
 		cancel()
 		require.NoError(t, holder.Release())
 	}
+}
+
+func TestMutexExcludesGoroutinesAndOtherHandles(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "a.lock")
+	require.NoError(t, os.WriteFile(path, nil, 0o600))
+	first, second := lockfile.NewMutex(path), lockfile.NewMutex(path)
+	require.NoError(t, first.Lock(t.Context()))
+	for _, mutex := range []*lockfile.Mutex{first, second} {
+		ctx, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
+		require.ErrorIs(t, mutex.Lock(ctx), context.DeadlineExceeded)
+		cancel()
+	}
+	first.Unlock()
+	require.NoError(t, second.Lock(t.Context()))
+	second.Unlock()
+	require.NoError(t, errors.Join(first.Close(), second.Close()))
 }
 
 func TestOneHolderWhileHoldersRemoveTheFile(t *testing.T) {
@@ -68,9 +85,7 @@ func TestOneHolderWhileHoldersRemoveTheFile(t *testing.T) {
 func TestAWaiterGetsInBesideOneWhoNeverPauses(t *testing.T) {
 	// Goroutines queue by path. Through a link, the two meet as processes would.
 	dir, alias := t.TempDir(), filepath.Join(t.TempDir(), "alias")
-	if err := os.Symlink(dir, alias); err != nil {
-		t.Skip(err)
-	}
+	crashtest.Symlink(t, dir, alias)
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
 	var rounds atomic.Int32

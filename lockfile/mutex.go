@@ -7,8 +7,8 @@ import (
 )
 
 // Mutex is an exclusive lock that is taken often, on a file that is never
-// removed. It keeps the file open, which makes it ten times cheaper than
-// [Acquire].
+// removed and is locked in no other way. It keeps the file open, which makes it
+// much cheaper than [Acquire].
 type Mutex struct {
 	fsys vfs.FS
 	path string
@@ -26,43 +26,29 @@ func (m *Mutex) Lock(ctx context.Context) error {
 	if err := m.turn.take(ctx); err != nil {
 		return err
 	}
-	return m.lockFile(func() error {
-		if ctx.Done() == nil {
-			return m.file.Lock() // nothing can cancel, so let the kernel wake us
-		}
-		return Poll(ctx, m.tryFile)
-	})
-}
-
-// TryLock is Lock that fails with [ErrBusy] instead of waiting.
-func (m *Mutex) TryLock() error {
-	select {
-	case m.turn <- struct{}{}:
-		return m.lockFile(m.tryFile)
-	default:
-		return ErrBusy
-	}
-}
-
-func (m *Mutex) lockFile(lock func() error) (err error) {
-	if m.file == nil {
-		m.file, err = m.fsys.Open(m.path)
-	}
-	if err == nil {
-		err = lock()
-	}
+	err := m.lockFile(ctx)
 	if err != nil {
 		m.turn.give()
 	}
 	return err
 }
 
-func (m *Mutex) tryFile() error {
-	ok, err := m.file.TryLock(true)
-	if !ok && err == nil {
-		return ErrBusy
+func (m *Mutex) lockFile(ctx context.Context) (err error) {
+	if m.file == nil {
+		if m.file, err = m.fsys.Open(m.path); err != nil {
+			return err
+		}
 	}
-	return err
+	if ctx.Done() == nil {
+		return m.file.Lock() // nothing can cancel, so let the kernel wake us
+	}
+	return Poll(ctx, func() error {
+		ok, err := m.file.TryLock(true)
+		if !ok && err == nil {
+			return ErrBusy
+		}
+		return err
+	})
 }
 
 // Unlock gives up the lock.

@@ -81,10 +81,10 @@ func (im *importer) list(ctx context.Context, folder string) (names []string, er
 	}
 	store, _ := os.Stat(im.db.dir.Root) // without it, nothing is taken for the store
 	top := im.root + string(filepath.Separator)
-	err = filepath.WalkDir(top, func(path string, d fs.DirEntry, err error) error {
+	err = filepath.WalkDir(top, func(path string, _ fs.DirEntry, err error) error {
 		var info fs.FileInfo
 		if err == nil {
-			info, err = d.Info()
+			info, err = os.Lstat(path)
 		}
 		switch {
 		case err != nil && path == top:

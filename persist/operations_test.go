@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/fsjournal/fsjournal/internal/crashtest"
 	"github.com/fsjournal/fsjournal/persist"
 )
 
@@ -63,9 +64,7 @@ func TestExportStaysInItsFolder(t *testing.T) {
 		put(t, db, key, key)
 	}
 	require.NoError(t, os.Mkdir(out, 0o700))
-	if err := os.Symlink(outside, filepath.Join(out, "link")); err != nil {
-		t.Skip(err)
-	}
+	crashtest.Symlink(t, outside, filepath.Join(out, "link"))
 	result, err := db.Export(t.Context(), persist.Query{Class: "c"}, out, nil)
 	require.NoError(t, err)
 	assert.Len(t, result.Skipped, 1)

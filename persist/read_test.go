@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/fsjournal/fsjournal/internal/crashtest"
 	"github.com/fsjournal/fsjournal/persist"
 )
 
@@ -224,9 +225,7 @@ func TestLinksLeadNowhereButForAClass(t *testing.T) {
 	elsewhere, secret := t.TempDir(), t.TempDir()
 	const name = "k.20270102T143605_000000000Z.txt"
 	require.NoError(t, os.WriteFile(filepath.Join(secret, name), []byte("secret"), 0o600))
-	if err := os.Symlink(elsewhere, filepath.Join(dir, "c")); err != nil {
-		t.Skip(err)
-	}
+	crashtest.Symlink(t, elsewhere, filepath.Join(dir, "c"))
 	require.NoError(t, os.Symlink(secret, filepath.Join(elsewhere, "folder")))
 	require.NoError(t, os.Symlink(filepath.Join(secret, name), filepath.Join(elsewhere, name)))
 

@@ -1,18 +1,16 @@
 package vfs
 
 import (
-	"errors"
 	"sync"
-	"syscall"
 	"time"
 )
 
-// withDescriptor calls open until a descriptor is free, for about a second.
-// Many goroutines that each need one briefly can then share a low limit.
-func withDescriptor[T any](open func() (T, error)) (T, error) {
+// patiently calls open again for about a second, while its failure is one that
+// soon passes.
+func patiently[T any](open func() (T, error)) (T, error) {
 	for pause := 100 * time.Microsecond; ; pause += pause / 4 {
 		v, err := open()
-		if err == nil || !errors.Is(err, syscall.EMFILE) || pause > 200*time.Millisecond {
+		if err == nil || !passes(err) || pause > 200*time.Millisecond {
 			return v, err
 		}
 		time.Sleep(pause)

@@ -22,7 +22,10 @@ func pathError(op, path string, err error) error {
 	return &fs.PathError{Op: op, Path: path, Err: err}
 }
 
-func (osFS) Replace(from, to string) error { return os.Rename(from, to) }
+func (osFS) Replace(from, to string) error {
+	_, err := patiently(func() (struct{}, error) { return struct{}{}, os.Rename(from, to) })
+	return err
+}
 
 func (osFS) NewLock(path string) Lock {
 	return osLock{flock.New(path, flock.SetFlag(lockFlags))}
@@ -30,16 +33,8 @@ func (osFS) NewLock(path string) Lock {
 
 type osLock struct{ *flock.Flock }
 
-func (l osLock) TryLock() (bool, error)  { return withDescriptor(l.Flock.TryLock) }
-func (l osLock) TryRLock() (bool, error) { return withDescriptor(l.Flock.TryRLock) }
-
-func (l osLock) Stat() (Info, error) {
-	fi, err := l.Flock.Stat()
-	if err != nil {
-		return Info{}, err
-	}
-	return infoOf(fi), nil
-}
+func (l osLock) TryLock() (bool, error)  { return patiently(l.Flock.TryLock) }
+func (l osLock) TryRLock() (bool, error) { return patiently(l.Flock.TryRLock) }
 
 func (osFS) NewWatcher(on func(Event)) (Watcher, error) {
 	if runtime.GOOS != "linux" {
@@ -110,14 +105,4 @@ func renameIfFree(from, to string) error {
 		return err
 	}
 	return os.Rename(from, to)
-}
-
-func kindOf(mode fs.FileMode) Kind {
-	switch {
-	case mode.IsRegular():
-		return Regular
-	case mode.IsDir():
-		return Dir
-	}
-	return Other
 }

@@ -21,6 +21,9 @@ const lockFlags = unix.O_RDONLY | unix.O_NOFOLLOW | unix.O_NONBLOCK
 // IsFull reports whether err means that the disk or a quota is full.
 func IsFull(err error) bool { return errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) }
 
+// passes lets many goroutines that each need a descriptor briefly share a low limit.
+func passes(err error) bool { return errors.Is(err, unix.EMFILE) }
+
 func descriptorLimit() uint64 {
 	limit := unix.Rlimit{Cur: 256}
 	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) // the smallest common default stands in
@@ -42,7 +45,7 @@ type osFile struct {
 }
 
 func open(path string, flags int, mode fs.FileMode) (*osFile, error) {
-	fd, err := withDescriptor(func() (fd int, err error) {
+	fd, err := patiently(func() (fd int, err error) {
 		err = restart(func() error {
 			fd, err = unix.Open(path, flags|unix.O_CLOEXEC, uint32(mode))
 			return err
@@ -181,12 +184,13 @@ func stat(path string, call func(*unix.Stat_t) error) (Info, error) {
 }
 
 //nolint:unconvert // the field types differ between systems
-func infoOf(fi fs.FileInfo) Info {
-	st := fi.Sys().(*syscall.Stat_t)
-	return Info{
-		Kind: kindOf(fi.Mode()), Mode: fi.Mode().Perm(), UID: int(st.Uid), GID: int(st.Gid),
-		ID: ID{uint64(st.Dev), uint64(st.Ino)}, Size: fi.Size(), ModTime: fi.ModTime().UnixNano(),
+func (l osLock) Stat() (Info, error) {
+	fi, err := l.Flock.Stat()
+	if err != nil {
+		return Info{}, err
 	}
+	st := fi.Sys().(*syscall.Stat_t)
+	return Info{Kind: Regular, ID: ID{uint64(st.Dev), uint64(st.Ino)}, ModTime: fi.ModTime().UnixNano()}, nil
 }
 
 func (osFS) SyncFile(path string) error {

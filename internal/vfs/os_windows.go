@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"time"
@@ -22,12 +23,17 @@ func IsFull(err error) bool {
 // Pause sleeps.
 func Pause(d time.Duration) { time.Sleep(d) }
 
+// passes is true of the errors for a file that someone is removing or replacing.
+func passes(err error) bool {
+	return errors.Is(err, windows.ERROR_SHARING_VIOLATION) || errors.Is(err, windows.ERROR_ACCESS_DENIED) || errors.Is(err, windows.ERROR_DELETE_PENDING)
+}
+
 func descriptorLimit() uint64 { return 1 << 14 }
 
-// wide encodes an absolute path in the form that may pass 260 characters.
+// wide encodes a path, if it is absolute in the form that may pass 260 characters.
 func wide(path string) (*uint16, error) {
-	if !strings.HasPrefix(path, `\\`) {
-		path = `\\?\` + path
+	if filepath.IsAbs(path) && !strings.HasPrefix(path, `\\`) {
+		path = `\\?\` + filepath.Clean(path)
 	}
 	return windows.UTF16PtrFromString(path)
 }
@@ -44,7 +50,9 @@ func open(path string, access, disposition, flags uint32) (File, error) {
 		return nil, pathError("open", path, err)
 	}
 	const share = windows.FILE_SHARE_READ | windows.FILE_SHARE_WRITE | windows.FILE_SHARE_DELETE
-	h, err := windows.CreateFile(name, access, share, nil, disposition, flags, 0)
+	h, err := patiently(func() (windows.Handle, error) {
+		return windows.CreateFile(name, access, share, nil, disposition, flags, 0)
+	})
 	if err != nil {
 		return nil, pathError("open", path, err)
 	}
@@ -71,8 +79,8 @@ func (osFS) SyncAll(string) error                      { return errors.ErrUnsupp
 func (osFS) Mkdir(path string, p Perm) error           { return os.Mkdir(path, p.Mode) }
 func (osFS) Remove(path string) error                  { return os.Remove(path) }
 func (osFS) RemoveDir(path string) error               { return os.Remove(path) }
-func (osFS) Stat(path string) (Info, error)            { return described(os.Stat(path)) }
-func (osFS) Lstat(path string) (Info, error)           { return described(os.Lstat(path)) }
+func (osFS) Stat(path string) (Info, error)            { return stat(path, 0) }
+func (osFS) Lstat(path string) (Info, error)           { return stat(path, windows.FILE_FLAG_OPEN_REPARSE_POINT) }
 
 func (osFS) Link(from, to string) error {
 	err := os.Link(from, to)
@@ -114,25 +122,37 @@ func (osFS) SyncDir(path string) error {
 	return errors.Join(f.Sync(), f.Close())
 }
 
-func described(fi fs.FileInfo, err error) (Info, error) {
+func stat(path string, flags uint32) (Info, error) {
+	f, err := open(path, windows.FILE_READ_ATTRIBUTES, windows.OPEN_EXISTING, flags|windows.FILE_FLAG_BACKUP_SEMANTICS)
 	if err != nil {
 		return Info{}, err
 	}
-	return infoOf(fi), nil
+	info, err := f.Stat()
+	return info, errors.Join(err, f.Close())
 }
 
-// infoOf takes the creation time for the ID, as a file's index is not at hand.
-// That is enough: a lock file cannot be removed while anyone has it open.
-func infoOf(fi fs.FileInfo) Info {
-	created := fi.Sys().(*syscall.Win32FileAttributeData).CreationTime.Nanoseconds()
-	return Info{
-		Kind: kindOf(fi.Mode()), Mode: fi.Mode().Perm(), ID: ID{Inode: uint64(created)},
-		Size: fi.Size(), ModTime: fi.ModTime().UnixNano(),
+// Stat goes by the path: a lock file cannot be removed while it is open.
+func (l osLock) Stat() (Info, error) { return OS.Lstat(l.Path()) }
+
+func (f *osFile) Stat() (Info, error) {
+	var found windows.ByHandleFileInformation
+	if err := windows.GetFileInformationByHandle(f.handle(), &found); err != nil {
+		return Info{}, pathError("stat", f.Name(), err)
 	}
+	info := Info{
+		Kind: Regular, Mode: fs.ModePerm, ModTime: found.LastWriteTime.Nanoseconds(),
+		ID:   ID{uint64(found.VolumeSerialNumber), uint64(found.FileIndexHigh)<<32 | uint64(found.FileIndexLow)},
+		Size: int64(found.FileSizeHigh)<<32 | int64(found.FileSizeLow),
+	}
+	if found.FileAttributes&windows.FILE_ATTRIBUTE_REPARSE_POINT != 0 {
+		info.Kind = Other
+	} else if found.FileAttributes&windows.FILE_ATTRIBUTE_DIRECTORY != 0 {
+		info.Kind = Dir
+	}
+	return info, nil
 }
 
 func (f *osFile) handle() windows.Handle { return windows.Handle(f.Fd()) }
-func (f *osFile) Stat() (Info, error)    { return described(f.File.Stat()) }
 func (f *osFile) SyncData() error        { return f.Sync() }
 func (f *osFile) Link(string) error      { return errors.ErrUnsupported }
 

@@ -97,7 +97,7 @@ type Lock interface {
 	TryRLock() (bool, error)
 	// Unlock does nothing unless the lock is held.
 	Unlock() error
-	// Stat describes the file that is locked, which may have lost its name.
+	// Stat gives the ID and ModTime of the locked file, which may have lost its name.
 	Stat() (Info, error)
 }
 
