@@ -56,7 +56,9 @@ func (db *DB) Backup(ctx context.Context, folder string, opts *BackupOptions) (C
 		if err != nil {
 			return errors.Join(err, b.abandon())
 		}
-		return nil
+		// The copy opens from here on. Should this fail it stays, as a crash while
+		// it was being removed would leave a part that passes for the whole.
+		return b.target.FS.SyncDir(b.target.MetaPath())
 	})
 	return b.copied, err
 }
@@ -241,10 +243,7 @@ func (b *backup) finish() error {
 	if err := b.db.settings.SaveTo(t); err != nil { // which also flushes the names before it
 		return err
 	}
-	if err := writeFormat(t, format); err != nil {
-		return err
-	}
-	return t.FS.SyncDir(t.MetaPath())
+	return writeFormat(t, format)
 }
 
 // abandon removes what the backup has written, and its mark last.

@@ -100,6 +100,23 @@ func TestRecoveryKeepsAndReportsAnEditButNotATornCopy(t *testing.T) {
 	})
 }
 
+func TestABackupThatOpensIsNeverTakenApart(t *testing.T) {
+	a := newApp(t)
+	a.put("k", "value")
+	a.proc.SetHook(failing(func(c simfs.Call) bool {
+		return on(simfs.SyncDir, "copy")(c) && attach(t, a.disk).canOpen("copy")
+	}))
+	_, err := a.Backup(background, a.proc.Path("copy"), nil)
+	require.ErrorIs(t, err, syscall.EIO)
+	a.proc.SetHook(nil)
+	onHost(t, a.proc.Path("copy"), persist.Options{ReadOnly: true}).expect("k", "value")
+}
+
+func (a *app) canOpen(folder string) bool {
+	db, err := persist.Open(a.proc.Path(folder), &persist.Options{ReadOnly: true})
+	return err == nil && db.Close() == nil
+}
+
 func TestAReadOnlyOpenerChangesNothingAndIsNotFirst(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		a, big := newApp(t), sized("big", large).value()
