@@ -19,6 +19,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/fsjournal/fsjournal/internal/crashtest"
+	"github.com/fsjournal/fsjournal/internal/vfs"
 	"github.com/fsjournal/fsjournal/persist"
 )
 
@@ -110,6 +111,27 @@ func TestNothingOutlivesClose(t *testing.T) {
 	mappings, err := os.ReadFile("/proc/self/maps")
 	a.ok(err)
 	require.NotContains(t, string(mappings), dir)
+}
+
+func TestAFolderRemovedUnderANewFileCountsAsMissing(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "d")
+	ctx, stop := context.WithCancel(background)
+	var pruner sync.WaitGroup
+	defer pruner.Wait()
+	defer stop()
+	pruner.Go(func() {
+		for ctx.Err() == nil {
+			_ = os.Remove(dir) // it is often gone already
+		}
+	})
+	for range 2000 {
+		require.NoError(t, vfs.Ignore(os.Mkdir(dir, 0o700), fs.ErrExist))
+		f, err := vfs.OS.CreateNameless(dir, vfs.Private)
+		if err == nil {
+			err = f.Close()
+		}
+		require.NoError(t, vfs.Ignore(vfs.Ignore(err, errors.ErrUnsupported), fs.ErrNotExist))
+	}
 }
 
 // Seen in caddy#4448.

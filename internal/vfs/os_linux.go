@@ -39,6 +39,9 @@ func (osFS) CreateNameless(dir string, p Perm) (File, error) {
 	if errors.Is(err, unix.EISDIR) { // a kernel from before O_TMPFILE
 		return nil, errors.ErrUnsupported
 	}
+	if errors.Is(err, unix.EPERM) { // what ext4 says if the folder is removed during the call
+		return nil, fmt.Errorf("%w, or the folder was just removed: %w", err, fs.ErrNotExist)
+	}
 	return f, err
 }
 
