@@ -128,35 +128,33 @@ func (c *Collector) review() error {
 }
 
 // Pass removes all that can go now, from one class or, for "", from all.
-func (c *Collector) Pass(ctx context.Context, class string) (Report, error) {
+func (c *Collector) Pass(ctx context.Context, class string) (r Report, err error) {
 	if err := c.review(); err != nil {
-		return Report{}, err
+		return r, err
 	}
-	// On a full disk the checkpoint may fail until the sweep has made room.
-	var r Report
-	errs := []error{vfs.Ignore(c.log.TryCheckpoint(ctx), lockfile.ErrBusy)}
+	sweep := func(how manner) error { return c.sweepAgenda(ctx, &r, how) }
 	if class != "" {
 		found := map[disk.Key]struct{}{}
 		s := &scan{Collector: c, ctx: ctx, report: &r, found: func(k disk.Key) { found[k] = struct{}{} }}
-		errs = append(errs, s.tree(disk.Folder{Class: class}), vfs.Ignore(s.clearOrphans(), lockfile.ErrBusy), c.sweepAll(ctx, found, &r, thorough))
-		return r, errors.Join(errs...)
+		err = errors.Join(s.tree(disk.Folder{Class: class}), vfs.Ignore(s.clearOrphans(), lockfile.ErrBusy))
+		sweep = func(how manner) error { return c.sweepAll(ctx, found, &r, how) }
+	} else if c.agenda.takeScan() || c.scanning.Load() > 0 {
+		err = c.scanAll(ctx, &r, false)
 	}
-	if c.agenda.takeScan() || c.scanning.Load() > 0 {
-		errs = append(errs, c.scanAll(ctx, &r, false))
-	}
-	errs = append(errs, c.sweepAgenda(ctx, &r, thorough))
-	return r, errors.Join(errs...)
+	// Each goes on past the failure of the one before: on a full disk the
+	// checkpoint may fail until the sweep has made room.
+	err = errors.Join(err, sweep(youngOnly), vfs.Ignore(c.log.TryCheckpoint(ctx), lockfile.ErrBusy), sweep(thorough))
+	return r, err
 }
 
 // Sweep removes the garbage that is known of, without looking for more. Unless
-// full, it takes only versions that are still in the log: they need no flush,
-// and mostly have not reached the disk yet, which makes them cheap to remove.
+// full, it takes only versions that are still in the log. Those always go before
+// anything is flushed: they mostly have not reached the disk, which makes them
+// far cheaper to remove.
 func (c *Collector) Sweep(ctx context.Context, full bool) (r Report, err error) {
-	how := youngOnly
-	if full {
-		how = thorough
+	if err = c.sweepAgenda(ctx, &r, youngOnly); full {
+		err = errors.Join(err, c.sweepAgenda(ctx, &r, thorough))
 	}
-	err = c.sweepAgenda(ctx, &r, how)
 	return r, err
 }
 

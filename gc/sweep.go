@@ -1,13 +1,16 @@
 package gc
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/fsjournal/fsjournal/internal/disk"
+	"github.com/fsjournal/fsjournal/internal/parallel"
 	"github.com/fsjournal/fsjournal/internal/vfs"
 	"github.com/fsjournal/fsjournal/lockfile"
 )
@@ -33,6 +36,8 @@ type sweep struct {
 	report *Report
 	now    int64
 	err    error // the first that befell a single key
+
+	counting sync.Mutex // guards report while files are removed
 }
 
 // plan is what a sweep means to do with one key.
@@ -73,8 +78,8 @@ func (s *sweep) run(keys []disk.Key) error {
 	}
 	var dead []plan
 	var folders disk.FlushSet
-	for _, p := range plans {
-		if s.settle(p.successor.Key, s.removeAll(p.garbage)) && p.dropKey {
+	for i, err := range s.removeGarbage(plans) {
+		if p := plans[i]; s.settle(p.successor.Key, err) && p.dropKey {
 			dead = append(dead, p)
 			folders.AddFolder(p.successor.Folder())
 		}
@@ -171,8 +176,7 @@ func (s *sweep) restrict(p plan, successor vfs.Info) plan {
 	page, k := s.dir.Page(), p.successor.Key
 	ours, past := p.successor.Untouched(successor), p.successor.Time <= page.LastTime.Load()
 	if still := later(successor.ModTime, stillFor); !ours && still > s.now {
-		s.report.Skipped++
-		s.agenda.postpone(k, still)
+		s.skip(k, still)
 		return plan{}
 	}
 	if p.dropKey && p.successor.Tombstone() && !past {
@@ -208,13 +212,23 @@ func (s *sweep) settle(k disk.Key, err error) bool {
 	if err == nil {
 		return true
 	}
-	s.agenda.postpone(k, s.now)
 	if errors.Is(err, lockfile.ErrBusy) {
-		s.report.Skipped++
-	} else if s.err == nil {
-		s.err = err
+		s.skip(k, s.now)
+	} else {
+		s.agenda.postpone(k, s.now)
+		s.err = cmp.Or(s.err, err)
 	}
 	return false
+}
+
+// skip puts a key off. A sweep of the young leaves that to the next thorough one.
+func (s *sweep) skip(k disk.Key, until int64) {
+	if s.manner == youngOnly {
+		until = s.now
+	} else {
+		s.report.Skipped++
+	}
+	s.agenda.postpone(k, until)
 }
 
 func (s *sweep) giveUp(plans []plan, err error) error {
@@ -260,6 +274,20 @@ func (s *sweep) flush(set *disk.FlushSet) error {
 	return s.try(func() error { return s.log.FlushFiles(s.ctx, set) })
 }
 
+// removeGarbage returns how each plan has fared. Removing a file that has reached
+// the disk may wait for the device, so several do that at once.
+func (s *sweep) removeGarbage(plans []plan) []error {
+	errs, goroutines := make([]error, len(plans)), min(8, vfs.DescriptorShare())
+	if s.manner == youngOnly {
+		goroutines = 1
+	}
+	_ = parallel.For(len(plans), goroutines, func(i int) error { // no key stops another
+		errs[i] = s.removeAll(plans[i].garbage)
+		return nil
+	})
+	return errs
+}
+
 func (s *sweep) removeAll(versions []disk.Version) (err error) {
 	var gone []disk.Version
 	for _, v := range versions {
@@ -291,6 +319,8 @@ func (s *sweep) remove(v disk.Version) error {
 	info, err := f.Stat()
 	if err == nil {
 		if err = s.dir.FS.Remove(path); err == nil {
+			s.counting.Lock()
+			defer s.counting.Unlock()
 			s.report.Versions++
 			s.report.Bytes += info.Size
 		}

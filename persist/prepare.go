@@ -6,11 +6,14 @@ import (
 	"errors"
 	"io"
 	"math"
+	"runtime"
 	"slices"
+	"sync/atomic"
 
 	"github.com/fsjournal/fsjournal/internal/catalog"
 	"github.com/fsjournal/fsjournal/internal/codec"
 	"github.com/fsjournal/fsjournal/internal/disk"
+	"github.com/fsjournal/fsjournal/internal/parallel"
 	"github.com/fsjournal/fsjournal/internal/vfs"
 	"github.com/fsjournal/fsjournal/lockfile"
 )
@@ -35,7 +38,7 @@ type writing struct {
 	written   map[disk.Key]*content // by ops[:writtenTo], for renames
 	writtenTo int
 
-	smallTotal int
+	smallTotal atomic.Int64
 	firstLock  *lockfile.Lock
 	firstKey   disk.Key
 	lockTried  bool
@@ -63,6 +66,9 @@ func (w *writing) onlyDeletes() bool {
 // prepare makes the files that are not made yet, and lists the keys' folders.
 func (w *writing) prepare(ctx context.Context) error {
 	w.logging, w.refused = false, false
+	if err := w.makeSmallValues(ctx); err != nil {
+		return err
+	}
 	for i := range w.ops {
 		op := &w.ops[i]
 		err := ctx.Err()
@@ -82,6 +88,24 @@ func (w *writing) prepare(ctx context.Context) error {
 		}
 	}
 	return w.db.catalog.Load(ctx, &w.view, w.keys)
+}
+
+// makeSmallValues spreads a batch's small values over the cores. Their files are
+// most of what it costs.
+func (w *writing) makeSmallValues(ctx context.Context) error {
+	if len(w.ops) == 1 {
+		return nil
+	}
+	return parallel.For(len(w.ops), min(runtime.GOMAXPROCS(0), 4), func(i int) error {
+		op := &w.ops[i]
+		if op.kind != opStore || op.value.Stream != nil || len(op.value.Data) > maxSmall {
+			return ctx.Err()
+		}
+		if err := w.make(ctx, &op.value, op.key); err != nil {
+			return keyError(op.key, err)
+		}
+		return ctx.Err()
+	})
 }
 
 // makeMarker makes no file, and so no folder, to delete a key that seems absent.
@@ -107,8 +131,7 @@ func (w *writing) make(ctx context.Context, c *content, k disk.Key) (err error) 
 			c.Stream = nil
 		}
 	}
-	if len(c.Data) <= maxSmall && w.smallTotal+len(c.Data) <= maxSmallTotal {
-		w.smallTotal += len(c.Data)
+	if len(c.Data) <= maxSmall && w.smallTotal.Add(int64(len(c.Data))) <= maxSmallTotal {
 		c.draft, err = w.db.dir.Draft(c.folder, c.Data)
 		return err
 	}
@@ -189,7 +212,7 @@ func (w *writing) forgetSources() {
 func (w *writing) discard(c *content, spooledToo bool) {
 	if c.draft != nil {
 		c.draft.Discard()
-		w.smallTotal -= len(c.Data)
+		w.smallTotal.Add(-int64(len(c.Data)))
 	}
 	if c.temp != "" && spooledToo {
 		_ = w.db.dir.DropSpooled(c.folder, c.temp) // GC clears up after a failure

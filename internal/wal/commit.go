@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"runtime"
 	"slices"
 	"sync"
 
@@ -64,7 +65,8 @@ func (l *Log) settle(ctx context.Context, upTo Pos) error {
 	if upTo.offset() == 0 && l.applied() == l.endOf(upTo.gen()-1) {
 		return nil // a new generation is no news
 	}
-	if err := l.flushing.until(ctx, func() bool { return l.flushed() >= upTo }, l.flush); err != nil {
+	flush := func(ctx context.Context) error { return l.flush(ctx, upTo) }
+	if err := l.flushing.until(ctx, func() bool { return l.flushed() >= upTo }, flush); err != nil {
 		return err
 	}
 	return l.applying.until(ctx, func() bool { return l.applied() >= upTo }, l.apply)
@@ -196,15 +198,31 @@ func (l *Log) growPast(end Pos) {
 	}
 }
 
-func (l *Log) flush(ctx context.Context) error {
+func (l *Log) flush(ctx context.Context, upTo Pos) error {
+	l.gather()
 	if err := await(ctx, l.flushLock.Lock); err != nil {
 		return err
 	}
 	defer l.flushLock.Unlock()
+	if l.flushed() >= upTo {
+		return nil // another process's flush took it along
+	}
 	if err := l.mend(ctx); err != nil {
 		return err
 	}
 	return l.flushTail()
+}
+
+// gather lets goroutines that are ready to run append first, when several are
+// writing. A flush costs them more time than it takes to let them share it.
+func (l *Log) gather() {
+	l.ownMu.Lock()
+	crowded := len(l.own) > 2
+	l.ownMu.Unlock()
+	for i, before := 0, Pos(0); crowded && i < 4 && before != l.tail(); i++ {
+		before = l.tail()
+		runtime.Gosched()
+	}
 }
 
 // flushTail needs the flush lock. Only the tail's file can be unflushed, since a
