@@ -4,12 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
-	"runtime"
 	"slices"
 	"sync"
-
-	"github.com/fsjournal/fsjournal/internal/vfs"
 )
 
 // commit is one record on its way through the log.
@@ -69,7 +65,8 @@ func (l *Log) settle(ctx context.Context, upTo Pos) error {
 	if err := l.flushing.until(ctx, func() bool { return l.flushed() >= upTo }, flush); err != nil {
 		return err
 	}
-	return l.applying.until(ctx, func() bool { return l.applied() >= upTo }, l.apply)
+	apply := func(ctx context.Context) error { return l.apply(ctx, upTo) }
+	return l.applying.until(ctx, func() bool { return l.applied() >= upTo }, apply)
 }
 
 // lockAppend takes the append lock, and then the record of a writer that died
@@ -196,154 +193,4 @@ func (l *Log) growPast(end Pos) {
 		n, _ := l.file(end).Zero(end.offset(), int(min(end.offset(), maxGrowth)))
 		size.Store(end.offset() + int64(n))
 	}
-}
-
-func (l *Log) flush(ctx context.Context, upTo Pos) error {
-	l.gather()
-	if err := await(ctx, l.flushLock.Lock); err != nil {
-		return err
-	}
-	defer l.flushLock.Unlock()
-	if l.flushed() >= upTo {
-		return nil // another process's flush took it along
-	}
-	if err := l.mend(ctx); err != nil {
-		return err
-	}
-	return l.flushTail()
-}
-
-// gather lets goroutines that are ready to run append first, when several are
-// writing. A flush costs them more time than it takes to let them share it.
-func (l *Log) gather() {
-	l.ownMu.Lock()
-	crowded := len(l.own) > 2
-	l.ownMu.Unlock()
-	for i, before := 0, Pos(0); crowded && i < 4 && before != l.tail(); i++ {
-		before = l.tail()
-		runtime.Gosched()
-	}
-}
-
-// flushTail needs the flush lock. Only the tail's file can be unflushed, since a
-// generation is flushed before it is sealed.
-func (l *Log) flushTail() error {
-	p, tail := l.dir.Page(), l.tail()
-	if l.flushed() < tail && tail.offset() > 0 {
-		p.Flushing.Store(true)
-		if err := l.file(tail).SyncData(); err != nil {
-			return err
-		}
-	}
-	p.Flushed.Store(uint64(tail))
-	p.Flushing.Store(false)
-	return nil
-}
-
-// mend writes the unflushed records again if the last flush failed or its
-// process died, as a second flush alone could succeed without writing them.
-func (l *Log) mend(ctx context.Context) error {
-	p := l.dir.Page()
-	if !p.Flushing.Load() {
-		return nil
-	}
-	if err := l.lockAppend(ctx); err != nil {
-		return err
-	}
-	defer l.appendLock.Unlock()
-
-	tail := l.tail()
-	hole := max(l.flushed(), startOf(tail.gen()))
-	err := l.read(hole, tail, func(r Record, raw []byte) error {
-		hole = r.End
-		return l.rewrite(r, raw)
-	})
-	if !errors.Is(err, ErrUnreadable) {
-		return err
-	}
-	// The system has dropped what it could not write. Nobody has been told that
-	// anything from the hole on is committed, and now nobody will be: empty
-	// records take its place.
-	p.Voids.Add(1)
-	for hole < tail {
-		size := tail - hole
-		if size > 2*maxGrowth {
-			size = maxGrowth
-		}
-		void := make([]byte, size)
-		seal(void, p.Salt.Load(), hole, l.flushed(), p.LastTime.Load())
-		if err := l.rewrite(Record{Pos: hole}, void); err != nil {
-			return err
-		}
-		hole += size
-	}
-	return nil
-}
-
-func (l *Log) rewrite(r Record, raw []byte) error {
-	_, err := l.file(r.Pos).WriteAt(raw, r.Pos.offset())
-	return err
-}
-
-// apply names the files of every flushed record, in order.
-func (l *Log) apply(ctx context.Context) error {
-	if err := await(ctx, l.applyLock.Lock); err != nil {
-		return err
-	}
-	defer l.applyLock.Unlock()
-
-	p, to := l.dir.Page(), l.flushed()
-	err := l.Read(l.applied(), to, func(r Record) error {
-		if err := l.applyRecord(r); err != nil {
-			return err
-		}
-		p.Applied.Store(uint64(r.End))
-		return nil
-	})
-	if p.Stuck.Store(err != nil); err == nil && to > l.applied() {
-		p.Applied.Store(uint64(to))
-	}
-	return err
-}
-
-func (l *Log) applyRecord(r Record) error {
-	// Its writer cannot leave, and discard its drafts, while we hold this.
-	l.ownMu.Lock()
-	c := l.own[r.Pos]
-	if c != nil && len(c.Ops) == len(r.Ops) { // else it was voided
-		r = c.Record
-		c.naming.Lock()
-		defer c.naming.Unlock()
-	}
-	l.ownMu.Unlock()
-
-	for _, op := range r.Ops {
-		if err := l.applyOp(op); err != nil {
-			return fmt.Errorf("cannot make %s: %w", l.dir.Path(op.Version), err)
-		}
-	}
-	return nil
-}
-
-func (l *Log) applyOp(op Op) error {
-	if op.Temp == "" {
-		if op.Draft != nil && !op.Draft.Suspect() && op.Draft.Publish(op.Version) == nil {
-			return nil
-		}
-		return l.dir.Place(op.Version, op.Data)
-	}
-	err := l.dir.PublishSpooled(op.Version, op.Temp)
-	if errors.Is(err, fs.ErrNotExist) {
-		// GC or a person has removed it. Waiting would not bring it back.
-		l.logger.Warn("a large value's file is gone", "path", l.dir.Path(op.Version))
-	}
-	return vfs.Ignore(err, fs.ErrNotExist)
-}
-
-func (l *Log) disown(c *commit) {
-	l.ownMu.Lock()
-	delete(l.own, c.Pos)
-	l.ownMu.Unlock()
-	c.naming.Lock()
-	c.naming.Unlock() //nolint:staticcheck // only to wait for applyRecord
 }

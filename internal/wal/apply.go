@@ -1,0 +1,95 @@
+package wal
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+
+	"github.com/fsjournal/fsjournal/internal/vfs"
+)
+
+// apply names the files of the flushed records up to a position, in order, and
+// of this process's own that follow. Others are left to their writers, who have
+// made the files already.
+func (l *Log) apply(ctx context.Context, upTo Pos) error {
+	if err := await(ctx, l.applyLock.Lock); err != nil {
+		return err
+	}
+	defer l.applyLock.Unlock()
+	if l.applied() >= upTo {
+		return nil
+	}
+	p := l.dir.Page()
+	err := l.applyOwn()
+	if err == nil && l.applied() < upTo {
+		if err = l.Read(l.applied(), upTo, l.applyRecord); err == nil {
+			p.Applied.Store(uint64(upTo))
+		}
+	}
+	p.Stuck.Store(err != nil)
+	return err
+}
+
+// applyOwn spares this process's next records the way through the log's file.
+func (l *Log) applyOwn() (err error) {
+	for flushed, own := l.flushed(), true; own && err == nil && l.applied() < flushed; {
+		own, err = l.applyIfOwn(l.applied())
+	}
+	return err
+}
+
+func (l *Log) applyRecord(r Record) error {
+	if own, err := l.applyIfOwn(r.Pos); own {
+		return err
+	}
+	return l.name(r)
+}
+
+// applyIfOwn applies the record at pos with its drafts, if its writer is waiting
+// in this process and it cannot have been voided.
+func (l *Log) applyIfOwn(pos Pos) (own bool, err error) {
+	l.ownMu.Lock()
+	c := l.own[pos]
+	if c == nil || c.voids != l.dir.Page().Voids.Load() {
+		l.ownMu.Unlock()
+		return false, nil
+	}
+	c.naming.Lock() // its writer cannot leave, and discard the drafts, meanwhile
+	defer c.naming.Unlock()
+	l.ownMu.Unlock()
+	return true, l.name(c.Record)
+}
+
+func (l *Log) name(r Record) error {
+	for _, op := range r.Ops {
+		if err := l.applyOp(op); err != nil {
+			return fmt.Errorf("cannot make %s: %w", l.dir.Path(op.Version), err)
+		}
+	}
+	l.dir.Page().Applied.Store(uint64(r.End))
+	return nil
+}
+
+func (l *Log) applyOp(op Op) error {
+	if op.Temp == "" {
+		if op.Draft != nil && !op.Draft.Suspect() && op.Draft.Publish(op.Version) == nil {
+			return nil
+		}
+		return l.dir.Place(op.Version, op.Data)
+	}
+	err := l.dir.PublishSpooled(op.Version, op.Temp)
+	if errors.Is(err, fs.ErrNotExist) {
+		// GC or a person has removed it. Waiting would not bring it back.
+		l.logger.Warn("a large value's file is gone", "path", l.dir.Path(op.Version))
+	}
+	return vfs.Ignore(err, fs.ErrNotExist)
+}
+
+func (l *Log) disown(c *commit) {
+	l.ownMu.Lock()
+	delete(l.own, c.Pos)
+	l.ownMu.Unlock()
+	c.naming.Lock()
+	c.naming.Unlock() //nolint:staticcheck // only to wait for applyRecord
+}

@@ -1,0 +1,96 @@
+package wal
+
+import (
+	"context"
+	"errors"
+	"runtime"
+)
+
+// flush makes the log durable up to its tail, unless it already is up to upTo.
+func (l *Log) flush(ctx context.Context, upTo Pos) error {
+	l.gather()
+	if err := await(ctx, l.flushLock.Lock); err != nil {
+		return err
+	}
+	defer l.flushLock.Unlock()
+	if l.flushed() >= upTo {
+		return nil // another process's flush took it along
+	}
+	if err := l.mend(ctx); err != nil {
+		return err
+	}
+	return l.flushTail()
+}
+
+// gather lets goroutines that are ready to run append first, when several are
+// writing. A flush costs them more time than it takes to let them share it.
+func (l *Log) gather() {
+	const maxYields = 4
+	l.ownMu.Lock()
+	crowded := len(l.own) > 2
+	l.ownMu.Unlock()
+	for i, before := 0, Pos(0); crowded && i < maxYields && before != l.tail(); i++ {
+		before = l.tail()
+		runtime.Gosched()
+	}
+}
+
+// flushTail needs the flush lock. Only the tail's file can be unflushed, since a
+// generation is flushed before it is sealed.
+func (l *Log) flushTail() error {
+	p, tail := l.dir.Page(), l.tail()
+	if l.flushed() < tail && tail.offset() > 0 {
+		p.Flushing.Store(true)
+		if err := l.file(tail).SyncData(); err != nil {
+			return err
+		}
+	}
+	p.Flushed.Store(uint64(tail))
+	p.Flushing.Store(false)
+	return nil
+}
+
+// mend writes the unflushed records again if the last flush failed or its
+// process died, as a second flush alone could succeed without writing them.
+func (l *Log) mend(ctx context.Context) error {
+	p := l.dir.Page()
+	if !p.Flushing.Load() {
+		return nil
+	}
+	if err := l.lockAppend(ctx); err != nil {
+		return err
+	}
+	defer l.appendLock.Unlock()
+
+	tail := l.tail()
+	hole := max(l.flushed(), startOf(tail.gen()))
+	err := l.read(hole, tail, func(r Record, raw []byte) error {
+		hole = r.End
+		return l.rewrite(r, raw)
+	})
+	if !errors.Is(err, ErrUnreadable) {
+		return err
+	}
+	// The system has dropped what it could not write. Nobody has been told that
+	// anything from the hole on is committed, and now nobody will be: empty
+	// records take its place.
+	p.Voids.Add(1)
+	for hole < tail {
+		size := tail - hole
+		if size > 2*maxGrowth {
+			size = maxGrowth
+		}
+		void := make([]byte, size)
+		seal(void, p.Salt.Load(), hole, l.flushed(), p.LastTime.Load())
+		if err := l.rewrite(Record{Pos: hole}, void); err != nil {
+			return err
+		}
+		hole += size
+	}
+	return nil
+}
+
+func (l *Log) rewrite(r Record, raw []byte) error {
+	_, err := l.file(r.Pos).WriteAt(raw, r.Pos.offset())
+	return err
+}
