@@ -72,6 +72,13 @@ func appendContext(dst []byte, c Context) []byte {
 
 // parseLine reads a stored line into e. It checks form only; see [Entry.validate].
 func parseLine(line string, e *Entry) error {
+	if parseAsWritten(line, e) {
+		return nil
+	}
+	return parseAnyLine(line, e)
+}
+
+func parseAnyLine(line string, e *Entry) error {
 	*e = Entry{}
 	s := flatjson.Scan(line)
 	for i := 0; s.NextLikely(columnNames[min(i, len(columnNames)-1)]); i++ {

@@ -57,3 +57,21 @@ func FuzzImportAcceptsOnlyValidActivities(f *testing.F) {
 		})
 	})
 }
+
+// The quick way through a line takes what is written without escapes, and never
+// reads anything differently from the general way.
+func FuzzParseAsWritten(f *testing.F) {
+	plain := strings.NewReplacer(`\"`, "", `\r\n`, "").Replace(sampleLine) + "\n"
+	for _, line := range []string{plain, strings.Replace(plain, `"o:1"`, "null", 1)} {
+		require.True(f, parseAsWritten(line, new(Entry)))
+		f.Add(line)
+	}
+	f.Add(strings.Replace(plain, `"b":"c"}`, `"b":"c"},"verb":"x","context":{}`, 1))
+	f.Fuzz(func(t *testing.T, line string) {
+		var quick, general Entry
+		if parseAsWritten(line, &quick) {
+			require.NoError(t, parseAnyLine(line, &general))
+			require.Equal(t, general, quick)
+		}
+	})
+}

@@ -47,6 +47,24 @@ func ext4Kind(device uint64) string {
 	return JournaledExt4
 }
 
+// makeApart makes a folder in a part of the disk of its own, where ext4 is asked
+// to. Without a journal it passes over every inode freed nearby in the last
+// minute to find one for a new file, so a trial would pay for earlier ones' cleanup.
+func makeApart(dir string) error {
+	const topOfHierarchy = 0x20000 // chattr +T
+	if err := os.MkdirAll(filepath.Dir(dir), 0o700); err != nil {
+		return err
+	}
+	parent, err := os.Open(filepath.Dir(dir))
+	if err != nil {
+		return err
+	}
+	if flags, err := unix.IoctlGetUint32(int(parent.Fd()), unix.FS_IOC_GETFLAGS); err == nil {
+		_ = unix.IoctlSetPointerInt(int(parent.Fd()), unix.FS_IOC_SETFLAGS, int(flags|topOfHierarchy)) // others refuse, and need not
+	}
+	return errors.Join(os.MkdirAll(dir, 0o700), parent.Close())
+}
+
 // SyncFileSystem flushes the whole file system that holds a directory.
 func SyncFileSystem(dir string) error {
 	f, err := os.Open(dir)

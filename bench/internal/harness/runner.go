@@ -115,7 +115,7 @@ func (r *Runner) build(ctx context.Context, job Job, f *Fixture) error {
 
 func (r *Runner) do(ctx context.Context, job Job) (Sample, error) {
 	job.Fixtures = r.fixtures
-	if err := os.MkdirAll(job.Dir, 0o700); err != nil {
+	if err := makeApart(job.Dir); err != nil {
 		return Sample{}, err
 	}
 	// Or this trial's first flush would pay for what the last one left unwritten.
