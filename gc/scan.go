@@ -5,6 +5,7 @@ import (
 	"errors"
 	"hash/maphash"
 	"math"
+	"slices"
 	"strings"
 	"time"
 
@@ -72,16 +73,12 @@ func (s *scan) folder(f disk.Folder) (below []disk.Folder, err error) {
 	} else if policy, err = s.settings.Of(f.Class); err != nil {
 		return nil, err
 	}
-	// Hashes keep this small. Two that collide cost one needless look.
-	seed, seen := maphash.MakeSeed(), map[uint64]struct{}{}
+	var seen leafSet
 	var locks, temps []string
 	err = s.dir.List(f, func(e disk.Entry) {
 		switch e.Role {
 		case disk.VersionFile:
-			hash := maphash.String(seed, e.Segment)
-			_, again := seen[hash]
-			seen[hash] = struct{}{}
-			if policy.Expire > 0 || !policy.All && (again || disk.Version{Ext: e.Ext}.Tombstone()) {
+			if seen.add(e.Segment); policy.Expire > 0 || !policy.All && (disk.Version{Ext: e.Ext}).Tombstone() {
 				s.found(f.Key(strings.Clone(e.Segment)))
 			}
 		case disk.Subfolder:
@@ -93,11 +90,18 @@ func (s *scan) folder(f disk.Folder) (below []disk.Folder, err error) {
 		case disk.Foreign:
 		}
 	})
+	if repeated := seen.finish(); err == nil && len(repeated) > 0 && !policy.All {
+		err = s.dir.List(f, func(e disk.Entry) {
+			if e.Role == disk.VersionFile && repeated.has(e.Segment) {
+				s.found(f.Key(strings.Clone(e.Segment)))
+			}
+		})
+	}
 	if err != nil {
 		return below, err
 	}
 	for _, leaf := range locks {
-		if _, used := seen[maphash.String(seed, leaf)]; !used {
+		if !seen.has(leaf) {
 			removed, lockErr := s.removeLock(f.Key(leaf))
 			if err = errors.Join(err, vfs.Ignore(lockErr, lockfile.ErrBusy)); removed {
 				s.report.Leftovers++
@@ -115,6 +119,30 @@ func (s *scan) folder(f disk.Folder) (below []disk.Folder, err error) {
 		err = errors.Join(err, s.dir.Prune(f))
 	}
 	return below, err
+}
+
+// leafSet holds the names of a folder's keys as hashes, in eight bytes each. Two
+// that collide cost one needless look.
+type leafSet []uint64
+
+var leafSeed = maphash.MakeSeed()
+
+func (s *leafSet) add(leaf string) { *s = append(*s, maphash.String(leafSeed, leaf)) }
+
+// finish makes the set ready for has, and returns what was added more than once.
+func (s leafSet) finish() (repeated leafSet) {
+	slices.Sort(s)
+	for i := 1; i < len(s); i++ {
+		if s[i] == s[i-1] {
+			repeated = append(repeated, s[i])
+		}
+	}
+	return repeated
+}
+
+func (s leafSet) has(leaf string) bool {
+	_, found := slices.BinarySearch(s, maphash.String(leafSeed, leaf))
+	return found
 }
 
 func (s *scan) clearOrphans() error {

@@ -3,6 +3,8 @@ package journalfs
 import (
 	"maps"
 	"time"
+
+	"github.com/fsjournal/fsjournal/persist"
 )
 
 // Activity is something that a member did. All its text is valid UTF-8.
@@ -76,6 +78,8 @@ type Appended struct {
 	Entry
 	New       bool `json:"new"`       // this call wrote the entry
 	Cancelled bool `json:"cancelled"` // the activity has been cancelled
+	// Writes has a version for each operation of the batch that [Journal.RecordWith] committed.
+	Writes []persist.Version `json:"-"`
 }
 
 // difference names the first part in which a retry departs from a, if any.

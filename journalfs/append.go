@@ -105,6 +105,9 @@ func (j *Journal) commitPlan(ctx context.Context, lock *persist.Lock, p *plan, j
 	if err != nil {
 		return err
 	}
+	if job.with.Len() > 0 {
+		job.requests[0].writes = versions[len(versions)-job.with.Len():]
+	}
 	if file != nil { // no need to read back what was just written
 		file.Version = versions[place]
 		j.latest.CompareAndSwap(v, v.with(file))

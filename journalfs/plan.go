@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/fsjournal/fsjournal/persist"
 )
 
 // request is one wish to record or cancel. It is decided afresh each time the
@@ -18,6 +20,7 @@ type request struct {
 	entry            *Entry // new, or the one that it repeats
 	isNew, cancelled bool
 	refused          error
+	writes           []persist.Version // of the application's own batch
 }
 
 // result returns the outcome, given how the write went.
@@ -25,7 +28,7 @@ func (r *request) result(failure error) Result {
 	if err := cmp.Or(r.invalid, failure, r.refused); err != nil {
 		return Result{Err: err}
 	}
-	return Result{Appended: Appended{r.entry.clone(), r.isNew, r.cancelled}}
+	return Result{Appended: Appended{r.entry.clone(), r.isNew, r.cancelled, r.writes}}
 }
 
 // numbering decides which positions the entries of an import get.

@@ -312,6 +312,9 @@ func TestRecordWithStoresAWholeStreamAfterLosingARace(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, want != "", stored[0].Exists())
 		assert.Equal(t, want, string(stored[0].Data))
+		if got.New {
+			assert.Equal(t, []persist.Version{stored[0].Version}, got.Writes)
+		}
 	}
 }
 

@@ -33,6 +33,9 @@ func compareStamps(a, b stamp) int {
 	return strings.Compare(a.ext.Value(), b.ext.Value())
 }
 
+// blockSize is how many entries are allocated together.
+const blockSize = 256
+
 // entry is a key, or a subfolder. There is one for every listed key, so it is small.
 type entry struct {
 	// name is the key's last segment. A subfolder's ends in a slash, which makes
@@ -219,9 +222,35 @@ func (f *folder) sort(o order) {
 		}
 	}
 	slices.SortFunc(entries, func(a, b *entry) int { return strings.Compare(a.name, b.name) })
+	if len(entries) == len(f.entries) && len(entries) >= scattered && f.sorted == [2]*btree.BTreeG[*entry]{} {
+		f.gather(entries)
+	}
 	f.sorted[o] = btree.NewBTreeGOptions(func(a, b *entry) bool { return a.name < b.name }, btree.Options{NoLocks: true})
 	for _, e := range entries {
 		f.sorted[o].Load(e)
+	}
+}
+
+// scattered is how many entries outgrow the processor's caches. In the order of
+// a listing, a search would then wait for memory twice for every key.
+const scattered = 1 << 17
+
+// gather moves all of a folder's entries, and their names, side by side in the
+// given order. Their cached values are dropped.
+func (f *folder) gather(entries []*entry) {
+	f.entries = make(map[string]*entry, len(entries))
+	var text []byte
+	for run := range slices.Chunk(entries, blockSize) {
+		text = text[:0]
+		for _, e := range run {
+			text = append(text, e.name...)
+		}
+		names, block := string(text), make([]entry, len(run))
+		for i, e := range run {
+			block[i].name, block[i].stamp, block[i].older = names[:len(e.name)], e.stamp, e.older
+			names, run[i] = names[len(e.name):], &block[i]
+			f.entries[block[i].name] = &block[i]
+		}
 	}
 }
 

@@ -149,7 +149,7 @@ func (c *Catalog) listOnce(id disk.Folder) (*folder, error) {
 			return
 		}
 		if len(block) == cap(block) {
-			blocks, block = append(blocks, block), make([]entry, 0, min(4+count, 256))
+			blocks, block = append(blocks, block), make([]entry, 0, min(4+count, blockSize))
 		}
 		if count++; e.Ext != lastExt {
 			lastExt, ext = e.Ext, unique.Make(e.Ext)

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
 	"strings"
 	"time"
 
@@ -140,4 +141,84 @@ func repair(w *workload) {
 		}
 	}
 	finish(w.start(persist.Options{}), m)
+}
+
+// expiring has GC remove an expired key. No crash may uncover its older value,
+// even if the class no longer expires by then.
+func expiring(w *workload) {
+	c := w.start(persist.Options{NoGC: true})
+	retain := func(r persist.Retention) bool {
+		return c.step("retention", func(db *persist.DB) error { return db.SetRetention(background, "e", r) })
+	}
+	store := func(value string) bool {
+		return c.step("store", func(db *persist.DB) error {
+			_, err := db.Store(background, "e", "sub/k", value)
+			return err
+		})
+	}
+	if retain(persist.Retention{All: true, Expire: time.Second}) && store("older") && store("newer") {
+		w.promise(promise{ofStore: func(db *persist.DB) error {
+			for v, err := range db.History(background, "e", "sub/k") {
+				var newest persist.Object
+				if err == nil {
+					newest, err = db.GetAt(background, "e", "sub/k", v.Time)
+				}
+				if err == nil && newest.String() != "newer" {
+					err = fmt.Errorf("the expired key's newest version holds %q", newest)
+				}
+				return err
+			}
+			return nil
+		}})
+		idle(6 * time.Second)
+		c.gc()
+		retain(persist.Retention{All: true})
+	}
+	finish(c, w.lane("a"))
+}
+
+// indexed renames a table's row, whose index must follow it or stay with it.
+func indexed(w *workload) {
+	table := func(db *persist.DB) (*persist.Table[string], error) {
+		return persist.NewTable(db, &persist.TableOptions[string]{Class: "t", Index: func(name string) string { return name }})
+	}
+	w.promise(promise{ofStore: func(db *persist.DB) error {
+		rows, err := db.FetchPrefix(background, "t", "")
+		if err != nil {
+			return err
+		}
+		names, err := db.FetchPrefix(background, "t.index", "")
+		if err == nil && !slices.EqualFunc(rows, names, func(row, name persist.Object) bool { return row.String() == name.Key && name.String() == row.Key }) {
+			err = fmt.Errorf("the rows %q do not match the index %q", rows, names)
+		}
+		return err
+	}})
+	c := w.start(persist.Options{})
+	for _, name := range []string{"first", "second"} {
+		c.step("table", func(db *persist.DB) error {
+			t, err := table(db)
+			if err == nil {
+				_, err = t.Store(background, "row", name)
+			}
+			return err
+		})
+	}
+	finish(c, w.lane("a"))
+}
+
+func importing(w *workload) {
+	c := w.start(persist.Options{})
+	if c.step("import", func(db *persist.DB) error {
+		_, err := db.Import(background, "i", "testdata/tree", nil)
+		return err
+	}) {
+		w.promise(promise{ofStore: func(db *persist.DB) error {
+			files, err := db.FetchPrefix(background, "i", "")
+			if got := fmt.Sprintf("%q", files); err == nil && got != `["one\n" "two\n"]` {
+				err = fmt.Errorf("the imported files are %s", got)
+			}
+			return err
+		}})
+	}
+	finish(c, w.lane("a"))
 }

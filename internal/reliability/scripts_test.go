@@ -43,6 +43,9 @@ var scripts = map[string]func(*workload){
 	"trees":      trees,
 	"queue":      jobs,
 	"backup":     backup,
+	"expiry":     expiring,
+	"table":      indexed,
+	"import":     importing,
 }
 
 // writes makes every kind of single write, while another process reads before
