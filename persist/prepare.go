@@ -6,7 +6,6 @@ import (
 	"errors"
 	"io"
 	"math"
-	"runtime"
 	"slices"
 	"sync/atomic"
 
@@ -96,7 +95,7 @@ func (w *writing) makeSmallValues(ctx context.Context) error {
 	if len(w.ops) == 1 {
 		return nil
 	}
-	return parallel.For(len(w.ops), min(runtime.GOMAXPROCS(0), 4), func(i int) error {
+	return parallel.For(len(w.ops), parallel.Cores(), func(i int) error {
 		op := &w.ops[i]
 		if op.kind != opStore || op.value.Stream != nil || len(op.value.Data) > maxSmall {
 			return ctx.Err()
@@ -223,13 +222,14 @@ func (w *writing) discard(c *content, spooledToo bool) {
 // unless it is certain that nothing was written.
 func (w *writing) clearUp(err error) {
 	unwritten := err != nil && !errors.Is(err, ErrUnknownOutcome)
-	for i := range w.ops {
+	_ = parallel.For(len(w.ops), parallel.Cores(), func(i int) error { // no step fails
 		w.discard(&w.ops[i].value, unwritten)
 		w.discard(&w.ops[i].marker, unwritten)
 		if temp := w.ops[i].value.temp; temp != "" && err != nil && !unwritten {
 			w.db.dir.Abandon(temp) // in case the record that refers to it is lost
 		}
-	}
+		return nil
+	})
 	w.unlockFirstKey()
 	var last disk.Folder
 	for i := 0; i < len(w.ops) && unwritten; i++ {

@@ -2,6 +2,7 @@
 package parallel
 
 import (
+	"runtime"
 	"sync"
 	"sync/atomic"
 )
@@ -9,9 +10,16 @@ import (
 // stepsEach is the fewest steps that are worth a goroutine.
 const stepsEach = 16
 
+// Cores is how many goroutines are worth having for steps on files. More would
+// only wait for the file system's locks.
+var Cores = sync.OnceValue(func() int { return min(runtime.GOMAXPROCS(0), 4) })
+
 // For calls step for 0 to n-1 on up to the given number of goroutines, the
 // caller's among them. It returns the first error, and starts no step after that.
 func For(n, goroutines int, step func(i int) error) error {
+	if n == 1 {
+		return step(0)
+	}
 	var next atomic.Int64
 	var first atomic.Pointer[error]
 	work := func() {

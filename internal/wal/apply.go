@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 
+	"github.com/fsjournal/fsjournal/internal/parallel"
 	"github.com/fsjournal/fsjournal/internal/vfs"
 )
 
@@ -61,14 +62,19 @@ func (l *Log) applyIfOwn(pos Pos) (own bool, err error) {
 	return true, l.name(c.Record)
 }
 
+// name gives a record's files their names, in any order: readers see none of
+// them until all are there.
 func (l *Log) name(r Record) error {
-	for _, op := range r.Ops {
-		if err := l.applyOp(op); err != nil {
-			return fmt.Errorf("cannot make %s: %w", l.dir.Path(op.Version), err)
+	err := parallel.For(len(r.Ops), parallel.Cores(), func(i int) error {
+		if err := l.applyOp(r.Ops[i]); err != nil {
+			return fmt.Errorf("cannot make %s: %w", l.dir.Path(r.Ops[i].Version), err)
 		}
+		return nil
+	})
+	if err == nil {
+		l.dir.Page().Applied.Store(uint64(r.End))
 	}
-	l.dir.Page().Applied.Store(uint64(r.End))
-	return nil
+	return err
 }
 
 func (l *Log) applyOp(op Op) error {
