@@ -194,14 +194,19 @@ func TestAListingNeverBringsBackADeletedValue(t *testing.T) {
 	a.put("k", "deleted")
 	a.del("k")
 	reader := a.another()
-	var o persist.Object
-	finish := reader.stopIn(func() (err error) {
-		o, err = reader.Get(background, "a", "k")
-		return err
+	// A search, since a read would find the file gone and put the listing right.
+	var found []persist.Version
+	finish := reader.stopIn(func() error {
+		for v, err := range reader.Search(background, persist.Query{Class: "a"}) {
+			if found = append(found, v); err != nil {
+				return err
+			}
+		}
+		return nil
 	}, on(simfs.ListMore, "/a"))
 	a.gc()
-	require.ErrorIs(t, finish(), persist.ErrNotFound, "read %q", o.Data)
-	require.Empty(t, reader.keys())
+	require.NoError(t, finish())
+	require.Empty(t, found)
 }
 
 func TestARenameTakesAlongAWriteThatLandsMeanwhile(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/fsjournal/fsjournal/internal/disk"
 	"github.com/fsjournal/fsjournal/internal/simfs"
 	"github.com/fsjournal/fsjournal/persist"
 )
@@ -45,6 +46,27 @@ func TestADeadWritersRecordIsDurableOnceAnyoneGoesByIt(t *testing.T) {
 			a.afterCut(0).expect("k", "logged")
 		})
 	}
+}
+
+func TestADeadWritersUnannouncedRecordIsNotOverwritten(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		dead := newApp(t)
+		a := dead.another()
+		shared := disk.At(a.dir)
+		a.ok(shared.MapPage(true))
+		defer func() { a.ok(shared.Close()) }()
+
+		// No call lies between writing a record and announcing it, so the page is
+		// put back to how a death just there leaves it.
+		tail := shared.Page().Tail.Load()
+		defer dead.stopIn(dead.storing("k", "logged"), logFlush)() //nolint:errcheck // it is killed
+		dead.proc.Kill()
+		shared.Page().Tail.Store(tail)
+		shared.Page().Appending.Store(true)
+
+		require.ErrorIs(t, a.storing("k", "mine", persist.IfAbsent())(), persist.ErrConflict)
+		a.afterCut(0).expect("k", "logged")
+	})
 }
 
 func TestACommittedWriteIsNeverSkipped(t *testing.T) {
