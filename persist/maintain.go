@@ -38,10 +38,12 @@ func (db *DB) repeat(what string, work func() error) {
 	}
 }
 
-// keepFollowing keeps an idle catalog from falling off the end of the log.
+// keepFollowing keeps an idle catalog from falling off the end of the log, and
+// frees what an idle store has no use for.
 func (db *DB) keepFollowing() {
 	tidied := time.Now()
 	db.repeat("following the commit log", func() error {
+		db.dir.DropSpare()
 		if time.Since(tidied) > 30*time.Second {
 			db.catalog.Tidy()
 			tidied = time.Now()

@@ -110,6 +110,7 @@ type Dir struct {
 	writer *writer // nil unless this Dir has joined the writers
 
 	abandoned  abandoned
+	spare      spare
 	noNameless atomic.Bool
 	foldersMu  sync.Mutex
 	folders    verifiedFolders
@@ -159,6 +160,7 @@ func (d *Dir) In(f Folder, name string) string { return vfs.Join(d.FolderPath(f)
 
 // Close leaves the writers and unmaps the page.
 func (d *Dir) Close() error {
+	d.DropSpare()
 	err := d.Leave()
 	if d.page.Store(new(Page)); d.unmap != nil {
 		err = errors.Join(err, d.unmap())

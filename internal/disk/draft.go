@@ -16,6 +16,7 @@ import (
 // also in the log, so nothing depends on it.
 type Draft struct {
 	dir      *Dir
+	folder   Folder
 	nameless vfs.File // or else
 	temp     string   // its path; both are unset once it is gone
 	retired  uint32   // Page.Retired when it was made
@@ -25,37 +26,71 @@ type Draft struct {
 var openDrafts atomic.Int64
 
 // Draft writes data to a new file in the folder f.
-func (d *Dir) Draft(f Folder, data []byte) (*Draft, error) {
-	draft := &Draft{dir: d, retired: d.Page().Retired.Load()}
-	var file vfs.File
-	err := d.InFolder(f, func() (err error) {
-		if !d.noNameless.Load() && openDrafts.Load() < int64(vfs.DescriptorShare()) {
-			if file, err = d.FS.CreateNameless(d.FolderPath(f), d.Perm); !errors.Is(err, errors.ErrUnsupported) {
-				return err
+func (d *Dir) Draft(f Folder, data []byte) (draft *Draft, err error) {
+	err = d.InFolder(f, func() error {
+		if len(data) > 0 { // to cover the spare's byte
+			if draft = d.takeSpare(f); draft != nil {
+				return nil
 			}
-			d.noNameless.Store(true)
 		}
-		draft.temp = d.In(f, d.tempName())
-		file, err = d.FS.Create(draft.temp, d.Perm)
-		return err
+		draft = d.newDraft(f)
+		return draft.openNameless()
 	})
-	if err != nil {
-		return nil, err
-	}
-	if len(data) > 0 {
-		_, err = file.WriteAt(data, 0)
-	}
-	if draft.temp == "" {
-		draft.nameless = file
-		openDrafts.Add(1)
-	} else {
-		err = errors.Join(err, file.Close())
+	if err == nil {
+		err = draft.fill(data)
+	} else { // a named file may still work, and otherwise fails for the same reason
+		draft = d.newDraft(f)
+		err = d.InFolder(f, func() error { return draft.makeNamed(data) })
 	}
 	if err != nil {
-		draft.Discard()
 		return nil, err
 	}
 	return draft, nil
+}
+
+func (d *Dir) newDraft(f Folder) *Draft {
+	return &Draft{dir: d, folder: f, retired: d.Page().Retired.Load()}
+}
+
+func (d *Dir) namelessFits() bool {
+	return !d.noNameless.Load() && openDrafts.Load() < int64(vfs.DescriptorShare())
+}
+
+func (draft *Draft) openNameless() (err error) {
+	d := draft.dir
+	if !d.namelessFits() {
+		return errors.ErrUnsupported
+	}
+	if draft.nameless, err = d.FS.CreateNameless(d.FolderPath(draft.folder), d.Perm); err == nil {
+		openDrafts.Add(1)
+	} else if errors.Is(err, errors.ErrUnsupported) {
+		d.noNameless.Store(true)
+	}
+	return err
+}
+
+// fill writes a nameless draft's content, or discards the draft.
+func (draft *Draft) fill(data []byte) error {
+	_, err := draft.nameless.WriteAt(data, 0)
+	if err != nil {
+		draft.Discard()
+	}
+	return err
+}
+
+func (draft *Draft) makeNamed(data []byte) error {
+	d := draft.dir
+	temp := d.In(draft.folder, d.tempName())
+	file, err := d.FS.Create(temp, d.Perm)
+	if err != nil {
+		return err
+	}
+	draft.temp = temp
+	_, err = file.WriteAt(data, 0)
+	if err = errors.Join(err, file.Close()); err != nil {
+		draft.Discard()
+	}
+	return err
 }
 
 // Suspect reports whether a failed flush of the whole file system may have taken

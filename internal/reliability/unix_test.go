@@ -26,6 +26,7 @@ import (
 func init() {
 	roles["few descriptors"] = workWithFewDescriptors
 	roles["service"] = serve
+	roles["locked out"] = writeWhileLockedOut
 	roles["lock holder"] = holdLock
 	roles["bystander"] = standBy
 }
@@ -184,16 +185,32 @@ func standBy(_ context.Context, args []string) error {
 
 const serviceUser = 54321
 
+// serviceDir returns a folder for a child that calls dropRoot.
+func serviceDir(t *testing.T) string {
+	dir := t.TempDir()
+	if os.Geteuid() != 0 {
+		return dir
+	}
+	require.NoError(t, os.Chmod(filepath.Dir(dir), 0o711))
+	if err := os.Chown(dir, serviceUser, serviceUser); err != nil {
+		t.Skip("there is no other user to act as:", err)
+	}
+	return dir
+}
+
+func dropRoot() error {
+	if os.Geteuid() != 0 {
+		return nil
+	}
+	return errors.Join(syscall.Setgid(serviceUser), syscall.Setuid(serviceUser))
+}
+
 // Seen in cacache#163.
 func TestRootsWritesLeaveAServiceItsStore(t *testing.T) {
 	if os.Geteuid() != 0 {
 		t.Skip("needs root")
 	}
-	dir := t.TempDir()
-	require.NoError(t, os.Chmod(filepath.Dir(dir), 0o711))
-	if err := os.Chown(dir, serviceUser, serviceUser); err != nil {
-		t.Skip("there is no other user to act as:", err)
-	}
+	dir := serviceDir(t)
 	cron := onHost(t, dir, persist.Options{NoGC: true})
 	for _, size := range []int{small, large} {
 		cron.ok(write{by(update, "a/d/k", "root", size)}.perform(background, cron.DB))
@@ -213,7 +230,7 @@ func TestRootsWritesLeaveAServiceItsStore(t *testing.T) {
 }
 
 func serve(_ context.Context, args []string) error {
-	if err := errors.Join(syscall.Setgid(serviceUser), syscall.Setuid(serviceUser)); err != nil {
+	if err := dropRoot(); err != nil {
 		return err
 	}
 	db, err := persist.Open(args[0], nil)
@@ -228,4 +245,28 @@ func serve(_ context.Context, args []string) error {
 	})
 	_, gcErr := db.GC(background)
 	return errors.Join(err, gcErr, db.Close())
+}
+
+func TestAFolderMadeUnwritableAmidWritesFailsOnlyItsOwn(t *testing.T) {
+	runChild(t, "locked out", serviceDir(t))
+}
+
+func writeWhileLockedOut(_ context.Context, args []string) error {
+	if err := dropRoot(); err != nil {
+		return err
+	}
+	db, err := persist.Open(args[0], nil)
+	if err != nil {
+		return err
+	}
+	store := func(class string) error {
+		_, err := db.Store(background, class, "", "value")
+		return err
+	}
+	folder := filepath.Join(args[0], "a")
+	err = errors.Join(store("a"), store("a"), store("a"), os.Chmod(folder, 0o500))
+	if refusal := store("a"); !errors.Is(refusal, fs.ErrPermission) || errors.Is(refusal, persist.ErrUnknownOutcome) {
+		err = errors.Join(err, errors.New("the write was not plainly refused"), refusal)
+	}
+	return errors.Join(err, store("b"), os.Chmod(folder, 0o700), db.Close())
 }

@@ -127,6 +127,9 @@ func (f *file) SetModTime(t time.Time) error {
 	})
 }
 
+// StartSync has nothing to do: any unflushed write may reach this disk at any time.
+func (f *file) StartSync(int64, int64) {}
+
 func (f *file) Sync() error     { return f.flush(Sync) }
 func (f *file) SyncData() error { return f.flush(SyncData) }
 

@@ -44,13 +44,15 @@ type osFile struct {
 	locked bool // exclusively
 }
 
-func open(path string, flags int, mode fs.FileMode) (*osFile, error) {
-	fd, err := patiently(func() (fd int, err error) {
-		err = restart(func() error {
-			fd, err = unix.Open(path, flags|unix.O_CLOEXEC, uint32(mode))
-			return err
-		})
-		return fd, err
+func open(path string, flags int) (*osFile, error) {
+	return patiently(func() (*osFile, error) { return openOnce(path, flags, 0) })
+}
+
+func openOnce(path string, flags int, mode fs.FileMode) (*osFile, error) {
+	var fd int
+	err := restart(func() (err error) {
+		fd, err = unix.Open(path, flags|unix.O_CLOEXEC, uint32(mode))
+		return err
 	})
 	if err != nil {
 		return nil, pathError("open", path, err)
@@ -60,7 +62,7 @@ func open(path string, flags int, mode fs.FileMode) (*osFile, error) {
 
 // with calls use on the opened path, and closes it.
 func with(path string, flags int, use func(*osFile) error) error {
-	f, err := open(path, flags, 0)
+	f, err := open(path, flags)
 	if err != nil {
 		return err
 	}
@@ -75,19 +77,19 @@ func asFile(f *osFile, err error) (File, error) {
 }
 
 func (osFS) Open(path string) (File, error) {
-	return asFile(open(path, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0))
+	return asFile(open(path, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK))
 }
 
 func (osFS) OpenRW(path string) (File, error) {
-	return asFile(open(path, unix.O_RDWR|unix.O_NOFOLLOW, 0))
+	return asFile(open(path, unix.O_RDWR|unix.O_NOFOLLOW))
 }
 
 func (osFS) Create(path string, p Perm) (File, error) {
-	return create(path, unix.O_CREAT|unix.O_EXCL, p)
+	return patiently(func() (File, error) { return create(path, unix.O_CREAT|unix.O_EXCL, p) })
 }
 
 func create(path string, flags int, p Perm) (File, error) {
-	f, err := open(path, unix.O_RDWR|flags, p.FileMode())
+	f, err := openOnce(path, unix.O_RDWR|flags, p.FileMode())
 	if err != nil {
 		return nil, err
 	}

@@ -75,6 +75,7 @@ func (osFS) Create(path string, _ Perm) (File, error) {
 }
 
 func (osFS) CreateNameless(string, Perm) (File, error) { return nil, errors.ErrUnsupported }
+func (osFS) CanCreate(string) error                    { return errors.ErrUnsupported }
 func (osFS) SyncAll(string) error                      { return errors.ErrUnsupported }
 func (osFS) Mkdir(path string, p Perm) error           { return os.Mkdir(path, p.Mode) }
 func (osFS) Remove(path string) error                  { return os.Remove(path) }
@@ -153,6 +154,7 @@ func (f *osFile) Stat() (Info, error) {
 }
 
 func (f *osFile) handle() windows.Handle { return windows.Handle(f.Fd()) }
+func (f *osFile) StartSync(int64, int64) {}
 func (f *osFile) SyncData() error        { return f.Sync() }
 func (f *osFile) Link(string) error      { return errors.ErrUnsupported }
 

@@ -146,6 +146,8 @@ func (l *Log) append(ctx context.Context, plan Plan) (*commit, error) {
 	l.ownMu.Lock()
 	l.own[c.Pos] = c
 	l.ownMu.Unlock()
+	l.alone.Store(c.Pos == l.ownEnd)
+	l.ownEnd = c.End
 	l.publish(c.Record)
 	p.Appending.Store(false)
 	l.growPast(c.End)

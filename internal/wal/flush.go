@@ -41,6 +41,7 @@ func (l *Log) flushTail() error {
 	p, tail := l.dir.Page(), l.tail()
 	if l.flushed() < tail && tail.offset() > 0 {
 		p.Flushing.Store(true)
+		l.workAhead(tail)
 		if err := l.file(tail).SyncData(); err != nil {
 			return err
 		}
@@ -48,6 +49,16 @@ func (l *Log) flushTail() error {
 	p.Flushed.Store(uint64(tail))
 	p.Flushing.Store(false)
 	return nil
+}
+
+// workAhead starts the disk on the unflushed records, and meanwhile makes the
+// next write's file. Where processes take turns, that would only hold them up.
+func (l *Log) workAhead(tail Pos) {
+	if folder, wanted := l.dir.SpareWanted(); wanted && l.alone.Load() {
+		from := max(l.flushed(), startOf(tail.gen())).offset()
+		l.file(tail).StartSync(from, tail.offset()-from)
+		l.dir.MakeSpare(folder)
+	}
 }
 
 // mend writes the unflushed records again if the last flush failed or its

@@ -53,7 +53,9 @@ type Log struct {
 	appendLock, flushLock, applyLock, checkpointLock *lockfile.Mutex
 
 	flushing, applying rounds
-	scratch            []byte // for encoding, under the append lock
+	scratch            []byte      // for encoding, under the append lock
+	ownEnd             Pos         // of this process's last record, likewise
+	alone              atomic.Bool // that record followed its one before
 
 	ownMu sync.Mutex
 	own   map[Pos]*commit // this process's records whose writers are still waiting

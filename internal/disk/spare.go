@@ -1,0 +1,70 @@
+package disk
+
+import "sync"
+
+// spare is a nameless file that waits to become the next draft in its folder.
+// Making it is work that a run of writes can do while the disk is busy.
+//
+// It holds one zero byte, and so has its first block. A draft that was never
+// named does not become a spare: a power cut could show its old content under
+// another key's name.
+type spare struct {
+	mu    sync.Mutex
+	draft *Draft // or nil
+	last  Folder // of the latest draft
+	inRun bool   // the one before was in that folder too
+}
+
+func (s *spare) isIn(f Folder) bool { return s.draft != nil && s.draft.folder == f }
+
+// take notes that a draft is wanted in f, and returns the spare if it is there.
+func (s *spare) take(f Folder) (draft *Draft) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.inRun, s.last = f == s.last, f; s.isIn(f) {
+		draft, s.draft = s.draft, nil
+	}
+	return draft
+}
+
+func (s *spare) replace(draft *Draft) {
+	s.mu.Lock()
+	old := s.draft
+	s.draft = draft
+	s.mu.Unlock()
+	if old != nil {
+		old.Discard()
+	}
+}
+
+// takeSpare returns the spare if it is as good as a new file in f, or else nil.
+func (d *Dir) takeSpare(f Folder) *Draft {
+	draft := d.spare.take(f)
+	// A folder that has become unwritable must still fail a write before it is logged.
+	if draft != nil && (draft.Suspect() || d.FS.CanCreate(d.FolderPath(f)) != nil) {
+		draft.Discard()
+		return nil
+	}
+	return draft
+}
+
+// SpareWanted returns the folder, if any, that a run of writes is going to and
+// that has no spare.
+func (d *Dir) SpareWanted() (f Folder, wanted bool) {
+	s := &d.spare
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.last, s.inRun && !s.isIn(s.last) && d.namelessFits()
+}
+
+// MakeSpare makes the next draft's file in f. That is only quicker, so a failure
+// is of no account.
+func (d *Dir) MakeSpare(f Folder) {
+	if draft := d.newDraft(f); draft.openNameless() == nil && draft.fill([]byte{0}) == nil {
+		d.spare.replace(draft)
+	}
+}
+
+// DropSpare frees the spare. It must not grow old, as it has its folder's group
+// and access lists from when it was made.
+func (d *Dir) DropSpare() { d.spare.replace(nil) }
