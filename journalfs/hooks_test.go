@@ -21,3 +21,6 @@ func (j *Journal) PackNow(ctx context.Context, merge bool) error {
 	}
 	return err
 }
+
+// ProbesPerLoad is how many searches of packs bring one pack's keys into memory.
+const ProbesPerLoad = probesPerLoad

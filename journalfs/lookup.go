@@ -10,20 +10,21 @@ import (
 	"github.com/fsjournal/fsjournal/journalfs/internal/packindex"
 )
 
-// Taking a pack's keys into memory costs about as much as this many searches of its index.
-const probesPerLoad = 256
+// Taking a pack's keys into memory costs about as much as asking its filter this often.
+const probesPerLoad = 1 << 17
 
 // keyIndex finds entries by key. It knows an entry by its ordinal, the number
 // of entries before it, which packing does not change.
 //
 // It holds the newest keys in memory and searches the packs' indexes for the
 // rest, taking in one more pack each time the searches have paid for it. So a
-// program that records once reads little, and one that goes on soon reads nothing.
+// program that records once reads little, and one that goes on searches ever less.
 type keyIndex struct {
 	mu       sync.Mutex
 	table    keytable.Table
 	from, to int64 // the ordinals in table
 	probes   int
+	lacks    []bool // only to be used again
 }
 
 func newKeyIndex(v *view) *keyIndex { return &keyIndex{from: v.packed(), to: v.packed()} }
@@ -85,7 +86,12 @@ func (k *keyIndex) candidates(ctx context.Context, v *view, hash uint32) ([]int6
 			found = append(found, ordinal)
 		}
 	}
-	for i := 0; v.starts[i] < k.from; i++ {
+	older, _ := slices.BinarySearch(v.starts, k.from)
+	k.probes, k.lacks = k.probes+older, lacking(k.lacks[:0], v.packs[:older], packindex.Key, hash)
+	for i, lacks := range k.lacks {
+		if lacks {
+			continue
+		}
 		r, err := v.packs[i].reader(ctx)
 		if err != nil {
 			return nil, err
@@ -96,7 +102,6 @@ func (k *keyIndex) candidates(ctx context.Context, v *view, hash uint32) ([]int6
 		if err := r.err(); err != nil {
 			return nil, err
 		}
-		k.probes++
 	}
 	return found, nil
 }

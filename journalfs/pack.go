@@ -200,6 +200,16 @@ func (p *pack) changed() bool {
 	return isNotFound(err) || err == nil && st != o.stamp
 }
 
+// lacking appends, for each pack, whether it is known to lack a hash. Asking all
+// before searching any lets their trips to memory overlap.
+func lacking(lacks []bool, packs []*pack, field packindex.Field, hash uint32) []bool {
+	for _, p := range packs {
+		o := p.opened.Load()
+		lacks = append(lacks, o != nil && o.index.Lacks(field, hash))
+	}
+	return lacks
+}
+
 func indexRow(e *Entry, end int) packindex.Row {
 	return packindex.Row{
 		Key: e.Key, Member: e.Member, Object: e.Object, Verb: e.Verb,

@@ -6,6 +6,7 @@ import (
 	"iter"
 	"slices"
 
+	"github.com/fsjournal/fsjournal/journalfs/internal/packindex"
 	"github.com/fsjournal/fsjournal/persist"
 )
 
@@ -122,25 +123,39 @@ func (v *view) scan(ctx context.Context, q *query, fn func(*Entry) error) error 
 			return err
 		}
 	}
-	var buf []byte
-	for _, p := range inOrder(v.packs, q.reverse) {
-		if !q.overlaps(p.First, p.Last) {
-			continue
-		}
-		r, err := p.reader(ctx)
+	var r packReader
+	for p := range v.packsFor(q) {
+		next, err := p.reader(ctx)
 		if err != nil {
 			return err
 		}
-		r.buf = buf
+		next.buf = r.buf
+		r = next
 		if err := r.scan(ctx, q, fn); err != nil {
 			return err
 		}
-		buf = r.buf
 	}
 	if q.reverse {
 		return nil
 	}
 	return v.scanRecent(ctx, q, fn)
+}
+
+// packsFor yields the packs that may hold a match, in the query's order.
+func (v *view) packsFor(q *query) iter.Seq[*pack] {
+	lacks := make([]bool, len(v.packs))
+	if q.object != "" {
+		lacks = lacking(lacks[:0], v.packs, packindex.Object, packindex.Hash(q.object))
+	} else if q.member != "" {
+		lacks = lacking(lacks[:0], v.packs, packindex.Member, packindex.Hash(q.member))
+	}
+	return func(yield func(*pack) bool) {
+		for i, p := range inOrder(v.packs, q.reverse) {
+			if !lacks[i] && q.overlaps(p.First, p.Last) && !yield(p) {
+				return
+			}
+		}
+	}
 }
 
 func (v *view) scanRecent(ctx context.Context, q *query, fn func(*Entry) error) error {

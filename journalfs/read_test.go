@@ -102,3 +102,27 @@ func TestFollowEnds(t *testing.T) {
 		require.ErrorIs(t, last, end.want)
 	}
 }
+
+func TestAnswersStayTheSameOnceIndexesHaveFilters(t *testing.T) {
+	f := fresh(t)
+	for _, owner := range []string{"1", "2", "1"} {
+		for range 2 { // the second file seals the first, for packing
+			n := len(f.all())
+			list := activities(n, n+20)
+			for i := range list {
+				list[i].Member, list[i].Object = "user:"+owner, "page:"+owner
+			}
+			_, err := f.RecordBatch(t.Context(), list)
+			require.NoError(t, err)
+		}
+		require.NoError(t, f.PackNow(t.Context(), false))
+	}
+	for filter, want := range map[*journalfs.Filter]int{
+		{Member: "user:1"}: 80, {Member: "user:2", Reverse: true}: 40, {Member: "user:3"}: 0,
+		{Object: "page:1"}: 80, {Object: "page:2", Member: "user:2"}: 40, {Object: "page:2", Member: "user:1"}: 0,
+	} {
+		for range 100 {
+			require.Len(t, f.read(*filter), want, "%+v", *filter)
+		}
+	}
+}

@@ -351,3 +351,19 @@ func TestClosedJournalRefusesWork(t *testing.T) {
 	_, err = collect(f.Read(t.Context(), journalfs.Filter{}))
 	assert.ErrorIs(t, err, persist.ErrClosed)
 }
+
+func TestKeysAreFoundWhileTheyMoveFromIndexesIntoMemory(t *testing.T) {
+	f := fresh(t).layered().reopen()
+	// The two packs come in one after the other, after half this and all this many.
+	for i := range 2 * journalfs.ProbesPerLoad {
+		if i%500 > 0 {
+			if _, err := f.Find(t.Context(), "absent"); !errors.Is(err, journalfs.ErrNotFound) {
+				t.Fatal(err)
+			}
+			continue
+		}
+		n := i / 500 * 37 % 100
+		require.Equal(t, int64(n+1), f.record(activity(n)).Position)
+	}
+	assert.Len(t, f.all(), 100)
+}

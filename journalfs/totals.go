@@ -102,10 +102,7 @@ func (t *tally) run(ctx context.Context) error {
 	add := func(e *Entry) error { return t.addEntry(ctx, e) }
 	// An index has members and objects only as hashes.
 	needLines := q.member != "" || q.object != "" || t.by == ByMember || t.by == ByObject
-	for _, p := range t.view.packs {
-		if !q.overlaps(p.First, p.Last) {
-			continue
-		}
+	for p := range t.view.packsFor(q) {
 		r, err := p.reader(ctx)
 		switch {
 		case err != nil:

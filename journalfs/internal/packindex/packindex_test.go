@@ -3,6 +3,9 @@ package packindex
 import (
 	"bytes"
 	"fmt"
+	"maps"
+	"math"
+	"math/rand/v2"
 	"slices"
 	"testing"
 
@@ -52,6 +55,45 @@ func TestIndexGivesBackItsRows(t *testing.T) {
 		for i, place := range places {
 			require.Equal(t, i, place)
 		}
+	}
+}
+
+func TestAnIndexThatIsSearchedOftenKnowsWhatItLacks(t *testing.T) {
+	rows, data := sample(MaxRows)
+	ix, err := Open(bytes.NewReader(data))
+	require.NoError(t, err)
+	c := Cursor{Index: ix}
+	falseAlarms := func() (n int) {
+		for i := range 10_000 {
+			if !ix.Lacks(Key, Hash(fmt.Sprint("absent", i))) {
+				n++
+			}
+		}
+		return n
+	}
+	assert.Equal(t, 10_000, falseAlarms())
+	for range filterAfter + filterSpread {
+		require.Empty(t, c.Find(nil, Key, Hash("absent")))
+	}
+	assert.Less(t, falseAlarms(), 100)
+	assert.False(t, slices.ContainsFunc(rows, func(r Row) bool { return ix.Lacks(Key, Hash(r.Key)) }))
+}
+
+func TestFindGivesEveryRowHoweverUnevenTheField(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	members := rand.NewZipf(random, 1.1, 1, 5000)
+	var b Builder
+	want := map[uint32][]int{}
+	for row := range 20_000 {
+		member := fmt.Sprint(members.Uint64())
+		b.Add(Row{Member: member})
+		want[Hash(member)] = append(want[Hash(member)], row)
+	}
+	ix, err := Open(bytes.NewReader(b.Finish(Source{})))
+	require.NoError(t, err)
+	c := Cursor{Index: ix}
+	for _, hash := range append([]uint32{0, math.MaxUint32}, slices.Sorted(maps.Keys(want))...) {
+		require.Equal(t, want[hash], c.Find(nil, Member, hash))
 	}
 }
 

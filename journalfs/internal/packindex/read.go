@@ -22,6 +22,7 @@ type Index struct {
 	MinTime, MaxTime int64 // Unix seconds, inclusive
 	Verbs            []Verb
 
+	filters [Object + 1]fieldFilter
 	file    io.ReaderAt
 	columns [numColumns]columnReader
 	cached  atomic.Int64
@@ -191,6 +192,7 @@ func (c *Cursor) RowAfter(position int64) int {
 
 // Find appends, in ascending order, the rows whose field has a given hash.
 func (c *Cursor) Find(rows []int, field Field, hash uint32) []int {
+	c.countSearch(field)
 	for i := c.lowerBound(int(field), int64(hash)<<rowBits); i < c.Rows; i++ {
 		v := c.value(int(field), i)
 		if v>>rowBits != int64(hash) || c.Err != nil {
@@ -201,32 +203,42 @@ func (c *Cursor) Find(rows []int, field Field, hash uint32) []int {
 	return rows
 }
 
-// lowerBound starts where an even spread of hashes would put the target and
-// widens from there, which seldom leaves one block.
+// lowerBound moves to where an even spread of hashes would put the target, a few
+// times over, and widens from there. That touches little memory.
 func (c *Cursor) lowerBound(col int, target int64) int {
-	lo := int((target >> rowBits) * int64(c.Rows) >> 32)
+	rowsBetween := func(from, to int64) int { return int((to - from) >> rowBits * int64(c.Rows) >> 32) }
+	lo := rowsBetween(0, target)
+	for range 2 {
+		lo = min(max(lo+rowsBetween(c.value(col, lo), target), 0), c.Rows-1)
+	}
 	hi := lo
-	for step := 32; lo > 0 && c.value(col, lo) >= target; step *= 2 {
+	for step := 4; lo > 0 && c.value(col, lo) >= target; step *= 2 {
 		lo, hi = max(0, lo-step), lo
 	}
-	for step := 32; hi < c.Rows && c.value(col, hi) < target; step *= 2 {
+	for step := 4; hi < c.Rows && c.value(col, hi) < target; step *= 2 {
 		lo, hi = hi, min(c.Rows, hi+step)
 	}
 	return lo + sort.Search(hi-lo, func(i int) bool { return c.value(col, lo+i) >= target })
 }
 
 // Keys calls fn with every row and the hash of its key, unless it fails first.
-// The blocks are not kept, since the caller now has their contents.
+// Nothing of the keys is kept, since the caller now has them.
 func (c *Cursor) Keys(fn func(hash uint32, row int)) {
-	defer c.forget(int(Key))
-	values := make([]int64, c.Rows)
-	for i := range values {
-		values[i] = c.value(int(Key), i)
-	}
-	if c.Err != nil {
-		return
-	}
-	for _, v := range values {
+	for _, v := range c.whole(Key) {
 		fn(uint32(v>>rowBits), int(v&(MaxRows-1)))
 	}
+	c.filters[Key].filter.Store(nil)
+}
+
+// whole returns a field's column, or nil if it fails. It keeps no block.
+func (c *Cursor) whole(field Field) []int64 {
+	defer c.forget(int(field))
+	values := make([]int64, c.Rows)
+	for i := range values {
+		values[i] = c.value(int(field), i)
+	}
+	if c.Err != nil {
+		return nil
+	}
+	return values
 }

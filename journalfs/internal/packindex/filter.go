@@ -1,0 +1,62 @@
+package packindex
+
+import (
+	"slices"
+	"sync/atomic"
+)
+
+// A search of a column costs several trips to memory, or one to the file, and in
+// a large journal most packs have nothing to find. So a column that is searched
+// often gets a filter.
+const (
+	filterAfter  = 16 // searches, by when they have cost about as much as the filter
+	filterSpread = 64 // more at most, so that one query does not build every pack's
+	hashesInWord = 4  // for two bytes a hash, and one false alarm in 200
+)
+
+// filter is a Bloom filter with all of a hash's bits in one word.
+type filter []uint64
+
+func (f filter) place(hash uint32) (word *uint64, bits uint64) {
+	mixed := uint64(hash) * 0x9E3779B97F4A7C15 // the word has used up the hash's top bits
+	bits = 1<<(mixed>>58) | 1<<(mixed>>52&63) | 1<<(mixed>>46&63) | 1<<(mixed>>40&63)
+	return &f[uint64(hash)*uint64(len(f))>>32], bits
+}
+
+// newFilter takes over a field's column.
+func newFilter(column []int64) filter {
+	column = slices.CompactFunc(column, func(a, b int64) bool { return a>>rowBits == b>>rowBits })
+	f := make(filter, len(column)/hashesInWord+1)
+	for _, v := range column {
+		word, bits := f.place(uint32(v >> rowBits))
+		*word |= bits
+	}
+	return f
+}
+
+// fieldFilter is a field's filter, once that is worth having.
+type fieldFilter struct {
+	filter   atomic.Pointer[filter]
+	searches atomic.Uint64
+}
+
+// Lacks reports true only if no row's field has the hash. It reads no file, and
+// knows nothing until [Cursor.Find] has been called often.
+func (ix *Index) Lacks(field Field, hash uint32) bool {
+	f := ix.filters[field].filter.Load()
+	if f == nil {
+		return false
+	}
+	word, bits := f.place(hash)
+	return *word&bits != bits
+}
+
+// countSearch builds a field's filter when it is due.
+func (c *Cursor) countSearch(field Field) {
+	ff := &c.filters[field]
+	if ff.filter.Load() == nil && ff.searches.Add(1) > filterAfter+c.Source.Sum%filterSpread {
+		if column := c.whole(field); column != nil {
+			ff.filter.Store(new(newFilter(column)))
+		}
+	}
+}
