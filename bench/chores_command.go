@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"os/exec"
 	"path/filepath"
 	"runtime"
@@ -43,22 +44,37 @@ func commandOn(t *harness.Trial, store string, args ...string) *exec.Cmd {
 
 // fsjournal runs the command on a store, and returns its output.
 func fsjournal(t *harness.Trial, store string, args ...string) ([]byte, error) {
+	var out bytes.Buffer
+	err := fsjournalTo(&out, t, store, args...)
+	return out.Bytes(), err
+}
+
+func fsjournalTo(out io.Writer, t *harness.Trial, store string, args ...string) error {
 	cmd := commandOn(t, store, args...)
 	var complaint bytes.Buffer
-	cmd.Stderr = &complaint
-	out, err := cmd.Output()
-	if err != nil {
-		return nil, fmt.Errorf("fsjournal %s: %w: %s", strings.Join(args, " "), err, &complaint)
+	cmd.Stdout, cmd.Stderr = out, &complaint
+	if err := cmd.Run(); err != nil {
+		return fmt.Errorf("fsjournal %s: %w: %s", strings.Join(args, " "), err, &complaint)
 	}
 	t.CountMemory(cmd.ProcessState)
-	return out, nil
+	return nil
+}
+
+// lineCount keeps nothing else of the output, which would count as the command's
+// time and memory.
+type lineCount int
+
+func (n *lineCount) Write(p []byte) (int, error) {
+	*n += lineCount(bytes.Count(p, []byte{'\n'}))
+	return len(p), nil
 }
 
 // printing times a command that is n operations' worth, and must print so many lines.
 func printing(t *harness.Trial, n, lines int, store string, args ...string) error {
 	return t.Time(t.Once(n, func() error {
-		out, err := fsjournal(t, store, args...)
-		return errors.Join(err, expect("lines", bytes.Count(out, []byte{'\n'}), lines))
+		var printed lineCount
+		err := fsjournalTo(&printed, t, store, args...)
+		return errors.Join(err, expect("lines", int(printed), lines))
 	}))
 }
 
