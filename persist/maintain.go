@@ -39,7 +39,7 @@ func (db *DB) repeat(what string, work func() error) {
 }
 
 // keepFollowing keeps an idle catalog from falling off the end of the log, and
-// frees what an idle store has no use for.
+// the spare file from growing old.
 func (db *DB) keepFollowing() {
 	tidied := time.Now()
 	db.repeat("following the commit log", func() error {

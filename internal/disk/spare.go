@@ -1,6 +1,9 @@
 package disk
 
-import "sync"
+import (
+	"sync"
+	"sync/atomic"
+)
 
 // spare is a nameless file that waits to become the next draft in its folder.
 // Making it is work that a run of writes can do while the disk is busy.
@@ -13,6 +16,10 @@ type spare struct {
 	draft *Draft // or nil
 	last  Folder // of the latest draft
 	inRun bool   // the one before was in that folder too
+
+	// wasted is set from when a spare proves unusable until [Dir.DropSpare]. Where
+	// the system cannot be asked about a folder, every one does.
+	wasted atomic.Bool
 }
 
 func (s *spare) isIn(f Folder) bool { return s.draft != nil && s.draft.folder == f }
@@ -42,6 +49,7 @@ func (d *Dir) takeSpare(f Folder) *Draft {
 	draft := d.spare.take(f)
 	// A folder that has become unwritable must still fail a write before it is logged.
 	if draft != nil && (draft.Suspect() || d.FS.CanCreate(d.FolderPath(f)) != nil) {
+		d.spare.wasted.Store(true)
 		draft.Discard()
 		return nil
 	}
@@ -54,7 +62,7 @@ func (d *Dir) SpareWanted() (f Folder, wanted bool) {
 	s := &d.spare
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.last, s.inRun && !s.isIn(s.last) && d.namelessFits()
+	return s.last, s.inRun && !s.isIn(s.last) && !s.wasted.Load() && d.namelessFits()
 }
 
 // MakeSpare makes the next draft's file in f. That is only quicker, so a failure
@@ -67,4 +75,7 @@ func (d *Dir) MakeSpare(f Folder) {
 
 // DropSpare frees the spare. It must not grow old, as it has its folder's group
 // and access lists from when it was made.
-func (d *Dir) DropSpare() { d.spare.replace(nil) }
+func (d *Dir) DropSpare() {
+	d.spare.replace(nil)
+	d.spare.wasted.Store(false)
+}

@@ -42,7 +42,22 @@ func TestARunOfWritesMakesEachFileDuringTheFlushBefore(t *testing.T) {
 		require.Equal(t, []simfs.Op{simfs.Write, simfs.Write, simfs.CreateNameless, simfs.Write}, a.makingCalls())
 
 		time.Sleep(2 * time.Second)
+		synctest.Wait() // for the tick that falls on this moment
 		require.Equal(t, simfs.CreateNameless, a.makingCalls()[0], "an old spare has been kept")
+	})
+}
+
+func TestSparesPauseAfterOneThatCouldNotBeUsed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a := inRun(t)
+		a.proc.SetHook(failing(is(simfs.CanCreate)))
+		a.put("k", "value")
+		require.Equal(t, []simfs.Op{simfs.CreateNameless, simfs.Write, simfs.Write}, a.makingCalls())
+
+		time.Sleep(2 * time.Second)
+		synctest.Wait() // for the tick that falls on this moment
+		a.put("k", "value")
+		require.Equal(t, simfs.Write, a.makingCalls()[0], "spares have not come back")
 	})
 }
 
