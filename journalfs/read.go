@@ -123,7 +123,7 @@ func (v *view) scan(ctx context.Context, q *query, fn func(*Entry) error) error 
 			return err
 		}
 	}
-	var r packReader
+	var r packReader // one for all packs, as it and its buffer live on the heap
 	for p := range v.packsFor(q) {
 		next, err := p.reader(ctx)
 		if err != nil {

@@ -30,18 +30,14 @@ func (d *Dir) Draft(f Folder, data []byte) (draft *Draft, err error) {
 	err = d.InFolder(f, func() error {
 		if len(data) > 0 { // to cover the spare's byte
 			if draft = d.takeSpare(f); draft != nil {
-				return nil
+				return draft.fill(data)
 			}
 		}
-		draft = d.newDraft(f)
-		return draft.openNameless()
+		if draft = d.newDraft(f); draft.openNameless() == nil {
+			return draft.fill(data)
+		}
+		return draft.makeNamed(data) // which may still work, or else fails for the same reason
 	})
-	if err == nil {
-		err = draft.fill(data)
-	} else { // a named file may still work, and otherwise fails for the same reason
-		draft = d.newDraft(f)
-		err = d.InFolder(f, func() error { return draft.makeNamed(data) })
-	}
 	if err != nil {
 		return nil, err
 	}

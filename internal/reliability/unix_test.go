@@ -185,7 +185,7 @@ func standBy(_ context.Context, args []string) error {
 
 const serviceUser = 54321
 
-// serviceDir returns a folder for a child that calls dropRoot.
+// serviceDir returns a folder for a child that calls openAsService.
 func serviceDir(t *testing.T) string {
 	dir := t.TempDir()
 	if os.Geteuid() != 0 {
@@ -198,11 +198,14 @@ func serviceDir(t *testing.T) string {
 	return dir
 }
 
-func dropRoot() error {
-	if os.Geteuid() != 0 {
-		return nil
+// openAsService first gives up root, if the process has it.
+func openAsService(dir string) (*persist.DB, error) {
+	if os.Geteuid() == 0 {
+		if err := errors.Join(syscall.Setgid(serviceUser), syscall.Setuid(serviceUser)); err != nil {
+			return nil, err
+		}
 	}
-	return errors.Join(syscall.Setgid(serviceUser), syscall.Setuid(serviceUser))
+	return persist.Open(dir, nil)
 }
 
 // Seen in cacache#163.
@@ -230,10 +233,7 @@ func TestRootsWritesLeaveAServiceItsStore(t *testing.T) {
 }
 
 func serve(_ context.Context, args []string) error {
-	if err := dropRoot(); err != nil {
-		return err
-	}
-	db, err := persist.Open(args[0], nil)
+	db, err := openAsService(args[0])
 	if err != nil {
 		return err
 	}
@@ -252,10 +252,7 @@ func TestAFolderMadeUnwritableAmidWritesFailsOnlyItsOwn(t *testing.T) {
 }
 
 func writeWhileLockedOut(_ context.Context, args []string) error {
-	if err := dropRoot(); err != nil {
-		return err
-	}
-	db, err := persist.Open(args[0], nil)
+	db, err := openAsService(args[0])
 	if err != nil {
 		return err
 	}

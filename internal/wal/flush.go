@@ -51,11 +51,14 @@ func (l *Log) flushTail() error {
 	return nil
 }
 
+// firstUnflushed returns where the unflushed records begin in the tail's file.
+func (l *Log) firstUnflushed(tail Pos) Pos { return max(l.flushed(), startOf(tail.gen())) }
+
 // workAhead starts the disk on the unflushed records, and meanwhile makes the
 // next write's file. Where processes take turns, that would only hold them up.
 func (l *Log) workAhead(tail Pos) {
 	if folder, wanted := l.dir.SpareWanted(); wanted && l.alone.Load() {
-		from := max(l.flushed(), startOf(tail.gen())).offset()
+		from := l.firstUnflushed(tail).offset()
 		l.file(tail).StartSync(from, tail.offset()-from)
 		l.dir.MakeSpare(folder)
 	}
@@ -74,7 +77,7 @@ func (l *Log) mend(ctx context.Context) error {
 	defer l.appendLock.Unlock()
 
 	tail := l.tail()
-	hole := max(l.flushed(), startOf(tail.gen()))
+	hole := l.firstUnflushed(tail)
 	err := l.read(hole, tail, func(r Record, raw []byte) error {
 		hole = r.End
 		return l.rewrite(r, raw)
