@@ -16,6 +16,8 @@ type writeOptions struct {
 	expect []Version // each must be the key's state; the zero Version is absence
 	ext    *string
 	keep   *Object // the value whose format to keep, if that suits the new one
+
+	useReserve bool
 }
 
 func optionsOf(opts []WriteOption) (o writeOptions) {

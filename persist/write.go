@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 
 	"github.com/fsjournal/fsjournal/internal/catalog"
 	"github.com/fsjournal/fsjournal/internal/vfs"
@@ -50,6 +51,9 @@ func (db *DB) Commit(ctx context.Context, b *Batch) ([]Version, error) {
 }
 
 func (db *DB) commitOne(ctx context.Context, r request, held *Lock) (Version, error) {
+	if reader, ok := r.value.(io.Reader); ok && r.useReserve {
+		r.value = &batchStream{reader: reader} // it may have to be read again
+	}
 	versions, err := db.commitBatch(ctx, &Batch{requests: []request{r}}, held)
 	if err != nil {
 		return Version{}, err
@@ -57,13 +61,23 @@ func (db *DB) commitOne(ctx context.Context, r request, held *Lock) (Version, er
 	return versions[0], nil
 }
 
-func (db *DB) commitBatch(ctx context.Context, b *Batch, held *Lock) ([]Version, error) {
+func (db *DB) commitBatch(ctx context.Context, b *Batch, held *Lock) (versions []Version, err error) {
 	switch {
 	case db.opts.ReadOnly:
 		return nil, ErrReadOnly
 	case b.Len() > MaxBatch:
 		return nil, fmt.Errorf("the batch has %d operations, over the limit of %d", b.Len(), MaxBatch)
+	case b.Len() == 0 || !b.freesSpace():
+		return db.commitOnce(ctx, b, held)
 	}
+	err = db.makingRoom(ctx, func() (err error) {
+		versions, err = db.commitOnce(ctx, b, held)
+		return err
+	})
+	return versions, err
+}
+
+func (db *DB) commitOnce(ctx context.Context, b *Batch, held *Lock) ([]Version, error) {
 	ops := make([]operation, b.Len())
 	for i := range ops {
 		if err := ops[i].from(b.requests[i], db.opts.JSON); err != nil {

@@ -111,6 +111,7 @@ type Dir struct {
 
 	abandoned  abandoned
 	spare      spare
+	reserve    reserve
 	noNameless atomic.Bool
 	foldersMu  sync.Mutex
 	folders    verifiedFolders

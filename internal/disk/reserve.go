@@ -1,39 +1,61 @@
 package disk
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
+	"slices"
 	"strconv"
+	"strings"
+	"sync"
 
 	"github.com/fsjournal/fsjournal/internal/vfs"
 )
 
 // The reserve is blocks and inodes that are given up, a file at a time, when a
-// full disk would otherwise stop a delete or a write that is already committed.
+// full disk would otherwise stop a write that frees space or is already committed.
+// Its files are numbered, and the first few are small.
 const (
 	reserveFolder = "reserve"
-	reserveFiles  = 8
-	reserveSize   = 32 << 10
+	reservePrefix = "space."
+	smallReserves = 8
+	smallReserve  = 32 << 10
+	largeReserve  = 1 << 20
 )
 
-func (d *Dir) reservePath(i int) string { return vfs.Join(d.Meta(reserveFolder), strconv.Itoa(i)) }
+type reserve struct {
+	mu    sync.Mutex
+	large int // how many large files this process wants
+}
+
+func (d *Dir) reservePath(i int) string {
+	return vfs.Join(d.Meta(reserveFolder), reservePrefix+strconv.Itoa(i))
+}
+
+// GrowReserve makes the reserve hold at least size bytes beyond its small files,
+// as far as there is room, now and at each later [Dir.FillReserve].
+func (d *Dir) GrowReserve(size int64) error {
+	large := int((size + largeReserve - 1) / largeReserve)
+	d.reserve.mu.Lock()
+	grows := large > d.reserve.large
+	d.reserve.large = max(d.reserve.large, large)
+	d.reserve.mu.Unlock()
+	if !grows {
+		return nil
+	}
+	return d.FillReserve()
+}
 
 // FillReserve makes what the reserve lacks, as far as there is room.
-func (d *Dir) FillReserve() error {
-	if _, err := d.FS.Lstat(d.reservePath(reserveFiles - 1)); err == nil {
-		return nil // the last to be made and the first to go
-	}
-	err := vfs.Ignore(d.FS.Mkdir(d.Meta(reserveFolder), d.Perm), fs.ErrExist)
-	for i := 0; i < reserveFiles && err == nil; i++ {
-		var f vfs.File
-		if f, err = d.FS.Create(d.reservePath(i), d.Perm); err != nil {
-			err = vfs.Ignore(err, fs.ErrExist)
-			continue
+func (d *Dir) FillReserve() (err error) {
+	d.reserve.mu.Lock()
+	defer d.reserve.mu.Unlock()
+	for i := 0; i < smallReserves+d.reserve.large && err == nil; i++ {
+		size := int64(largeReserve)
+		if i < smallReserves {
+			size = smallReserve
 		}
-		_, err = f.WriteAt(make([]byte, reserveSize), 0)
-		if err = errors.Join(err, f.Close()); err != nil {
-			err = errors.Join(err, d.FS.Remove(d.reservePath(i)))
-		}
+		err = d.allocate(d.reservePath(i), size)
 	}
 	if vfs.IsFull(err) {
 		return nil
@@ -41,14 +63,40 @@ func (d *Dir) FillReserve() error {
 	return err
 }
 
-// SpendReserve frees a part of the reserve, and reports whether any was left.
-func (d *Dir) SpendReserve() bool {
-	for i := reserveFiles - 1; i >= 0; i-- {
-		if d.FS.Remove(d.reservePath(i)) == nil {
-			return true
-		}
+// allocate makes one file of the reserve, unless it has its space. In a copy of
+// a store the file is there and the space is not.
+func (d *Dir) allocate(path string, size int64) error {
+	info, err := d.FS.Lstat(path)
+	switch {
+	case err == nil && max(info.Size, info.Allocated) >= size:
+		return nil
+	case err == nil:
+		err = vfs.Ignore(d.FS.Remove(path), fs.ErrNotExist)
+	case errors.Is(err, fs.ErrNotExist):
+		err = vfs.Ignore(d.FS.Mkdir(d.Meta(reserveFolder), d.Perm), fs.ErrExist)
 	}
-	return false
+	if err != nil {
+		return err
+	}
+	f, err := d.FS.Create(path, d.Perm)
+	if err != nil {
+		return vfs.Ignore(err, fs.ErrExist) // another process is filling it too
+	}
+	if err := errors.Join(f.Allocate(size), f.Close()); err != nil {
+		return errors.Join(err, vfs.Ignore(d.FS.Remove(path), fs.ErrNotExist))
+	}
+	return nil
+}
+
+// SpendReserve frees the smallest part of the reserve, and reports whether any was left.
+func (d *Dir) SpendReserve() bool {
+	var names []string
+	// Whatever the listing gives is worth a try, even if it then fails.
+	_ = d.FS.List(d.Meta(reserveFolder), func(name string, _ vfs.Kind) { names = append(names, name) })
+	slices.SortFunc(names, func(a, b string) int { return cmp.Or(len(a)-len(b), strings.Compare(a, b)) })
+	return slices.ContainsFunc(names, func(name string) bool {
+		return d.FS.Remove(vfs.Join(d.Meta(reserveFolder), name)) == nil
+	})
 }
 
 // WithReserve calls try again for as long as it finds the disk full and some

@@ -107,6 +107,8 @@ func (f *file) WriteAt(p []byte, off int64) (n int, err error) {
 
 func (f *file) Zero(off int64, size int) (int, error) { return f.WriteAt(make([]byte, size), off) }
 
+func (f *file) Allocate(size int64) error { return f.Truncate(size) }
+
 func (f *file) Truncate(size int64) error {
 	return f.do(Truncate, func() error { return f.proc.disk.edit(f.node, edit{off: size}) })
 }

@@ -1,7 +1,9 @@
 package vfs
 
 import (
+	"crypto/rand"
 	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"runtime"
@@ -94,6 +96,13 @@ func (f *osFile) Zero(off int64, size int) (done int, err error) {
 		n, err = f.WriteAt(page[:min(len(page), size-done)], off+int64(done))
 	}
 	return done, err
+}
+
+// fillWithNoise is Allocate for systems that have no call for it. Zeros would
+// take no space where the file system compresses.
+func (f *osFile) fillWithNoise(size int64) error {
+	_, err := io.CopyN(io.NewOffsetWriter(f, 0), rand.Reader, size)
+	return err
 }
 
 // renameIfFree is Rename for file systems that cannot refuse a taken name

@@ -19,6 +19,7 @@ func (osFS) CreateNameless(string, Perm) (File, error) { return nil, errors.ErrU
 func (osFS) CanCreate(string) error                    { return errors.ErrUnsupported }
 func (osFS) SyncAll(string) error                      { return errors.ErrUnsupported }
 func (f *osFile) Link(string) error                    { return errors.ErrUnsupported }
+func (f *osFile) Allocate(size int64) error            { return f.fillWithNoise(size) }
 func (f *osFile) StartSync(int64, int64)               {}
 func (f *osFile) SyncData() error                      { return f.Sync() }
 

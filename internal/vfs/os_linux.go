@@ -81,6 +81,15 @@ func (f *osFile) SetModTime(t time.Time) error {
 	return nil
 }
 
+// Allocate puts the space past the end of the file, where no copy reaches.
+func (f *osFile) Allocate(size int64) error {
+	err := f.do("allocate", func() error { return unix.Fallocate(f.fd, unix.FALLOC_FL_KEEP_SIZE, 0, size) })
+	if errors.Is(err, errors.ErrUnsupported) {
+		return f.fillWithNoise(size)
+	}
+	return err
+}
+
 func (f *osFile) Sync() error     { return f.do("flush", func() error { return unix.Fsync(f.fd) }) }
 func (f *osFile) SyncData() error { return f.do("flush", func() error { return unix.Fdatasync(f.fd) }) }
 

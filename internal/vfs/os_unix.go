@@ -174,7 +174,7 @@ func stat(path string, call func(*unix.Stat_t) error) (Info, error) {
 	info := Info{
 		Mode: fs.FileMode(st.Mode).Perm(), UID: int(st.Uid), GID: int(st.Gid),
 		ID:   ID{uint64(st.Dev), uint64(st.Ino)},
-		Size: st.Size, ModTime: st.Mtim.Nano(), ChangeTime: st.Ctim.Nano(),
+		Size: st.Size, Allocated: int64(st.Blocks) * 512, ModTime: st.Mtim.Nano(), ChangeTime: st.Ctim.Nano(),
 	}
 	switch st.Mode & unix.S_IFMT {
 	case unix.S_IFREG:

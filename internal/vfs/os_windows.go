@@ -153,10 +153,11 @@ func (f *osFile) Stat() (Info, error) {
 	return info, nil
 }
 
-func (f *osFile) handle() windows.Handle { return windows.Handle(f.Fd()) }
-func (f *osFile) StartSync(int64, int64) {}
-func (f *osFile) SyncData() error        { return f.Sync() }
-func (f *osFile) Link(string) error      { return errors.ErrUnsupported }
+func (f *osFile) handle() windows.Handle    { return windows.Handle(f.Fd()) }
+func (f *osFile) Allocate(size int64) error { return f.fillWithNoise(size) }
+func (f *osFile) StartSync(int64, int64)    {}
+func (f *osFile) SyncData() error           { return f.Sync() }
+func (f *osFile) Link(string) error         { return errors.ErrUnsupported }
 
 func (f *osFile) SetModTime(t time.Time) error {
 	written := windows.NsecToFiletime(t.UnixNano())

@@ -77,6 +77,10 @@ type File interface {
 	Truncate(size int64) error
 	// Zero writes zeros over a range that small writes and flushes will later fill.
 	Zero(off int64, size int) (int, error)
+	// Allocate sets aside disk space for an empty file, in such a way that neither
+	// compression nor a copy that shares blocks takes it back, as far as the system
+	// can. Removing the file frees the space. The content is unspecified.
+	Allocate(size int64) error
 	SetModTime(t time.Time) error
 	// Sync makes the content and attributes durable, but not the name.
 	Sync() error
@@ -152,6 +156,7 @@ type Info struct {
 	UID, GID   int
 	ID         ID
 	Size       int64
+	Allocated  int64 // bytes of disk space; 0 where unknown
 	ModTime    int64 // Unix nanoseconds
 	ChangeTime int64 // like ModTime, but cannot be set; 0 where unknown
 }
