@@ -28,6 +28,8 @@ var ErrRetention = errors.New("invalid retention")
 // later is t plus d, without overflow.
 func later(t int64, d time.Duration) int64 { return t + min(int64(d), math.MaxInt64-max(t, 0)) }
 
+func (r Retention) negative() bool { return r.Versions < 0 || r.For < 0 || r.Expire < 0 }
+
 func (r Retention) expired(v disk.Version, now int64) bool {
 	return r.Expire > 0 && now >= later(v.Time, r.Expire)
 }

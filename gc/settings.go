@@ -120,11 +120,19 @@ func (s *Settings) SaveTo(d *disk.Dir) error {
 	return writeSettings(d, loaded.classes)
 }
 
-// Set changes a class's retention, durably.
+// Set replaces a class's retention, durably.
 func (s *Settings) Set(ctx context.Context, class string, r Retention) error {
+	return s.Update(ctx, class, func(old *Retention) { *old = r })
+}
+
+// Update edits a class's retention, durably. No other process changes it between
+// the read and the write.
+func (s *Settings) Update(ctx context.Context, class string, edit func(*Retention)) error {
 	return s.change(ctx, class, func(p Policy) (Policy, error) {
+		r := p.Retention
+		edit(&r)
 		switch r.Permanent = r.Permanent || p.Permanent; {
-		case r.Versions < 0 || r.For < 0 || r.Expire < 0:
+		case r.negative():
 			return p, fmt.Errorf("%w: a number is negative", ErrRetention)
 		case r.Permanent && r.Expire > 0:
 			return p, fmt.Errorf("%w: class %q is permanent, so its keys cannot expire", ErrRetention, class)
@@ -169,6 +177,10 @@ type storedPolicy struct {
 	Since     time.Time `json:"since,omitzero"`
 }
 
+func (p storedPolicy) retention() Retention {
+	return Retention{p.Versions, time.Duration(p.For), p.All, time.Duration(p.Expire), p.Permanent}
+}
+
 type duration time.Duration
 
 func (d duration) MarshalText() ([]byte, error) { return []byte(time.Duration(d).String()), nil }
@@ -179,20 +191,37 @@ func (d *duration) UnmarshalText(text []byte) error {
 	return err
 }
 
+// parseSettings is strict, because a mistake that reads as the default would cost
+// a class its history.
+func parseSettings(data []byte) (stored map[string]storedPolicy, err error) {
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(&stored); err != nil {
+		return nil, err
+	}
+	if stored == nil || !json.Valid(data) {
+		return nil, errors.New("it should hold one JSON object and nothing else")
+	}
+	for class, p := range stored {
+		if p.retention().negative() {
+			return nil, fmt.Errorf("class %q has a negative number", class)
+		}
+	}
+	return stored, nil
+}
+
 func readSettings(d *disk.Dir) (map[string]Policy, error) {
 	data, err := vfs.ReadFile(d.FS, d.Meta(settingsFile))
 	if err != nil {
 		return nil, err
 	}
-	var stored map[string]storedPolicy
-	decoder := json.NewDecoder(bytes.NewReader(data))
-	decoder.DisallowUnknownFields() // or a misspelt field would cost a class its history
-	if err := decoder.Decode(&stored); err != nil {
+	stored, err := parseSettings(data)
+	if err != nil {
 		return nil, &disk.DamageError{Path: d.Meta(settingsFile), Err: fmt.Errorf("%w (without the file, every class keeps all its versions)", err)}
 	}
 	classes := make(map[string]Policy, len(stored))
 	for class, p := range stored {
-		policy := Policy{Retention: Retention{p.Versions, time.Duration(p.For), p.All, time.Duration(p.Expire), p.Permanent}}
+		policy := Policy{Retention: p.retention()}
 		if p.Permanent {
 			policy.Expire = 0
 		}

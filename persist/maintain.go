@@ -112,11 +112,19 @@ func (db *DB) Retention(class string) (r Retention, err error) {
 }
 
 // SetRetention stores a class's retention in the directory, for every process.
+// It replaces every field but Permanent, which stays once it is set.
 func (db *DB) SetRetention(ctx context.Context, class string, r Retention) error {
+	return db.UpdateRetention(ctx, class, func(old *Retention) { *old = r })
+}
+
+// UpdateRetention changes some fields of a class's retention and keeps the others,
+// whatever other processes set meanwhile. It calls edit once, under a lock, so
+// edit must not use the store.
+func (db *DB) UpdateRetention(ctx context.Context, class string, edit func(*Retention)) error {
 	if err := keys.CheckClass(class); err != nil {
 		return err
 	}
-	return db.changing(ctx, func(ctx context.Context) error { return db.settings.Set(ctx, class, r) })
+	return db.changing(ctx, func(ctx context.Context) error { return db.settings.Update(ctx, class, edit) })
 }
 
 // Purge deletes keys and removes all their files, whatever the class's retention.

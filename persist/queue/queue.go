@@ -46,7 +46,8 @@ type Queue struct {
 }
 
 // Open returns the queue in a class, and makes that class permanent, so that no
-// expiry can remove a job. The options may be nil.
+// expiry can remove a job. The class keeps as much history as before. The options
+// may be nil.
 func Open(ctx context.Context, db *persist.DB, class string, opts *Options) (*Queue, error) {
 	q := &Queue{db, class, *cmp.Or(opts, new(Options))}
 	if q.opts.Attempts = cmp.Or(q.opts.Attempts, 5); q.opts.Attempts < 0 {
@@ -57,7 +58,7 @@ func Open(ctx context.Context, db *persist.DB, class string, opts *Options) (*Qu
 	}
 	retention, err := db.Retention(class)
 	if err == nil && !retention.Permanent && !db.ReadOnly() {
-		err = db.SetRetention(ctx, class, persist.Retention{Permanent: true})
+		err = db.UpdateRetention(ctx, class, func(r *persist.Retention) { r.Permanent, r.Expire = true, 0 })
 	}
 	if err != nil {
 		return nil, err
