@@ -11,7 +11,7 @@ import (
 
 // This file is how a conditional write respects the locks of its keys.
 
-// lockFirstKey takes the lock file of the first key that is written on a
+// lockFirstKey takes the lock of the first key that is written on a
 // condition, so that writers of one key take turns. A batch's other locks are
 // only looked at, by checkLocks: holding them all would take a descriptor each.
 func (w *writing) lockFirstKey(ctx context.Context) error {
@@ -19,30 +19,24 @@ func (w *writing) lockFirstKey(ctx context.Context) error {
 	if i < 0 || w.held != nil || w.lockTried {
 		return nil
 	}
-	w.lockTried, w.firstKey = true, w.ops[i].key
-	select {
-	case w.db.keyLocks <- struct{}{}:
-	default:
-		return nil // checkLocks alone is enough
-	}
+	w.lockTried = true
 	err := w.db.untilClose(ctx, func(ctx context.Context) (err error) {
-		w.firstLock, err = w.db.lockKey(ctx, w.firstKey, lockfile.Acquire)
-		return err
+		w.firstLock, err = w.db.lockMutex(ctx, w.ops[i].key, true)
+		if err != nil {
+			return err
+		}
+		return w.firstLock.lockFileIfSpare(ctx, 0)
 	})
-	if err != nil {
-		<-w.db.keyLocks
-	}
 	if vfs.IsFull(err) {
-		return nil
+		return nil // checkLocks alone is enough
 	}
 	return err
 }
 
 func (w *writing) unlockFirstKey() {
 	if w.firstLock != nil {
-		_ = w.db.unlockKey(w.firstKey, w.firstLock) // no failure here changes the write's outcome
+		_ = w.firstLock.unlock() // no failure here changes the write's outcome
 		w.firstLock = nil
-		<-w.db.keyLocks
 	}
 }
 
@@ -54,21 +48,49 @@ func (e *keyBusyError) Error() string { return keyError(e.key, lockfile.ErrBusy)
 // checkLocks runs under the append lock. Whoever takes a key's lock passes
 // through that next, so either this sees the holder or the holder sees the write.
 func (w *writing) checkLocks() error {
+	for _, v := range w.assumed {
+		k := v.file().Key
+		if !w.held.holds(func(l *keyLock) bool { return l.key == k && l.file == nil }) {
+			continue
+		}
+		// An Update without the lock file starts again if someone has taken that.
+		if busy, err := w.lockedByOthers(k); err != nil {
+			return err
+		} else if busy {
+			return errOutdated
+		}
+	}
 	for i := range w.ops {
 		if !w.ops[i].conditional() {
 			continue
 		}
 		for _, k := range w.ops[i].keys() {
-			if w.firstLock != nil && k == w.firstKey || w.held.has(k) {
-				continue
-			}
-			path := w.db.dir.LockPath(k)
-			if held, err := lockfile.Held(path); err != nil {
+			if busy, err := w.lockedByOthers(k); err != nil {
 				return err
-			} else if held && !w.held.covers(path) && (w.firstLock == nil || !w.firstLock.Covers(path)) {
+			} else if busy && w.held.holds(func(l *keyLock) bool { return l.key == k }) {
+				return errOutdated // waiting for the key would be waiting for ourselves
+			} else if busy {
 				return &keyBusyError{k}
 			}
 		}
 	}
 	return nil
+}
+
+func (w *writing) lockedByOthers(k disk.Key) (bool, error) {
+	ours := func(match func(*keyLock) bool) bool {
+		return w.firstLock != nil && match(w.firstLock) || w.held.holds(match)
+	}
+	if ours(func(l *keyLock) bool { return l.key == k && l.file != nil }) {
+		return false, nil
+	}
+	path := w.db.dir.LockPath(k)
+	busy, err := lockfile.Held(path)
+	if err != nil {
+		return false, err
+	}
+	if busy {
+		return !ours(func(l *keyLock) bool { return l.covers(path) }), nil
+	}
+	return w.db.keyMutexes.fileless(k) && !ours(func(l *keyLock) bool { return l.key == k }), nil
 }

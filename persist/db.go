@@ -48,7 +48,8 @@ type DB struct {
 	settings  *gc.Settings
 	collector *gc.Collector // nil if read-only
 
-	keyLocks chan struct{} // bounds the lock files that Update and conditions keep open
+	keyMutexes keyMutexes
+	lockFiles  chan struct{} // bounds the lock files that Update and conditions keep open
 
 	closing    context.Context // ends when Close is called
 	startClose context.CancelFunc
@@ -71,7 +72,7 @@ func Open(dir string, opts *Options) (*DB, error) {
 	}
 	db := &DB{
 		opts: *cmp.Or(opts, new(Options)), dir: d, handles: map[io.Closer]struct{}{},
-		keyLocks: make(chan struct{}, vfs.DescriptorShare()), drained: make(chan struct{}, 1),
+		lockFiles: make(chan struct{}, vfs.DescriptorShare()), drained: make(chan struct{}, 1),
 	}
 	if db.opts.Clock == nil {
 		db.opts.Clock = time.Now
@@ -133,7 +134,7 @@ func (db *DB) Logger() *slog.Logger { return db.opts.Logger }
 const closedBias = -1 << 40
 
 // enter keeps the store open until leave. Nothing between the two may run the
-// caller's code, other than to read a value, or wait without regard to db.closing.
+// caller's code, other than through [DB.callBack], or wait without regard to db.closing.
 func (db *DB) enter(ctx context.Context) error {
 	if err := ctx.Err(); err != nil {
 		return err
@@ -202,6 +203,8 @@ func (db *DB) untrack(handle io.Closer) {
 // Close waits for calls under way, ends waits, watches, streams and locks, and
 // frees everything. Once the last writer has closed, the class folders alone
 // hold every value, durably. Calling it again does nothing.
+//
+// A write whose reader stalls for a second meanwhile fails with [ErrClosed].
 func (db *DB) Close() error { return db.closeOnce() }
 
 func (db *DB) close() error {

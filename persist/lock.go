@@ -9,9 +9,7 @@ import (
 
 	"golang.org/x/text/unicode/norm"
 
-	"github.com/fsjournal/fsjournal/internal/catalog"
 	"github.com/fsjournal/fsjournal/internal/disk"
-	"github.com/fsjournal/fsjournal/lockfile"
 )
 
 // Lock is a hold on some keys of a class, across goroutines and processes. While
@@ -23,29 +21,23 @@ type Lock struct {
 	db    *DB
 	class string
 
-	mu    sync.RWMutex
-	keys  []disk.Key
-	files []*lockfile.Lock // one for each of keys
+	mu   sync.RWMutex
+	keys []*keyLock
 }
 
 // Lock waits until it holds all the keys, which need not exist. Every write that
 // was conditional on them has then either taken effect or is yet to be checked.
 // Each key takes a file descriptor.
 func (db *DB) Lock(ctx context.Context, class string, keys ...string) (*Lock, error) {
-	return db.lock(ctx, class, keys, lockfile.Acquire)
+	return db.lock(ctx, class, keys, true)
 }
 
-// TryLock is [DB.Lock] that fails with [lockfile.ErrBusy] if someone holds a key.
+// TryLock is [DB.Lock] that fails with [github.com/fsjournal/fsjournal/lockfile.ErrBusy] if someone holds a key.
 func (db *DB) TryLock(ctx context.Context, class string, keys ...string) (*Lock, error) {
-	return db.lock(ctx, class, keys, func(_ context.Context, path string, mode lockfile.Mode) (*lockfile.Lock, error) {
-		return lockfile.Try(path, mode)
-	})
+	return db.lock(ctx, class, keys, false)
 }
 
-// locker is [lockfile.Acquire], or something like it.
-type locker func(context.Context, string, lockfile.Mode) (*lockfile.Lock, error)
-
-func (db *DB) lock(ctx context.Context, class string, keys []string, take locker) (*Lock, error) {
+func (db *DB) lock(ctx context.Context, class string, keys []string, wait bool) (*Lock, error) {
 	valid, err := validKeys(class, keys)
 	if err != nil {
 		return nil, err
@@ -54,9 +46,35 @@ func (db *DB) lock(ctx context.Context, class string, keys []string, take locker
 	folded := func(k disk.Key) string { return strings.ToLower(norm.NFD.String(k.Name)) + "\x00" + k.Name }
 	slices.SortFunc(valid, func(a, b disk.Key) int { return strings.Compare(folded(a), folded(b)) })
 
+	return db.newLock(ctx, class, func(ctx context.Context, l *Lock) error {
+		var last *keyLock
+		for _, k := range valid {
+			if last.covers(db.dir.LockPath(k)) {
+				continue
+			}
+			last, err = db.lockMutex(ctx, k, wait)
+			if err != nil {
+				return err
+			}
+			l.keys = append(l.keys, last)
+			if err := last.lockFile(ctx, wait); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// newLock returns a Lock on the keys that acquire adds to it.
+func (db *DB) newLock(ctx context.Context, class string, acquire func(context.Context, *Lock) error) (*Lock, error) {
 	l := &Lock{db: db, class: class}
-	err = db.changing(ctx, func(ctx context.Context) error {
-		if err := l.acquire(ctx, valid, take); err != nil {
+	err := db.changing(ctx, func(ctx context.Context) error {
+		err := acquire(ctx, l)
+		if err == nil {
+			// The last holder may have died with its write logged but not yet visible.
+			err = db.log.Sync(ctx)
+		}
+		if err != nil {
 			return errors.Join(err, l.Unlock())
 		}
 		db.track(lockCloser{l})
@@ -66,21 +84,6 @@ func (db *DB) lock(ctx context.Context, class string, keys []string, take locker
 		return nil, err
 	}
 	return l, nil
-}
-
-func (l *Lock) acquire(ctx context.Context, keys []disk.Key, take locker) error {
-	for _, k := range keys {
-		if last := len(l.files) - 1; last >= 0 && l.files[last].Covers(l.db.dir.LockPath(k)) {
-			continue
-		}
-		file, err := l.db.lockKey(ctx, k, take)
-		if err != nil {
-			return err
-		}
-		l.keys, l.files = append(l.keys, k), append(l.files, file)
-	}
-	// The last holder may have died with its write logged but not yet visible.
-	return l.db.log.Sync(ctx)
 }
 
 // Store is [DB.Store] in the Lock's class, for its holder.
@@ -97,10 +100,10 @@ func (l *Lock) Commit(ctx context.Context, b *Batch) ([]Version, error) {
 func (l *Lock) Unlock() (err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for i, file := range l.files {
-		err = errors.Join(err, l.db.unlockKey(l.keys[i], file))
+	for _, key := range l.keys {
+		err = errors.Join(err, key.unlock())
 	}
-	l.files = nil
+	l.keys = nil
 	l.db.untrack(lockCloser{l})
 	return err
 }
@@ -109,48 +112,12 @@ type lockCloser struct{ lock *Lock }
 
 func (c lockCloser) Close() error { return c.lock.Unlock() }
 
-func (l *Lock) covers(path string) bool {
+// holds reports whether any of the keys satisfies match. The Lock may be nil.
+func (l *Lock) holds(match func(*keyLock) bool) bool {
 	if l == nil {
 		return false
 	}
 	l.mu.RLock()
 	defer l.mu.RUnlock()
-	return slices.ContainsFunc(l.files, func(file *lockfile.Lock) bool { return file.Covers(path) })
-}
-
-func (db *DB) lockKey(ctx context.Context, k disk.Key, take locker) (file *lockfile.Lock, err error) {
-	err = db.dir.InFolder(k.Folder(), func() (err error) {
-		file, err = take(ctx, db.dir.LockPath(k), lockfile.Exclusive)
-		return err
-	})
-	return file, err
-}
-
-// unlockKey takes the lock file along if the key has no file that GC would
-// remove it with.
-func (db *DB) unlockKey(k disk.Key, file *lockfile.Lock) error {
-	var found [1]catalog.Found
-	if db.catalog.Lookup(context.Background(), new(catalog.View), []disk.Key{k}, found[:]) != nil || found[0].Ext != "" {
-		return file.Release()
-	}
-	return errors.Join(file.Remove(), db.dir.Prune(k.Folder()))
-}
-
-func (db *DB) awaitUnlocked(ctx context.Context, k disk.Key) error {
-	return lockfile.Poll(ctx, func() error {
-		held, err := lockfile.Held(db.dir.LockPath(k))
-		if held {
-			return lockfile.ErrBusy
-		}
-		return err
-	})
-}
-
-func (l *Lock) has(k disk.Key) bool {
-	if l == nil {
-		return false
-	}
-	l.mu.RLock()
-	defer l.mu.RUnlock()
-	return l.files != nil && slices.Contains(l.keys, k)
+	return slices.ContainsFunc(l.keys, match)
 }

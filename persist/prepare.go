@@ -14,7 +14,6 @@ import (
 	"github.com/fsjournal/fsjournal/internal/disk"
 	"github.com/fsjournal/fsjournal/internal/parallel"
 	"github.com/fsjournal/fsjournal/internal/vfs"
-	"github.com/fsjournal/fsjournal/lockfile"
 )
 
 const (
@@ -38,8 +37,7 @@ type writing struct {
 	writtenTo int
 
 	smallTotal atomic.Int64
-	firstLock  *lockfile.Lock
-	firstKey   disk.Key
+	firstLock  *keyLock
 	lockTried  bool
 
 	logging  bool // the last attempt had got as far as the log
@@ -75,6 +73,9 @@ func (w *writing) prepare(ctx context.Context) error {
 		case err != nil:
 			return err
 		case op.kind == opStore:
+			if op.value.Stream != nil {
+				op.value.Stream = &callerReader{ctx: ctx, db: w.db, reader: op.value.Stream}
+			}
 			err = w.make(ctx, &op.value, op.key)
 		case op.kind == opRename && !op.value.made():
 			err = w.copySource(ctx, i)
@@ -219,9 +220,9 @@ func (w *writing) discard(c *content, spooledToo bool) {
 }
 
 // clearUp frees what the write still holds. The log may refer to spooled files
-// unless it is certain that nothing was written.
+// unless it is certain that nothing was written. After a panic err is nil.
 func (w *writing) clearUp(err error) {
-	unwritten := err != nil && !errors.Is(err, ErrUnknownOutcome)
+	unwritten := (err != nil || !w.logging) && !errors.Is(err, ErrUnknownOutcome)
 	_ = parallel.For(len(w.ops), parallel.Cores(), func(i int) error { // no step fails
 		w.discard(&w.ops[i].value, unwritten)
 		w.discard(&w.ops[i].marker, unwritten)

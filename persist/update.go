@@ -3,6 +3,7 @@ package persist
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/fsjournal/fsjournal/internal/catalog"
 	"github.com/fsjournal/fsjournal/internal/disk"
@@ -11,7 +12,9 @@ import (
 
 // Update stores what fn makes of a key's value, holding the key's [Lock] from the
 // read to the write. For an absent key, fn gets an Object that does not exist.
-// It runs again if a plain write or an edit by hand came between.
+// It runs again if a plain write or an edit by hand came between. Fn may update
+// other keys. While more Updates are running than file descriptors can be spared
+// for, fn also runs again if another process has locked or updated the key.
 //
 // The value keeps its extension where that suits it; a json.RawMessage that
 // replaces MessagePack is converted, keeping the old value's bytes, times and map
@@ -33,21 +36,19 @@ func (db *DB) update(ctx context.Context, class, key string, fill func(Object, *
 	if err != nil {
 		return Version{}, err
 	}
-	select {
-	case db.keyLocks <- struct{}{}:
-		defer func() { <-db.keyLocks }()
-	case <-ctx.Done():
-		return Version{}, ctx.Err()
-	case <-db.closing.Done():
-		return Version{}, ErrClosed
-	}
-	lock, err := db.Lock(ctx, class, key)
+	lock, err := db.lockForUpdate(ctx, k)
 	if err != nil {
 		return Version{}, err
 	}
 	defer lock.Unlock() //nolint:errcheck // no failure here changes the write's outcome
 
 	for {
+		if lock.holds(func(l *keyLock) bool { return l.file == nil }) {
+			// Whoever holds the lock file goes first.
+			if err := db.patiently(ctx, func(ctx context.Context) error { return db.awaitLockFile(ctx, k) }); err != nil {
+				return Version{}, err
+			}
+		}
 		old, file, err := db.readAfresh(ctx, k)
 		if err != nil {
 			return Version{}, err
@@ -70,6 +71,24 @@ func (db *DB) update(ctx context.Context, class, key string, fill func(Object, *
 			return Version{}, err
 		}
 	}
+}
+
+// descriptorWait is how long an Update waits for a descriptor for its lock file.
+const descriptorWait = 100 * time.Millisecond
+
+func (db *DB) lockForUpdate(ctx context.Context, k disk.Key) (*Lock, error) {
+	return db.newLock(ctx, k.Class, func(ctx context.Context, l *Lock) error {
+		key, err := db.lockMutex(ctx, k, true)
+		if err != nil {
+			return err
+		}
+		l.keys = append(l.keys, key)
+		err = key.lockFileIfSpare(ctx, descriptorWait)
+		if key.file == nil {
+			db.keyMutexes.markFileless(k)
+		}
+		return err
+	})
 }
 
 // readAfresh goes past the cache, which may not have heard of an edit yet.

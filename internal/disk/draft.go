@@ -164,7 +164,16 @@ func (d *Dir) Spool(ctx context.Context, f Folder, r io.Reader) (temp string, er
 	if err != nil {
 		return "", err
 	}
-	if _, err = vfs.Fill(ctx, file, r); err == nil {
+	filled := false
+	defer func() {
+		if !filled { // r has panicked, and GC clears up after a failure
+			_ = file.Close()
+			_ = d.DropSpooled(f, temp)
+		}
+	}()
+	_, err = vfs.Fill(ctx, file, r)
+	filled = true
+	if err == nil {
 		err = file.Sync()
 	}
 	if err = errors.Join(err, file.Close()); err == nil {
