@@ -2,6 +2,7 @@ package persist
 
 import (
 	"cmp"
+	"reflect"
 
 	"github.com/fsjournal/fsjournal/internal/codec"
 	"github.com/fsjournal/fsjournal/internal/disk"
@@ -39,6 +40,14 @@ type content struct {
 
 func (c *content) made() bool { return c.draft != nil || c.temp != "" }
 
+// typedValue is a value that must come back as a given type, such as a table's row.
+type typedValue struct {
+	value any
+	into  reflect.Type
+}
+
+func typed[T any](value T) typedValue { return typedValue{value, reflect.TypeFor[T]()} }
+
 func (op *operation) from(r request, preferJSON bool) (err error) {
 	if r.key == "" && r.kind == opStore && len(r.expect) == 0 {
 		r.key = keys.Generate()
@@ -61,6 +70,9 @@ func (op *operation) from(r request, preferJSON bool) (err error) {
 	}
 	switch r.kind {
 	case opStore:
+		if v, ok := r.value.(typedValue); ok {
+			r.value, choice.Into = v.value, v.into
+		}
 		switch v := r.value.(type) {
 		case *batchStream:
 			if err := v.rewind(); err != nil {

@@ -135,11 +135,12 @@ func (t *Table[T]) nameOf(row Row[T]) string {
 
 func (t *Table[T]) hasName(row Row[T], name string) bool { return name != "" && t.nameOf(row) == name }
 
-// Store is [DB.Store]. If another key has the value's name, it fails with a
-// [ConflictError] for that name in the index.
+// Store is [DB.Store], but refuses any value that would not come back as a T. If
+// another key has the value's name, it fails with a [ConflictError] for that name
+// in the index.
 func (t *Table[T]) Store(ctx context.Context, key string, value T, opts ...WriteOption) (Version, error) {
 	if t.index == nil {
-		return t.db.Store(ctx, t.class, key, value, opts...)
+		return t.db.Store(ctx, t.class, key, typed(value), opts...)
 	}
 	if key == "" && len(optionsOf(opts).expect) == 0 {
 		key = keys.Generate()
@@ -183,7 +184,7 @@ func (t *Table[T]) change(ctx context.Context, key string, fn func(Row[T]) (*T, 
 		case value == nil:
 			b.Delete(t.class, key, opts...)
 		default:
-			b.Store(t.class, key, *value, append([]WriteOption{keepFormat(o)}, opts...)...)
+			b.Store(t.class, key, typed(*value), append([]WriteOption{keepFormat(o)}, opts...)...)
 			if t.index != nil {
 				newName = t.index(*value)
 			}

@@ -1,7 +1,6 @@
 package persist
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -110,43 +109,75 @@ func (db *DB) GetTree(ctx context.Context, class, folder string) (map[string]any
 }
 
 // StoreTree makes a folder hold just what tree does, atomically, with one key for
-// each leaf. Every non-empty map with string keys is a folder. It writes only the
-// leaves that differ, and deletes the keys that tree lacks.
+// each leaf. Every non-empty map with string keys is a folder, unless a key
+// already holds just that map. It writes only the leaves that differ, and deletes
+// the keys that tree lacks.
 func (db *DB) StoreTree(ctx context.Context, class, folder string, tree map[string]any) error {
 	prefix, err := prefixOf(class, folder)
 	if err != nil {
 		return err
 	}
-	leaves := map[string]any{}
-	if err := flatten(reflect.ValueOf(tree), prefix, leaves, true); err != nil {
+	flat := flatTree{leaves: map[string]any{}, folders: map[string]any{}}
+	if err := flat.add(reflect.ValueOf(tree), prefix, true); err != nil {
 		return err
 	}
 	return db.rewriteTree(ctx, class, prefix, func(b *Batch, existing []string) error {
+		wanted := slices.Sorted(maps.Keys(flat.leaves))
 		for _, key := range existing {
-			if _, kept := leaves[key]; !kept {
+			if _, kept := flat.leaves[key]; kept {
+				continue
+			}
+			whole, err := db.holdsMap(ctx, class, key, flat.folders[key+"/"])
+			if err != nil {
+				return err
+			}
+			if whole {
+				first, _ := slices.BinarySearch(wanted, key+"/")
+				end, _ := slices.BinarySearch(wanted, key+"0") // the byte after the slash
+				wanted = slices.Delete(wanted, first, end)
+			} else {
 				b.Delete(class, key)
 			}
 		}
-		wanted := slices.Sorted(maps.Keys(leaves))
-		olds, err := db.Fetch(ctx, class, wanted...)
-		for i, old := range olds {
-			leaf, err := codec.Encode(leaves[old.Key], codec.Choice{JSON: db.opts.JSON})
-			switch {
-			case err != nil:
-				return keyError(old.file().Key, err)
-			case leaf.Stream != nil:
-				return keyError(old.file().Key, &UnserializableError{Part: "a stream", Reason: "a tree's leaves must be in memory"})
-			case leaf.Ext != old.Ext || !bytes.Equal(leaf.Data, old.Data):
-				b.Store(class, wanted[i], leaf.Data, Ext(leaf.Ext))
-			}
-		}
-		return err
+		return db.storeChanged(ctx, b, class, wanted, flat.leaves)
 	})
 }
 
-// flatten adds the leaves of a map under their valid keys. The limit on a key's
-// segments ends a cycle.
-func flatten(tree reflect.Value, prefix string, leaves map[string]any, top bool) error {
+// holdsMap reports whether a key's value is a given map, which may be nil for none.
+func (db *DB) holdsMap(ctx context.Context, class, key string, m any) (bool, error) {
+	if m == nil {
+		return false, nil
+	}
+	old, err := db.Get(ctx, class, key)
+	if err != nil {
+		return false, ignoreAbsence(err)
+	}
+	encoded, err := codec.Encode(m, codec.Choice{Keep: old.Ext})
+	return err == nil && codec.Holds(old.Ext, old.Data, m, encoded), nil
+}
+
+// storeChanged adds a store for each wanted key that does not hold its leaf yet.
+func (db *DB) storeChanged(ctx context.Context, b *Batch, class string, wanted []string, leaves map[string]any) error {
+	olds, err := db.Fetch(ctx, class, wanted...)
+	for _, old := range olds {
+		leaf, err := codec.Encode(leaves[old.Key], codec.Choice{JSON: db.opts.JSON})
+		switch {
+		case err != nil:
+			return keyError(old.file().Key, err)
+		case leaf.Stream != nil:
+			return keyError(old.file().Key, &UnserializableError{Part: "a stream", Reason: "a tree's leaves must be in memory"})
+		case !old.Exists() || !codec.Holds(old.Ext, old.Data, leaves[old.Key], leaf):
+			b.Store(class, old.Key, leaf.Data, Ext(leaf.Ext))
+		}
+	}
+	return err
+}
+
+// flatTree is the leaves of nested maps by their valid keys, and the maps by their prefixes.
+type flatTree struct{ leaves, folders map[string]any }
+
+// add adds what a map holds. The limit on a key's segments ends a cycle.
+func (f flatTree) add(tree reflect.Value, prefix string, top bool) error {
 	for name, value := range tree.Seq2() {
 		text := prefix + name.String()
 		own := name.String() == OwnValue && !top
@@ -164,9 +195,10 @@ func flatten(tree reflect.Value, prefix string, leaves map[string]any, top bool)
 		}
 		key, err := keys.Validate(text)
 		if err == nil && nested {
-			err = flatten(value, key, leaves, false)
+			f.folders[key] = value.Interface()
+			err = f.add(value, key, false)
 		} else if err == nil {
-			leaves[key] = value.Interface()
+			f.leaves[key] = value.Interface()
 		}
 		if err != nil {
 			return err

@@ -80,7 +80,8 @@ func (o Object) String() string { return string(o.Data) }
 
 // Decode reads the value into what into points to. The extension chooses the
 // decoder, but any file decodes into a string or a []byte, as it is, and
-// MessagePack also into a [encoding/json.RawMessage], as JSON.
+// MessagePack also into a [encoding/json.RawMessage], as JSON. MessagePack that is
+// a single string gives a string its text.
 //
 // In an interface, a whole number is an int64. A number that does not fit its
 // field is an error, and malformed content is a [DamageError].

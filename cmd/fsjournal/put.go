@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bufio"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -44,8 +45,8 @@ func (c *conditions) options() (opts []persist.WriteOption) {
 
 type put struct {
 	conditions
-	file, ext   string
-	newKey, raw bool
+	file, ext               string
+	newKey, raw, allowEmpty bool
 }
 
 func putCommand(a *app) *cobra.Command {
@@ -57,18 +58,25 @@ func putCommand(a *app) *cobra.Command {
 		Long: `Store VALUE, a file or standard input, and print the key used.
 
 An existing key keeps its format. One that holds JSON or MessagePack takes
-JSON, as get prints it, and refuses anything else.`,
+JSON, as get prints it, and refuses anything else. Empty input does not replace
+a value, unless --allow-empty is given.`,
 		Example: `  fsjournal put pages FrontPage "Hello"
   fsjournal put photos --new-key --file cat.png
   fsjournal get orders A17 | jq '.paid = true' | fsjournal put orders A17`,
 		Args:              func(cmd *cobra.Command, args []string) error { return takes(cmd, p.withKey(args)) },
 		ValidArgsFunction: a.completeKeys(1),
-		RunE:              func(cmd *cobra.Command, args []string) error { return p.run(cmd.Context(), a, p.withKey(args)) },
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if p.file == "" && cmd.Flags().Changed("file") { // more likely an unset variable than a wish
+				return usagef("--file is empty; for standard input, leave it out")
+			}
+			return p.run(cmd.Context(), a, p.withKey(args))
+		},
 	}
 	cmd.Flags().StringVar(&p.file, "file", "", "store this `file`")
 	cmd.Flags().StringVar(&p.ext, "ext", "", "the `extension` of the stored file, such as json or png")
 	cmd.Flags().BoolVar(&p.newKey, "new-key", false, "generate the key; leave KEY out")
 	cmd.Flags().BoolVar(&p.raw, "raw", false, "take MessagePack as it is, not as JSON")
+	cmd.Flags().BoolVar(&p.allowEmpty, "allow-empty", false, "let empty input replace a value")
 	cmd.Flags().BoolVar(&p.absent, "if-absent", false, "only if the key has no value")
 	p.addVersionFlag(cmd)
 	cmd.MarkFlagsMutuallyExclusive("new-key", "if-absent", "if-version")
@@ -96,21 +104,55 @@ func (p *put) run(ctx context.Context, a *app, args []string) error {
 	if err != nil {
 		return err
 	}
+	buffered := bufio.NewReader(input)
+	empty, err := isEmpty(buffered)
+	if err != nil {
+		return err
+	}
+	if empty {
+		buffered.Reset(strings.NewReader("")) // a terminal would wait for a second Ctrl-D
+	}
 	db, err := a.open(creating)
 	if err != nil {
 		return err
 	}
-	if old, err := db.Open(ctx, class, key); err == nil {
-		ext = old.Ext
-		_ = old.Close() // it was not even read
-	} else if !errors.Is(err, persist.ErrNotFound) {
+	old, hasContent, err := currentVersion(ctx, db, class, key)
+	if err != nil {
 		return err
 	}
-	v, err := p.store(ctx, db, class, key, input, cmp.Or(p.ext, ext))
+	opts := p.options()
+	if empty && !p.allowEmpty && !p.absent { // what a failed command leaves in a pipe, a file or a variable
+		if hasContent {
+			return adviceError{fmt.Errorf("the input is empty, and %s/%s has a value", class, key),
+				"nothing was written; to replace the value with nothing, add --allow-empty"}
+		}
+		opts = append(opts, persist.IfVersion(old))
+	}
+	v, err := p.store(ctx, db, class, key, buffered, cmp.Or(p.ext, old.Ext, ext), opts)
 	if err != nil {
 		return err
 	}
 	return a.printWritten(v)
+}
+
+func isEmpty(r *bufio.Reader) (bool, error) {
+	_, err := r.Peek(1)
+	if errors.Is(err, io.EOF) {
+		return true, nil
+	}
+	return false, err
+}
+
+// currentVersion returns the version of a key's value, or the zero Version if it has none.
+func currentVersion(ctx context.Context, db *persist.DB, class, key string) (v persist.Version, hasContent bool, err error) {
+	value, err := db.Open(ctx, class, key)
+	if errors.Is(err, persist.ErrNotFound) {
+		return v, false, nil
+	} else if err != nil {
+		return v, false, err
+	}
+	empty, err := isEmpty(bufio.NewReader(value))
+	return value.Version, !empty, errors.Join(err, value.Close())
 }
 
 // input returns the value, and the extension that it gets under a new key.
@@ -136,8 +178,8 @@ func (p *put) input(a *app, value []string) (io.Reader, string, error) {
 	return file, ext, nil
 }
 
-func (p *put) store(ctx context.Context, db *persist.DB, class, key string, input io.Reader, ext string) (persist.Version, error) {
-	opts := append(p.options(), persist.Ext(ext))
+func (p *put) store(ctx context.Context, db *persist.DB, class, key string, input io.Reader, ext string, opts []persist.WriteOption) (persist.Version, error) {
+	opts = append(opts, persist.Ext(ext))
 	if ext != codec.JSON && ext != codec.Msgpack {
 		return db.Store(ctx, class, key, input, opts...)
 	}

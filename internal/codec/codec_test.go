@@ -76,11 +76,10 @@ func TestLossIsRefused(t *testing.T) {
 		"codec.hidden":            hidden{1},
 		"*errors.errorString":     errors.New("x"),
 		"codec.instant":           instant(noon),
-		"[]codec.stamped[0]":      []stamped{{noon, "lost"}},
 		"*codec.ring":             loop,
 		"map[string]interface {}": self,
 		`map[string]func()["f"]`:  map[string]func(){"f": nil},
-		"struct { P uintptr }.P":  struct{ P uintptr }{},
+		"struct { P chan int }.P": struct{ P chan int }{},
 		"the value":               json.RawMessage("{"),
 	} {
 		for _, choice := range []Choice{{}, {JSON: true}} {
@@ -155,8 +154,8 @@ func TestGuardRefusesDamage(t *testing.T) {
 	}
 }
 
-// FuzzMsgpack checks that no bytes crash a decode, and that what decodes can be
-// stored again as the same value.
+// FuzzMsgpack checks that no bytes crash a decode, that valid ones pass through
+// JSON unchanged, and that what decodes can be stored again as the same value.
 func FuzzMsgpack(f *testing.F) {
 	whole, err := Encode(&order{ID: "a", At: noon, Raw: []byte{1}, Extra: map[string]any{"x": []any{-200, 1.5, true}}}, Choice{})
 	require.NoError(f, err)
@@ -165,12 +164,18 @@ func FuzzMsgpack(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
 		_ = Decode(Msgpack, data, new(order))
-		_ = Decode(Msgpack, data, new(json.RawMessage))
+		_ = Decode(Msgpack, data, new(library))
+		if Validate(Msgpack, data) == nil {
+			require.Equal(t, data, edited(t, data, "", ""))
+		}
 		var value, again any
 		if Decode(Msgpack, data, &value) != nil {
 			return
 		}
-		stored, err := marshalChecked(value, Msgpack)
+		stored, _, err := pack(reflect.ValueOf(&value).Elem(), false)
+		if errors.Is(err, errTooDeep) {
+			return
+		}
 		require.NoError(t, err)
 		require.NoError(t, Decode(Msgpack, stored, &again))
 		require.Equal(t, reflect.TypeOf(value), reflect.TypeOf(again))

@@ -1,20 +1,16 @@
 // Package codec turns values into the content of files, and back.
 //
-// It refuses a value rather than store less than it was given, and damaged
+// What it encodes comes back equal, or is refused: unless every part of a value
+// is of a type known to be safe, it decodes the result and compares. Damaged
 // content costs no more than a quick error.
 package codec
 
 import (
-	"bytes"
 	"cmp"
-	"encoding"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"reflect"
-
-	"github.com/vmihailenco/msgpack/v5"
 )
 
 // The extensions that values get unless another is asked for.
@@ -24,20 +20,6 @@ const (
 	JSON    = "json"
 	Msgpack = "msgpack"
 )
-
-// ErrUnserializable is matched by every [UnserializableError].
-var ErrUnserializable = errors.New("the value cannot be stored")
-
-// UnserializableError says which part of a value cannot be stored.
-type UnserializableError struct {
-	Part   string // such as "main.Order.Lines[2].Notify"
-	Reason string
-}
-
-func (e *UnserializableError) Error() string { return "cannot store " + e.Part + ": " + e.Reason }
-
-// Unwrap returns [ErrUnserializable].
-func (e *UnserializableError) Unwrap() error { return ErrUnserializable }
 
 // Encoded is a file's content, in either Data or Stream, and its extension.
 type Encoded struct {
@@ -52,34 +34,41 @@ type Choice struct {
 	Keep string // or else this, if the value suits it
 	Old  []byte // the content that has the extension Keep
 	JSON bool   // or else JSON rather than MessagePack
+
+	Into reflect.Type // if set, the content must decode into this type
 }
 
 // Encode chooses a format for value.
 func Encode(value any, c Choice) (Encoded, error) {
+	if c.Into != nil && c.Into.Kind() == reflect.Interface && c.Into.NumMethod() > 0 && value != nil {
+		return Encoded{}, refuse(value, unreadable(errUnknownType(c.Into)))
+	}
 	switch v := value.(type) {
 	case string:
+		if c.Keep == Msgpack { // text is MessagePack only by accident
+			c.Keep = ""
+		}
 		return c.raw([]byte(v), Text), nil
 	case []byte:
 		return c.raw(v, Binary), nil
 	case json.RawMessage:
-		if err := Validate(JSON, v); err != nil {
-			return Encoded{}, &UnserializableError{Part: "the value", Reason: "it is not valid JSON: " + err.Error()}
+		return c.rawJSON(v)
+	case *json.RawMessage:
+		if v != nil {
+			return c.rawJSON(*v)
 		}
-		if cmp.Or(c.Ext, c.Keep) != Msgpack {
-			return Choice{Ext: c.Ext}.raw(v, JSON), nil
-		}
-		data, err := jsonToMsgpack(v, c.Old)
-		return Encoded{Ext: Msgpack, Data: data}, err
 	case io.Reader:
-		e := c.raw(nil, Binary) // nothing is no valid JSON or MessagePack, so those are not kept
-		e.Stream = v
-		return e, nil
+		if c.Into == nil || c.Into.Kind() == reflect.Interface {
+			e := c.raw(nil, Binary) // nothing is no valid JSON or MessagePack, so those are not kept
+			e.Stream = v
+			return e, nil
+		}
 	}
-	return c.serialize(value)
-}
-
-func refuse(value any, reason string) error {
-	return &UnserializableError{Part: fmt.Sprintf("%T", value), Reason: reason}
+	e, err := c.serialize(value)
+	if err != nil {
+		return Encoded{}, refuse(value, err)
+	}
+	return e, nil
 }
 
 func (c Choice) raw(data []byte, ext string) Encoded {
@@ -89,6 +78,24 @@ func (c Choice) raw(data []byte, ext string) Encoded {
 		ext = c.Keep
 	}
 	return Encoded{Ext: ext, Data: data}
+}
+
+func (c Choice) rawJSON(text json.RawMessage) (Encoded, error) {
+	if err := Validate(JSON, text); err != nil {
+		return Encoded{}, &UnserializableError{Part: "the value", Reason: "it is not valid JSON: " + err.Error()}
+	}
+	if cmp.Or(c.Ext, c.Keep) != Msgpack {
+		return Choice{Ext: c.Ext}.raw(text, JSON), nil
+	}
+	if c.Keep != Msgpack {
+		c.Old = nil
+	}
+	data, err := jsonToMsgpack(text, c.Old)
+	if err != nil {
+		part, cause := splitPart(err)
+		return Encoded{}, &UnserializableError{Part: "the value" + part, Reason: cause.Error()}
+	}
+	return Encoded{Ext: Msgpack, Data: data}, nil
 }
 
 func structured(ext string) bool { return ext == JSON || ext == Msgpack }
@@ -103,89 +110,35 @@ func (c Choice) serialize(value any) (Encoded, error) {
 	case c.JSON:
 		ext = JSON
 	}
-	// A copy that has an address, so that methods on its pointer count.
-	subject := reflect.ValueOf(&value)
-	if value != nil {
-		subject = reflect.New(reflect.TypeOf(value))
-		subject.Elem().Set(reflect.ValueOf(value))
+	v := reflect.ValueOf(value)
+	if value == nil {
+		v = reflect.Zero(reflect.TypeFor[any]())
 	}
-	err := refuse(value, fmt.Sprintf("only text and bytes can have the extension %q", ext))
-	if structured(ext) {
-		var data []byte
-		if data, err = marshal(subject, ext); err == nil {
-			return Encoded{Ext: ext, Data: data}, nil
+	if !structured(c.Ext) {
+		if e, ok, err := c.unstructured(v, ext); ok || err != nil {
+			return e, err
 		}
 	}
-	spell := speller(value)
-	if spell == nil {
-		spell = speller(subject.Interface())
+	if !structured(ext) {
+		return Encoded{}, fmt.Errorf("only text and bytes can have the extension %q", ext)
 	}
-	if structured(c.Ext) || spell == nil {
-		return Encoded{}, err
+	data, err := (&comparer{ext: ext}).encode(v)
+	if err != nil && ext == Msgpack {
+		data, err = (&comparer{ext: ext, search: true}).encode(v)
 	}
-	text, err := safely(spell)
-	if err != nil {
-		return Encoded{}, refuse(value, err.Error())
-	}
-	return c.raw(text, Text), nil
+	return Encoded{Ext: ext, Data: data}, err
 }
 
-// speller returns how a value spells itself as text, or nil. The methods of an
-// embedded time do not count: they would leave out the other fields.
-func speller(value any) func() ([]byte, error) {
-	if v := reflect.Indirect(reflect.ValueOf(value)); v.Kind() == reflect.Struct && embedsTime(v.Type()) {
-		return nil
+// encode returns a value as JSON or MessagePack that comes back equal.
+func (c *comparer) encode(v reflect.Value) (data []byte, err error) {
+	var proven bool
+	if c.ext == JSON {
+		data, proven, err = encodeJSON(v)
+	} else {
+		data, proven, err = pack(v, c.search)
 	}
-	switch v := value.(type) {
-	case encoding.TextMarshaler:
-		return v.MarshalText
-	case fmt.Stringer:
-		return func() ([]byte, error) { return []byte(v.String()), nil }
+	if err == nil && !proven {
+		err = c.verify(data, v)
 	}
-	return nil
-}
-
-func safely(spell func() ([]byte, error)) (text []byte, err error) {
-	defer recoverInto(&err)
-	return spell()
-}
-
-func marshal(pointer reflect.Value, ext string) ([]byte, error) {
-	value := pointer.Elem()
-	if err := inspect(value, ext); err != nil {
-		return nil, err
-	}
-	data, err := marshalChecked(pointer.Interface(), ext)
-	if err != nil {
-		return nil, refuse(value.Interface(), err.Error())
-	}
-	return data, nil
-}
-
-func marshalChecked(value any, ext string) (data []byte, err error) {
-	defer recoverInto(&err)
-	var buf bytes.Buffer
-	if ext == JSON {
-		encoder := json.NewEncoder(&buf)
-		encoder.SetEscapeHTML(false) // for grep
-		err = encoder.Encode(value)
-		return buf.Bytes(), err
-	}
-	encoder := msgpack.GetEncoder()
-	defer msgpack.PutEncoder(encoder)
-	encoder.Reset(&buf)
-	encoder.SetCustomStructTag("json")
-	encoder.SetSortMapKeys(true)
-	encoder.UseCompactInts(true)
-	if err := encoder.Encode(value); err != nil {
-		return nil, err
-	}
-	_, err = guard(buf.Bytes()) // never write what could not be read back
-	return buf.Bytes(), err
-}
-
-func recoverInto(err *error) {
-	if r := recover(); r != nil {
-		*err = fmt.Errorf("%v", r)
-	}
+	return data, err
 }

@@ -5,51 +5,40 @@ import (
 	"math"
 	"reflect"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 )
 
-// contents is what a type holds, at any depth.
-type contents struct {
-	integers span // what fits every integer type in it
-	loose    bool // it has an interface or a time
-}
+var looseCache sync.Map // reflect.Type → bool
 
-var contentsCache sync.Map // reflect.Type → contents
-
-func contentsOf(t reflect.Type) contents {
-	if known, ok := contentsCache.Load(t); ok {
-		return known.(contents)
+// isLoose reports whether a type holds an interface or a time, at any depth.
+func isLoose(t reflect.Type) bool {
+	if known, ok := looseCache.Load(t); ok {
+		return known.(bool)
 	}
-	c := contents{integers: span{math.MinInt64, math.MaxUint64}}
-	c.add(t, map[reflect.Type]bool{})
-	contentsCache.Store(t, c)
-	return c
+	loose := findLoose(t, map[reflect.Type]bool{})
+	looseCache.Store(t, loose)
+	return loose
 }
 
-func (c *contents) add(t reflect.Type, seen map[reflect.Type]bool) {
+func findLoose(t reflect.Type, seen map[reflect.Type]bool) bool {
 	if seen[t] {
-		return
+		return false
 	}
-	switch seen[t] = true; {
-	case t == timeType || t.Kind() == reflect.Interface:
-		c.loose = true
-	case reflect.Int <= t.Kind() && t.Kind() <= reflect.Uint64:
-		s := spanOfType(t)
-		c.integers = span{max(c.integers.low, s.low), min(c.integers.high, s.high)}
-	case t.Kind() == reflect.Struct:
+	seen[t] = true
+	switch t.Kind() {
+	case reflect.Pointer, reflect.Slice, reflect.Array, reflect.Map:
+		return findLoose(t.Elem(), seen)
+	case reflect.Struct:
 		for field := range t.Fields() {
-			if field.IsExported() || field.Anonymous {
-				c.add(field.Type, seen)
+			if (field.IsExported() || field.Anonymous) && findLoose(field.Type, seen) {
+				return true
 			}
 		}
-	case t.Kind() == reflect.Slice && t.Elem().Kind() == reflect.Uint8:
-	case t.Kind() == reflect.Pointer || t.Kind() == reflect.Slice || t.Kind() == reflect.Array || t.Kind() == reflect.Map:
-		c.add(t.Elem(), seen)
 	}
+	return t == timeType || t.Kind() == reflect.Interface
 }
-
-func isInteger(v reflect.Value) bool { return v.CanInt() || v.CanUint() }
 
 // widen returns an integer as an int64, or as a uint64 if only that holds it.
 func widen(v reflect.Value) any {
@@ -61,6 +50,8 @@ func widen(v reflect.Value) any {
 	return v.Uint()
 }
 
+// parseNumber returns an int64, a uint64 or a float64. An integer that none of
+// them holds stays a [json.Number].
 func parseNumber(n json.Number) (any, error) {
 	if i, err := n.Int64(); err == nil {
 		return i, nil
@@ -68,7 +59,12 @@ func parseNumber(n json.Number) (any, error) {
 	if u, err := strconv.ParseUint(string(n), 10, 64); err == nil {
 		return u, nil
 	}
-	return n.Float64()
+	f, err := n.Float64()
+	if !strings.ContainsAny(string(n), ".eE") &&
+		string(n) != strconv.FormatFloat(f, 'f', -1, 64) && string(n) != strconv.FormatFloat(f, 'f', 0, 64) {
+		return n, nil
+	}
+	return f, err
 }
 
 // normalize makes what was decoded independent of the size of its numbers and of
@@ -80,7 +76,7 @@ type normalizer struct{ ext string }
 
 func (n normalizer) value(v reflect.Value, depth int) (err error) {
 	// The depth matters only if the target held a cycle beforehand.
-	if !v.IsValid() || depth > 4*maxDepth || !contentsOf(v.Type()).loose {
+	if !v.IsValid() || depth > 4*maxDepth || !isLoose(v.Type()) {
 		return nil
 	}
 	switch kind := v.Kind(); {

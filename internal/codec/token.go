@@ -1,0 +1,227 @@
+package codec
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/vmihailenco/msgpack/v5/msgpcode"
+)
+
+var errCutShort = errors.New("the MessagePack ends too soon")
+
+// kind is a MessagePack type.
+type kind uint8
+
+const (
+	kindNil kind = iota
+	kindBool
+	kindUint
+	kindInt // always negative
+	kindFloat32
+	kindFloat64
+	kindString
+	kindBytes
+	kindExt
+	kindArray
+	kindMap
+)
+
+func (k kind) String() string {
+	return [...]string{"nil", "a boolean", "an integer", "an integer", "a float", "a float", "a string", "bytes",
+		"an extension value", "an array", "a map"}[k]
+}
+
+// token is a whole MessagePack value, or the header of an array or a map.
+type token struct {
+	kind kind
+	ext  int8   // the type of an extension value
+	n    uint64 // the bits of a number or boolean, or a length
+	data []byte // the content of a string, bytes or an extension value
+}
+
+// children returns how many values follow the token as its content.
+func (t token) children() uint64 {
+	switch t.kind {
+	case kindArray:
+		return t.n
+	case kindMap:
+		return 2 * t.n
+	}
+	return 0
+}
+
+func (t token) isInteger() bool { return t.kind == kindUint || t.kind == kindInt }
+func (t token) isFloat() bool   { return t.kind == kindFloat32 || t.kind == kindFloat64 }
+
+// float returns any number as the nearest float64.
+func (t token) float() float64 {
+	switch t.kind {
+	case kindUint:
+		return float64(t.n)
+	case kindInt:
+		return float64(int64(t.n))
+	case kindFloat32:
+		return float64(math.Float32frombits(uint32(t.n)))
+	}
+	return math.Float64frombits(t.n)
+}
+
+// time returns the token's time in UTC, if it is a valid timestamp.
+func (t token) time() (time.Time, bool) {
+	const timestampExt = -1
+	var seconds, nanos uint64
+	switch {
+	case t.kind != kindExt || t.ext != timestampExt:
+		return time.Time{}, false
+	case len(t.data) == 4:
+		seconds = uint64(binary.BigEndian.Uint32(t.data))
+	case len(t.data) == 8:
+		both := binary.BigEndian.Uint64(t.data)
+		seconds, nanos = both&(1<<34-1), both>>34
+	case len(t.data) == 12:
+		seconds, nanos = binary.BigEndian.Uint64(t.data[4:]), uint64(binary.BigEndian.Uint32(t.data))
+	default:
+		return time.Time{}, false
+	}
+	return time.Unix(int64(seconds), int64(nanos)).UTC(), nanos < 1e9
+}
+
+// readToken returns the first token of data, and what follows it.
+func readToken(data []byte) (t token, rest []byte, err error) {
+	if len(data) == 0 {
+		return t, nil, errCutShort
+	}
+	h := headers[data[0]]
+	if !h.valid {
+		return t, nil, fmt.Errorf("0x%x starts no MessagePack value", data[0])
+	}
+	if len(data) <= h.width {
+		return t, nil, errCutShort
+	}
+	t.kind, t.n, rest = h.kind, uint64(h.n), data[1+h.width:]
+	for _, b := range data[1 : 1+h.width] {
+		t.n = t.n<<8 | uint64(b)
+	}
+	switch t.kind {
+	case kindInt:
+		shift := 64 - 8*max(h.width, 1)
+		t.n = uint64(int64(t.n) << shift >> shift)
+		if int64(t.n) >= 0 {
+			t.kind = kindUint
+		}
+	case kindExt:
+		if len(rest) == 0 {
+			return t, nil, errCutShort
+		}
+		t.ext, rest = int8(rest[0]), rest[1:]
+		fallthrough
+	case kindString, kindBytes:
+		if t.n > uint64(len(rest)) {
+			return t, nil, errCutShort
+		}
+		t.data, rest = rest[:t.n], rest[t.n:]
+	}
+	return t, rest, nil
+}
+
+// validateMsgpack checks that data is exactly one value, no deeper than maxDepth,
+// whose every length is backed by bytes.
+func validateMsgpack(data []byte) error {
+	owed := append(make([]uint64, 0, 16), 1) // values still to come, at each depth
+	for len(owed) > 0 {
+		if owed[len(owed)-1] == 0 {
+			owed = owed[:len(owed)-1]
+			continue
+		}
+		owed[len(owed)-1]--
+		t, rest, err := readToken(data)
+		if err != nil {
+			return err
+		}
+		data = rest
+		if t.kind == kindArray || t.kind == kindMap {
+			owed = append(owed, t.children())
+		}
+		if len(owed) > maxDepth+2 {
+			return errors.New("the MessagePack is nested over 1000 deep")
+		}
+	}
+	if len(data) > 0 {
+		return fmt.Errorf("%d bytes follow the MessagePack value", len(data))
+	}
+	return nil
+}
+
+// scanner reads MessagePack that is known to be valid.
+type scanner struct{ rest []byte }
+
+func (s *scanner) next() (t token) {
+	t, s.rest, _ = readToken(s.rest) // valid data has no errors
+	return t
+}
+
+// skip passes one whole value, and returns its encoding.
+func (s *scanner) skip() []byte {
+	start := s.rest
+	for owed := uint64(1); owed > 0; owed-- {
+		owed += s.next().children()
+	}
+	return start[:len(start)-len(s.rest)]
+}
+
+// header is what the first byte of a value says.
+type header struct {
+	valid bool
+	kind  kind
+	n     byte // the token's number, if the byte holds it
+	width int  // or else how many bytes do
+}
+
+var headers = func() (all [256]header) {
+	for code := range all {
+		all[code] = headerOf(byte(code))
+	}
+	return all
+}()
+
+func headerOf(code byte) header {
+	between := func(first, last byte) bool { return first <= code && code <= last }
+	switch {
+	case msgpcode.IsFixedNum(code):
+		return header{true, kindInt, code, 0}
+	case msgpcode.IsFixedMap(code):
+		return header{true, kindMap, code & msgpcode.FixedMapMask, 0}
+	case msgpcode.IsFixedArray(code):
+		return header{true, kindArray, code & msgpcode.FixedArrayMask, 0}
+	case msgpcode.IsFixedString(code):
+		return header{true, kindString, code & msgpcode.FixedStrMask, 0}
+	case code == msgpcode.Nil:
+		return header{true, kindNil, 0, 0}
+	case between(msgpcode.False, msgpcode.True):
+		return header{true, kindBool, code - msgpcode.False, 0}
+	case between(msgpcode.Bin8, msgpcode.Bin32):
+		return header{true, kindBytes, 0, 1 << (code - msgpcode.Bin8)}
+	case between(msgpcode.Ext8, msgpcode.Ext32):
+		return header{true, kindExt, 0, 1 << (code - msgpcode.Ext8)}
+	case code == msgpcode.Float:
+		return header{true, kindFloat32, 0, 4}
+	case code == msgpcode.Double:
+		return header{true, kindFloat64, 0, 8}
+	case between(msgpcode.Uint8, msgpcode.Uint64):
+		return header{true, kindUint, 0, 1 << (code - msgpcode.Uint8)}
+	case between(msgpcode.Int8, msgpcode.Int64):
+		return header{true, kindInt, 0, 1 << (code - msgpcode.Int8)}
+	case between(msgpcode.FixExt1, msgpcode.FixExt16):
+		return header{true, kindExt, 1 << (code - msgpcode.FixExt1), 0}
+	case between(msgpcode.Str8, msgpcode.Str32):
+		return header{true, kindString, 0, 1 << (code - msgpcode.Str8)}
+	case between(msgpcode.Array16, msgpcode.Array32):
+		return header{true, kindArray, 0, 2 << (code - msgpcode.Array16)}
+	case between(msgpcode.Map16, msgpcode.Map32):
+		return header{true, kindMap, 0, 2 << (code - msgpcode.Map16)}
+	}
+	return header{}
+}
