@@ -68,6 +68,7 @@ func New(d *disk.Dir, log *wal.Log, c *catalog.Catalog, s *Settings, clock func(
 
 // Run collects in the background until ctx ends.
 func (c *Collector) Run(ctx context.Context, logger *slog.Logger) {
+	c.agenda.setRunning()
 	ticker := time.NewTicker(passEvery)
 	defer ticker.Stop()
 	var scanning sync.WaitGroup
@@ -169,11 +170,16 @@ func (c *Collector) sweepAgenda(ctx context.Context, r *Report, how manner) erro
 }
 
 func (c *Collector) sweepAll(ctx context.Context, keys map[disk.Key]struct{}, r *Report, how manner) (first error) {
+	c.agenda.cancelGone()
 	for chunk := range slices.Chunk(slices.SortedFunc(maps.Keys(keys), compareKeys), sweepSize) {
+		if how != purging { // which disregards retention
+			c.agenda.cancel(chunk)
+		}
 		s := &sweep{Collector: c, ctx: ctx, manner: how, report: r, now: c.clock().UnixNano()}
 		if err := s.run(chunk); first == nil {
 			first = err
 		}
+		c.agenda.cancelGone()
 	}
 	return first
 }

@@ -3,6 +3,7 @@ package persist
 import (
 	"context"
 	"iter"
+	"runtime"
 
 	"github.com/fsjournal/fsjournal/internal/catalog"
 	"github.com/fsjournal/fsjournal/internal/disk"
@@ -14,7 +15,8 @@ type Change struct {
 	Version
 	// Skipped says that earlier changes to the key may have been left out. With an
 	// empty Key it says that whole keys may have been deleted and collected since
-	// the version that the watch resumed from.
+	// the version that the watch resumed from, or that keys have been made and
+	// deleted again while the reader was over 65,536 keys behind.
 	Skipped bool
 }
 
@@ -34,12 +36,17 @@ func (db *DB) Watch(ctx context.Context, class, prefix string, after Version) it
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	stop := context.AfterFunc(ctx, feed.Close)
+	end := func() {
+		stop()
+		cancel()
+		feed.Close()
+	}
+	// A watch that is dropped unread would otherwise gather changes until ctx ends.
+	reachable := new(feed)
+	runtime.AddCleanup(reachable, func(end func()) { end() }, end)
 	return func(yield func(Change, error) bool) {
-		defer func() {
-			stop()
-			cancel()
-			feed.Close()
-		}()
+		defer runtime.KeepAlive(reachable)
+		defer end()
 		for {
 			for _, change := range changes {
 				if !yield(Change{versionOf(change.Version), change.Skipped}, nil) {
@@ -105,8 +112,7 @@ func (db *DB) admitGaps(class string, since int64, changes []catalog.Change) ([]
 		changes[i].Skipped = changes[i].Skipped || since < collected
 	}
 	if since < forgotten {
-		notice := catalog.Change{Version: disk.Version{Key: disk.Key{Class: class}}, Skipped: true}
-		changes = append([]catalog.Change{notice}, changes...)
+		changes = append([]catalog.Change{catalog.Gap(class)}, changes...)
 	}
 	return changes, nil
 }

@@ -8,6 +8,7 @@ package catalog
 
 import (
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -27,8 +28,10 @@ type Garbage interface {
 	// Note says that a key has changed. A sole version is known to be a value
 	// that supersedes nothing.
 	Note(k disk.Key, sole bool)
-	// Rescan says that any key may have.
-	Rescan()
+	// Gone says that a key has no version left.
+	Gone(k disk.Key)
+	// Lost says that any key may have.
+	Lost()
 }
 
 // Catalog is safe for concurrent use.
@@ -50,7 +53,10 @@ type Catalog struct {
 	watched map[string]*folder
 	retry   moment // when to try for a watcher again
 
-	hints *hintQueue
+	sparse []*folder // to rebuild once the lock is released
+
+	hints   *hintQueue
+	onYield func() // lets tests act while long work has let go of the lock
 }
 
 // lookahead is the log past the catalog's position. Conditions must count these
@@ -60,6 +66,7 @@ type lookahead struct {
 	voids   uint64
 	records []aheadRecord
 	byKey   map[disk.Key][]disk.Version
+	removed int // from byKey
 }
 
 type aheadRecord struct {
@@ -126,11 +133,16 @@ func (c *Catalog) advance() error {
 				c.ahead.byKey[v.Key] = rest
 			} else {
 				delete(c.ahead.byKey, v.Key)
+				c.ahead.removed++
 			}
 			c.logged(v)
 		}
 	}
 	c.ahead.records = slices.Delete(c.ahead.records, 0, done)
+	if c.ahead.removed > stepsPerHold && mostlyFree(c.ahead.removed, len(c.ahead.byKey)) {
+		c.ahead.byKey, c.ahead.removed = maps.Collect(maps.All(c.ahead.byKey)), 0
+		c.ahead.records = append([]aheadRecord(nil), c.ahead.records...)
+	}
 	c.pos.Store(uint64(applied))
 	return nil
 }
@@ -183,14 +195,14 @@ func (c *Catalog) lose() {
 		feed.wake()
 	}
 	if c.garbage != nil {
-		c.garbage.Rescan()
+		c.garbage.Lost()
 	}
 }
 
 // logged takes in a version that the log has made visible.
 func (c *Catalog) logged(v disk.Version) {
 	// A feed needs the folders that it covers, to tell later what is news in them.
-	covered := c.publish(Change{Version: v})
+	covered := slices.ContainsFunc(c.feeds, func(feed *Feed) bool { return feed.keys.holds(v.Key) })
 	sole := false
 	if f := c.reach(v.Folder(), covered); f != nil {
 		if f.listing != nil {
@@ -198,8 +210,10 @@ func (c *Catalog) logged(v disk.Version) {
 		}
 		if f.entries != nil {
 			sole = !f.add(v.Leaf(), stampOf(v)).garbage()
+			f.added++
 		}
 	}
+	c.publish(Change{Version: v, created: sole})
 	if c.garbage != nil {
 		c.garbage.Note(v.Key, sole)
 	}
@@ -253,15 +267,6 @@ func (c *Catalog) node(id disk.Folder) *folder {
 	}
 	f.parent.children[segment] = f
 	return f
-}
-
-// Tidy frees unwatched folders that have not been used for a minute.
-func (c *Catalog) Tidy() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if len(c.feeds) == 0 {
-		c.root.evict(c.now() - 60*trust)
-	}
 }
 
 // Close stops the watcher.

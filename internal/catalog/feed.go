@@ -4,28 +4,30 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/fsjournal/fsjournal/internal/disk"
 	"github.com/fsjournal/fsjournal/internal/vfs"
-	"github.com/fsjournal/fsjournal/keys"
 )
 
 // Change is a key's new newest version.
 type Change struct {
 	disk.Version
 	Skipped bool // earlier changes to the key may not have been given
+	created bool // the key had no version before those changes
+}
+
+// Gap is the change that says that deleted keys of a class may have been left out.
+func Gap(class string) Change {
+	return Change{Version: disk.Version{Key: disk.Key{Class: class}}, Skipped: true}
 }
 
 const (
-	feedBacklog  = 4096 // changes that a feed keeps before it drops superseded ones
 	refreshEvery = 500 * time.Millisecond
 	pollEvery    = 10 * time.Millisecond // where the log cannot be watched
 )
 
-// Feed gathers the changes to a range. It holds up no writer, and its memory is
-// bounded by the number of keys. One goroutine reads it.
+// Feed gathers the changes to a range. It holds up no writer. One goroutine reads it.
 type Feed struct {
 	c         *Catalog
 	keys      Range
@@ -35,15 +37,16 @@ type Feed struct {
 	refreshed time.Time
 
 	// These are under the catalog's lock.
-	changes []Change
-	limit   int
-	lost    bool // the catalog has missed changes, and must find them by listing
+	started bool
+	backlog backlog
+	touched map[disk.Key][]disk.Version // takes the place of the backlog during a snapshot
+	lost    bool                        // the catalog has missed changes, and must find them by listing
 }
 
 // Subscribe starts a feed of a range's class and prefix. It must be closed. Call
 // [Feed.Snapshot] first, which settles what counts as a change.
 func (c *Catalog) Subscribe(r Range) *Feed {
-	feed := &Feed{c: c, keys: r, woken: make(chan struct{}, 1), limit: feedBacklog}
+	feed := &Feed{c: c, keys: r, woken: make(chan struct{}, 1)}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.feeds = append(c.feeds, feed)
@@ -84,136 +87,27 @@ func (feed *Feed) hearLog() {
 
 func (feed *Feed) wake() { signal(feed.woken) }
 
-// publish reports whether any feed covers the change.
-func (c *Catalog) publish(change Change) (covered bool) {
+func (c *Catalog) publish(change Change) {
 	for _, feed := range c.feeds {
-		if !feed.keys.holds(change.Key) {
-			continue
+		switch {
+		case !feed.started || !feed.keys.holds(change.Key):
+		case feed.touched != nil:
+			feed.touched[change.Key] = nil
+		default:
+			feed.backlog.add(change)
+			feed.wake()
 		}
-		covered = true
-		if feed.changes = append(feed.changes, change); len(feed.changes) > feed.limit {
-			feed.changes = latestOnly(feed.changes)
-			feed.limit = max(feedBacklog, 2*len(feed.changes))
-		}
-		feed.wake()
 	}
-	return covered
 }
 
-func latestOnly(changes []Change) []Change {
-	last := make(map[disk.Key]int, len(changes))
-	for i, change := range changes {
-		_, again := last[change.Key]
-		changes[i].Skipped = change.Skipped || again
-		last[change.Key] = i
-	}
-	kept := changes[:0]
-	for i, change := range changes {
-		if last[change.Key] == i {
-			kept = append(kept, change)
-		}
-	}
-	return kept
-}
-
-// eachFolder visits the nodes that cover the feed's range, including those that
-// have gone from the disk, and returns the folders that have no node yet.
-func (feed *Feed) eachFolder(visit func(*folder)) (unknown []disk.Folder) {
-	top, leafPrefix, ok := feed.keys.start()
-	if !ok {
-		return nil
-	}
-	if top.Class == "" {
-		top, leafPrefix = disk.Folder{}, ""
-	}
-	var walk func(f *folder, prefix string)
-	walk = func(f *folder, prefix string) {
-		visit(f)
-		for segment := range f.subfolders {
-			if f.children[segment] == nil && strings.HasPrefix(segment, prefix) {
-				unknown = append(unknown, f.id.Child(segment))
-			}
-		}
-		for segment, child := range f.children {
-			if strings.HasPrefix(segment, prefix) && (f.subfolders[segment] || len(child.entries) > 0) {
-				walk(child, "")
-			}
-		}
-	}
-	if f := feed.c.find(top); f != nil {
-		walk(f, leafPrefix)
-		return unknown
-	}
-	return []disk.Folder{top}
-}
-
-// refresh loads every folder of the range, which brings out changes by hand and
-// any that the catalog missed. It reports whether it had missed some.
-func (feed *Feed) refresh(ctx context.Context) (lost bool, err error) {
-	c, view := feed.c, new(View)
-	c.mu.Lock()
-	lost, feed.lost = feed.lost, false
-	c.mu.Unlock()
-	// A pass reaches one level further down. Their number is bounded, or a steady
-	// flow of new folders would never let this end.
-	visited := map[disk.Folder]bool{}
-	for pass := 0; pass < keys.MaxSegments+2; pass++ {
-		var missing []disk.Folder
-		c.mu.RLock()
-		unknown := feed.eachFolder(func(f *folder) {
-			if !c.usable(f, view) && !visited[f.id] {
-				missing = append(missing, f.id)
-			}
-		})
-		c.mu.RUnlock()
-		if missing = append(missing, unknown...); len(missing) == 0 {
-			break
-		}
-		for _, id := range missing {
-			if err := c.inFolder(ctx, view, id, func(*folder) {}); err != nil {
-				c.mu.Lock()
-				feed.lost = feed.lost || lost
-				c.mu.Unlock()
-				return lost, err
-			}
-			visited[id] = true
-		}
-	}
-	feed.refreshed = time.Now()
-	return lost, nil
-}
-
-// Snapshot calls each with the versions of every key in the range, oldest first,
-// as they were at one moment. The feed goes on from that moment. With a nil
-// each it only starts the feed.
-func (feed *Feed) Snapshot(ctx context.Context, each func([]disk.Version)) error {
-	c := feed.c
-	for {
-		// Folders made after this are known whole from the log, unless that is lost.
-		if _, err := feed.refresh(ctx); err != nil {
-			return err
-		}
-		c.mu.Lock()
-		err := c.advance()
-		whole := err == nil && !feed.lost
-		if whole && each != nil {
-			feed.eachFolder(func(f *folder) {
-				for leaf, e := range f.entries {
-					if k := f.id.Key(leaf); !e.subfolder() && feed.keys.holds(k) {
-						each(e.versions(k))
-					}
-				}
-			})
-		}
-		feed.changes = nil
-		c.mu.Unlock()
-		if whole || err != nil {
-			return err
-		}
-	}
+// inFeed reports whether a feed's range reaches into a folder. It counts every feed,
+// or only those that have started.
+func (c *Catalog) inFeed(id disk.Folder, started bool) bool {
+	return slices.ContainsFunc(c.feeds, func(feed *Feed) bool { return (feed.started || !started) && feed.keys.reaches(id) })
 }
 
 // Take returns the changes since the last call, in commit order, without waiting.
+// A change without a key comes first if keys that came and went have been left out.
 func (feed *Feed) Take(ctx context.Context) ([]Change, error) {
 	c := feed.c
 	feed.hearLog()
@@ -236,8 +130,8 @@ func (feed *Feed) Take(ctx context.Context) ([]Change, error) {
 		}
 	}
 	c.mu.Lock()
-	changes := feed.changes
-	feed.changes, feed.limit = nil, feedBacklog
+	changes, dropped := feed.backlog.changes, feed.backlog.dropped
+	feed.backlog = backlog{}
 	c.mu.Unlock()
 	if lost {
 		changes = latestOnly(changes)
@@ -246,13 +140,16 @@ func (feed *Feed) Take(ctx context.Context) ([]Change, error) {
 			changes[i].Skipped = true
 		}
 	}
+	if dropped {
+		changes = slices.Insert(changes, 0, Gap(feed.keys.Class))
+	}
 	return changes, nil
 }
 
 func (feed *Feed) state() (waiting, lost bool) {
 	feed.c.mu.RLock()
 	defer feed.c.mu.RUnlock()
-	return len(feed.changes) > 0, feed.lost
+	return !feed.backlog.empty(), feed.lost
 }
 
 // Wait returns when [Feed.Take] may have something new, or ctx ends.
@@ -286,5 +183,5 @@ func (feed *Feed) Changed() bool {
 			return true
 		}
 	}
-	return len(feed.changes) > 0 || feed.lost
+	return !feed.backlog.empty() || feed.lost
 }

@@ -48,6 +48,9 @@ type entry struct {
 
 func (e *entry) subfolder() bool { return e.stamp == stamp{} }
 
+// segment returns the name of a subfolder, without its slash.
+func (e *entry) segment() string { return e.name[:len(e.name)-1] }
+
 func (e *entry) garbage() bool { return e.older != nil || e.deleted() }
 
 func (e *entry) olderStamps() []stamp {
@@ -105,6 +108,8 @@ type folder struct {
 	path     string
 	parent   *folder
 	children map[string]*folder
+	vanished map[string]bool // the segments of children that have ceased to be subfolders
+	detached int             // children that have been deleted from those maps
 
 	entries    map[string]*entry        // nil until listed; kept when stale, to compare with
 	subfolders map[string]bool          // the segments of the entries that are subfolders
@@ -113,15 +118,60 @@ type folder struct {
 	used       moment                   // when it was last loaded
 	settled    vfs.Info                 // the folder when listed, if it had long been still
 	listing    *listing                 // set while it is being listed
+	rebuilding *rebuilding              // set while it is being rebuilt
+	generation uint32                   // counts its listings, each of which outdates the cached values
+	added      int                      // versions from the log since it was listed
+	removed    int                      // entries that may still take up memory
 	watched    bool                     // as are all folders above it
 }
 
+// touch tells the work under way on a folder that an entry is changing.
+func (f *folder) touch(name string) {
+	if f.listing != nil {
+		f.listing.touched[name] = struct{}{}
+	}
+	if f.rebuilding != nil {
+		f.rebuilding.touched[name] = struct{}{}
+	}
+}
+
 func (f *folder) insert(e *entry) *entry {
-	if f.entries[e.name] = e; f.sorted[everyName] != nil {
+	f.touch(e.name)
+	f.entries[e.name] = e
+	if f.sorted[everyName] != nil {
 		f.sorted[everyName].Set(e)
 	}
-	f.restamp(e, e.stamp, false)
+	if f.sorted[liveNames] != nil && !e.deleted() {
+		f.sorted[liveNames].Set(e)
+	}
+	if e.subfolder() {
+		if f.subfolders == nil {
+			f.subfolders = map[string]bool{}
+		}
+		f.subfolders[e.segment()] = true
+		delete(f.vanished, e.segment())
+	}
 	return e
+}
+
+// replace gives a name the versions of another folder's entry, or none for nil.
+func (f *folder) replace(name string, with *entry) {
+	if old := f.entries[name]; old != nil {
+		f.drop(old)
+	}
+	if with != nil {
+		e := &entry{name: strings.Clone(name), stamp: with.stamp}
+		e.setOlder(slices.Clone(with.olderStamps()))
+		f.insert(e)
+	}
+}
+
+// adopt takes over all the entries of another node.
+func (f *folder) adopt(other *folder) {
+	f.entries, f.subfolders, f.sorted, f.removed = other.entries, other.subfolders, other.sorted, other.removed
+	if f.rebuilding != nil {
+		f.rebuilding.spoiled = true
+	}
 }
 
 // order is which of a folder's names are sorted. Searches of the present pass
@@ -149,7 +199,13 @@ func (f *folder) restamp(e *entry, s stamp, wasLive bool) {
 }
 
 func (f *folder) drop(e *entry) {
+	f.touch(e.name)
 	delete(f.entries, e.name)
+	f.removed++
+	if e.subfolder() {
+		delete(f.subfolders, e.segment())
+		f.noteVanished(e.segment())
+	}
 	for _, sorted := range f.sorted {
 		if sorted != nil {
 			sorted.Delete(e)
@@ -161,14 +217,20 @@ func (f *folder) addSubfolder(segment string) {
 	if f.listing != nil {
 		f.listing.subfolders[segment] = true
 	}
-	if f.entries == nil || f.subfolders[segment] {
+	if f.entries != nil && !f.subfolders[segment] {
+		f.insert(&entry{name: segment + "/"})
+	}
+}
+
+// noteVanished lets feeds find a child whose folder has gone, to report its keys.
+func (f *folder) noteVanished(segment string) {
+	if f.children[segment] == nil {
 		return
 	}
-	if f.subfolders == nil {
-		f.subfolders = map[string]bool{}
+	if f.vanished == nil {
+		f.vanished = map[string]bool{}
 	}
-	e := f.insert(&entry{name: segment + "/"})
-	f.subfolders[e.name[:len(segment)]] = true
+	f.vanished[strings.Clone(segment)] = true
 }
 
 func (f *folder) add(leaf string, s stamp) *entry {
@@ -176,6 +238,7 @@ func (f *folder) add(leaf string, s stamp) *entry {
 	if e == nil {
 		return f.insert(&entry{name: strings.Clone(leaf), stamp: s})
 	}
+	f.touch(e.name)
 	if order := compareStamps(s, e.stamp); order > 0 {
 		e.setOlder(append(e.olderStamps(), e.stamp))
 		f.restamp(e, s, !e.deleted())
@@ -190,6 +253,7 @@ func (f *folder) remove(leaf string, s stamp) {
 	if e == nil {
 		return
 	}
+	f.touch(e.name)
 	older := e.olderStamps()
 	switch i, found := slices.BinarySearchFunc(older, s, compareStamps); {
 	case found && i < len(older)/2: // GC goes oldest first, so close the gap from that side
@@ -214,64 +278,9 @@ func (f *folder) newest(leaf string) disk.Version {
 	return disk.Version{Key: f.id.Key(leaf)}
 }
 
-func (f *folder) sort(o order) {
-	entries := make([]*entry, 0, len(f.entries))
-	for _, e := range f.entries {
-		if o == everyName || !e.deleted() {
-			entries = append(entries, e)
-		}
-	}
-	slices.SortFunc(entries, func(a, b *entry) int { return strings.Compare(a.name, b.name) })
-	if len(entries) == len(f.entries) && len(entries) >= scattered && f.sorted == [2]*btree.BTreeG[*entry]{} {
-		f.gather(entries)
-	}
-	f.sorted[o] = btree.NewBTreeGOptions(func(a, b *entry) bool { return a.name < b.name }, btree.Options{NoLocks: true})
-	for _, e := range entries {
-		f.sorted[o].Load(e)
-	}
-}
-
-// scattered is how many entries outgrow the processor's caches. In the order of
-// a listing, a search would then wait for memory twice for every key.
-const scattered = 1 << 17
-
-// gather moves all of a folder's entries, and their names, side by side in the
-// given order. Their cached values are dropped.
-func (f *folder) gather(entries []*entry) {
-	f.entries = make(map[string]*entry, len(entries))
-	var text []byte
-	for run := range slices.Chunk(entries, blockSize) {
-		text = text[:0]
-		for _, e := range run {
-			text = append(text, e.name...)
-		}
-		names, block := string(text), make([]entry, len(run))
-		for i, e := range run {
-			block[i].name, block[i].stamp, block[i].older = names[:len(e.name)], e.stamp, e.older
-			names, run[i] = names[len(e.name):], &block[i]
-			f.entries[block[i].name] = &block[i]
-		}
-	}
-}
-
 func (f *folder) expire() {
 	f.until = 0
 	for _, child := range f.children {
 		child.expire()
 	}
-}
-
-// evict reports whether nothing is left of the node.
-func (f *folder) evict(idleSince moment) bool {
-	for segment, child := range f.children {
-		if child.evict(idleSince) {
-			delete(f.children, segment)
-		}
-	}
-	if f.watched || f.listing != nil || max(f.used, f.until) > idleSince {
-		return false
-	}
-	f.entries, f.subfolders, f.until, f.settled = nil, nil, 0, vfs.Info{}
-	clear(f.sorted[:])
-	return len(f.children) == 0
 }

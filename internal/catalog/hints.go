@@ -147,7 +147,7 @@ func (q *hintQueue) stop() {
 
 func (c *Catalog) takeHints(events []vfs.Event) {
 	c.mu.Lock()
-	defer c.mu.Unlock()
+	defer c.unlockAndShrink()
 	if c.advanceAndLookAhead() != nil {
 		c.lose()
 		return
@@ -164,7 +164,7 @@ func (c *Catalog) takeHints(events []vfs.Event) {
 // Gone says that the files of some versions have been removed, or were not found.
 func (c *Catalog) Gone(versions ...disk.Version) error {
 	c.mu.Lock()
-	defer c.mu.Unlock()
+	defer c.unlockAndShrink()
 	// What replaced them must be known first, or their keys would seem absent.
 	if err := c.advanceAndLookAhead(); err != nil {
 		return err
@@ -174,6 +174,10 @@ func (c *Catalog) Gone(versions ...disk.Version) error {
 			c.hinted(f, vfs.Event{Path: c.dir.Path(v), Op: vfs.Removed})
 		} else if f != nil && f.entries != nil {
 			c.hintedVersion(f, v, vfs.Removed)
+			c.noteIfSparse(f)
+			if f.id.Prefix != "" { // GC is about to remove it, if it is empty
+				f.detachIfEmpty()
+			}
 		}
 	}
 	return nil
@@ -193,7 +197,11 @@ func (c *Catalog) hinted(f *folder, e vfs.Event) {
 		return
 	} else if sub := disk.Classify(f.id, name, vfs.Dir); sub.Role == disk.Subfolder {
 		c.hintedSubfolder(f, sub.Segment)
+		if child := f.children[sub.Segment]; child != nil && e.Op == vfs.Removed {
+			child.detachIfEmpty()
+		}
 	}
+	c.noteIfSparse(f)
 }
 
 func (c *Catalog) hintedSubfolder(f *folder, segment string) {
@@ -211,7 +219,6 @@ func (c *Catalog) hintedSubfolder(f *folder, segment string) {
 		f.distrust()
 	case known != nil:
 		f.drop(known)
-		delete(f.subfolders, segment)
 	}
 }
 
@@ -220,6 +227,7 @@ func (c *Catalog) hintedVersion(f *folder, v disk.Version, op vfs.Op) {
 	e := f.entries[leaf]
 	known, newest := e.has(s), e != nil && e.stamp == s
 	if newest {
+		f.touch(e.name)
 		e.value.Store(nil)
 	}
 	switch {
@@ -272,6 +280,8 @@ func (c *Catalog) fallBack(f *folder, leaf string) {
 func (c *Catalog) changed(before disk.Version, f *folder, leaf string) {
 	if e := f.entries[leaf]; e != nil && c.garbage != nil {
 		c.garbage.Note(before.Key, !e.garbage())
+	} else if before.Ext != "" && c.garbage != nil {
+		c.garbage.Gone(before.Key)
 	}
 	switch after := f.newest(leaf); {
 	case after.Ext == "" && before.Live():

@@ -20,6 +20,8 @@ type listing struct {
 	logged     []disk.Version
 	subfolders map[string]bool
 	hints      []vfs.Event
+	touched    nameSet // every name on which the listing and the node may disagree, once compared
+	compared   bool
 	spoiled    bool // changes were missed
 }
 
@@ -41,7 +43,7 @@ func (c *Catalog) load(ctx context.Context, id disk.Folder, view *View) error {
 		}
 		return ctx.Err()
 	}
-	l := &listing{done: make(chan struct{}), subfolders: map[string]bool{}}
+	l := &listing{done: make(chan struct{}), subfolders: map[string]bool{}, touched: nameSet{}}
 	f.listing = l
 	settled := f.settled
 	c.mu.Unlock()
@@ -56,14 +58,18 @@ func (c *Catalog) load(ctx context.Context, id disk.Folder, view *View) error {
 		}
 		listed, err = c.list(id, info.Kind == vfs.Dir)
 	}
+	if listed != nil {
+		c.findDifferences(f, listed, l)
+	}
 
 	c.mu.Lock()
-	defer c.mu.Unlock()
+	defer c.unlockAndShrink()
 	defer close(l.done)
 	if err == nil {
 		err = c.advanceAndLookAhead()
 	}
-	if f.listing = nil; err != nil || l.spoiled {
+	f.listing = nil
+	if err != nil || l.spoiled {
 		return err
 	}
 	if listed != nil {
@@ -176,6 +182,7 @@ func (c *Catalog) listOnce(id disk.Folder) (*folder, error) {
 			}
 		}
 	}
+	f.removed = count + len(subfolders) - len(f.entries) // older versions have taken room in the blocks
 	for _, e := range several {
 		stamps := append(e.olderStamps(), e.stamp)
 		slices.SortFunc(stamps, compareStamps)
@@ -184,55 +191,6 @@ func (c *Catalog) listOnce(id disk.Folder) (*folder, error) {
 		e.setOlder(stamps[:len(stamps)-1])
 	}
 	return f, nil
-}
-
-// merge gives f the entries of a listing, corrected by the log.
-func (c *Catalog) merge(f, listed *folder, l *listing) {
-	listed.id = f.id
-	for k, versions := range c.ahead.byKey {
-		if k.Folder() == f.id {
-			for _, v := range versions {
-				listed.remove(k.Leaf(), stampOf(v))
-			}
-		}
-	}
-	for _, v := range l.logged {
-		listed.add(v.Leaf(), stampOf(v))
-	}
-	for segment := range l.subfolders {
-		listed.addSubfolder(segment)
-	}
-	for v := range c.log.Unretired() {
-		id := v.Folder()
-		if id == f.id {
-			listed.add(v.Leaf(), stampOf(v))
-		}
-		for segment := ""; id.Class != ""; {
-			if id, segment = id.Parent(); id == f.id {
-				listed.addSubfolder(segment)
-			}
-		}
-	}
-	// GC finds the garbage of a first listing by its own scan.
-	if relisted := f.entries != nil; len(c.feeds) > 0 || relisted && c.garbage != nil {
-		c.compare(f, listed)
-	}
-	f.entries, f.subfolders, f.sorted = listed.entries, listed.subfolders, listed.sorted
-}
-
-// compare reports what a new listing shows that was not known.
-func (c *Catalog) compare(old, listed *folder) {
-	for leaf, e := range listed.entries {
-		before := old.entries[leaf]
-		if !e.subfolder() && (before == nil || before.stamp != e.stamp || len(before.olderStamps()) < len(e.olderStamps())) {
-			c.changed(old.newest(leaf), listed, leaf)
-		}
-	}
-	for leaf, e := range old.entries {
-		if !e.subfolder() && listed.entries[leaf] == nil {
-			c.changed(old.newest(leaf), listed, leaf)
-		}
-	}
 }
 
 // invalidate makes a folder and all below it stale and unwatched.

@@ -25,6 +25,12 @@ func (r Range) holds(k disk.Key) bool {
 	return (r.Class == "" || k.Class == r.Class) && strings.HasPrefix(k.Name, r.Prefix)
 }
 
+// reaches reports whether a walk of the range visits a folder.
+func (r Range) reaches(id disk.Folder) bool {
+	top, _ := keys.Split(r.Prefix)
+	return r.Class == "" || id.Class == r.Class && (id.Prefix == top || strings.HasPrefix(id.Prefix, r.Prefix))
+}
+
 func (r Range) order() order {
 	if r.Deleted {
 		return everyName
@@ -123,18 +129,17 @@ func (c *Catalog) inOrder(ctx context.Context, view *View, id disk.Folder, o ord
 		if err != nil || unsorted == nil {
 			return err
 		}
-		c.mu.Lock()
-		if unsorted.sorted[o] == nil {
-			unsorted.sort(o)
+		if err := c.sort(ctx, unsorted, o); err != nil {
+			return err
 		}
-		c.mu.Unlock()
 	}
 }
 
 // Classes returns the classes that have a folder, in order.
 func (c *Catalog) Classes(ctx context.Context) (classes []string, err error) {
 	err = c.inFolder(ctx, new(View), disk.Folder{}, func(f *folder) {
-		classes = slices.Sorted(maps.Keys(f.subfolders))
+		classes = slices.Collect(maps.Keys(f.subfolders))
 	})
+	slices.Sort(classes)
 	return classes, err
 }

@@ -18,22 +18,25 @@ const (
 
 // value is an entry's place in the cache. The entry gets it before the file is
 // read and loses it at any sign of change, so a change during the read counts.
+//
+// It does not point to its entry, which would keep that entry's whole block alive.
 type value struct {
-	entry *entry
-	until moment
-	data  atomic.Pointer[[]byte]
-	used  atomic.Bool // since eviction last came by
+	until      moment
+	generation uint32      // of its folder
+	used       atomic.Bool // since eviction last came by
+	data       atomic.Pointer[[]byte]
 }
 
 func (c *Catalog) valueOf(f *folder, e *entry) *value {
 	v := e.value.Load()
-	if v != nil && (v.until == forever || v.until >= c.now()) {
+	if v != nil && v.generation == f.generation && (v.until == forever || v.until >= c.now()) {
 		return v
 	}
 	if c.values.limit <= 0 {
 		return nil
 	}
-	if v = (&value{entry: e, until: forever}); !f.watched {
+	v = &value{until: forever, generation: f.generation}
+	if !f.watched {
 		v.until = c.now() + trust
 	}
 	e.value.Store(v)
@@ -52,7 +55,6 @@ type cache struct {
 
 func (c *cache) add(v *value, data []byte) {
 	if len(data) > maxCachedValue || int64(len(data)) > c.limit/4 {
-		v.entry.value.CompareAndSwap(v, nil)
 		return
 	}
 	if !v.data.CompareAndSwap(nil, new(bytes.Clone(data))) {
@@ -68,8 +70,8 @@ func (c *cache) add(v *value, data []byte) {
 			c.queue = append(c.queue, oldest)
 			continue
 		}
-		oldest.entry.value.CompareAndSwap(oldest, nil)
 		c.size -= oldest.cost()
+		oldest.data.Store(nil)
 	}
 }
 
