@@ -39,6 +39,11 @@ type Reader struct {
 	number int64
 	unread []Line // the last comes next
 	err    error
+
+	// A row that is inside quotes when it comes to a line up to this one is known
+	// to fail, with this fault.
+	failsThrough int64
+	fault        error
 }
 
 // NewReader returns a Reader of r.

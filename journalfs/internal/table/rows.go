@@ -1,6 +1,7 @@
 package table
 
 import (
+	"cmp"
 	"errors"
 	"strings"
 )
@@ -36,10 +37,29 @@ func (row *Row) Next(r *Reader, separator byte) bool {
 	if row.Fault == nil {
 		row.Cells, row.Fault = s.split(row.Cells)
 	}
+	if s.size > MaxLine {
+		row.Fault = errOpenQuote
+	}
 	if row.Fault != nil {
-		r.Unread(s.taken...)
+		row.Fault = cmp.Or(s.known, row.Fault)
+		s.giveBack(row.Fault)
 	}
 	return true
+}
+
+// giveBack returns a failed row's later lines to the reader. Each began inside
+// quotes, so any other row that enters one of them inside quotes would go the
+// same way. Noting that keeps a file full of stray quotes from taking quadratic time.
+func (s *splitter) giveBack(fault error) {
+	s.more.Unread(s.taken...)
+	rest := s.size
+	for _, line := range s.taken {
+		if s.size > MaxLine && rest <= MaxLine {
+			break // a row that starts here may be short enough
+		}
+		s.more.failsThrough, s.more.fault = line.Number, fault
+		rest -= len(line.Text) + len(line.Ending)
+	}
 }
 
 // Split returns the cells of a single line, or nil if its quoting is bad.
@@ -59,6 +79,7 @@ type splitter struct {
 	more      *Reader // where a quoted cell may go on, or nil
 	taken     []Line  // from more
 	size      int     // of taken
+	known     error   // the fault that an earlier row met further on
 }
 
 func (s *splitter) split(cells []Cell) ([]Cell, error) {
@@ -116,7 +137,12 @@ func (s *splitter) quoted() (string, error) {
 }
 
 func (s *splitter) nextLine() bool {
-	if s.more == nil || s.size > MaxLine {
+	// Reading on past the limit shows how many of the next rows are too long as well.
+	if s.more == nil || s.size > 2*MaxLine {
+		return false
+	}
+	if s.line.Number < s.more.failsThrough {
+		s.known = s.more.fault
 		return false
 	}
 	line, ok := s.more.Line()
