@@ -110,7 +110,9 @@ func (j *Journal) commitPlan(ctx context.Context, lock *persist.Lock, p *plan, j
 	}
 	if file != nil { // no need to read back what was just written
 		file.Version = versions[place]
-		j.latest.CompareAndSwap(v, v.with(file))
+		next := v.with(file)
+		j.latest.CompareAndSwap(v, next)
+		j.keepReserve(next)
 	}
 	if file == nil || v.packingIsDue() {
 		j.requestPacking()
@@ -162,6 +164,7 @@ func (j *Journal) storePacked(b *persist.Batch, v *view, fresh []Entry, job *app
 	m, packs := v.manifest, w.finish()
 	m.Through, m.Packs = fresh[len(fresh)-1].Position, slices.Concat(m.Packs, j.storePacks(b, packs))
 	job.lines = packs[len(packs)-1].lines
+	j.keepReserve(&view{manifest: m})
 	return j.storeManifest(b, m)
 }
 

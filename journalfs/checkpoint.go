@@ -17,9 +17,11 @@ type checkpoint struct {
 	Stored    bool      `json:"stored,omitempty"`    // it keeps state in the store
 	Dropped   bool      `json:"dropped,omitempty"`   // an erasure removed that state
 	Leftovers bool      `json:"leftovers,omitempty"` // other generations may remain
+	Unused    bool      `json:"unused,omitempty"`    // Apply has never been called
 	Rebuild   *rebuild  `json:"rebuild,omitempty"`
 
-	exists bool
+	exists  bool
+	written time.Time // the time of its version
 }
 
 // progress describes one generation of a projection's state.
@@ -27,6 +29,10 @@ type progress struct {
 	Position   int64 `json:"position"`
 	Generation int64 `json:"generation"`
 	Erasures   int64 `json:"erasures"` // the journal's count when it was begun
+	definition
+	Checksum uint64 `json:"checksum,omitempty,string"` // of the entries up to Position; zero if not known
+	Declared bool   `json:"declared,omitempty"`        // set by SetCheckpoint, so any definition fits
+	Outdated bool   `json:"outdated,omitempty"`        // it went on although its filter or entries had changed
 }
 
 type rebuild struct {
@@ -51,7 +57,7 @@ func (j *Journal) readCheckpoint(ctx context.Context, name string) (checkpoint, 
 			err = damaged(j.db.Path(o.Version), "%v", err)
 		}
 	}
-	c.Name, c.exists = name, o.Exists()
+	c.Name, c.exists, c.written = name, o.Exists(), o.Time
 	return c, err
 }
 
@@ -69,6 +75,7 @@ type heldCheckpoint struct {
 	checkpoint
 	j    *Journal
 	lock *persist.Lock
+	opts []persist.WriteOption // for each save
 }
 
 // withCheckpoint calls fn with a projection's checkpoint locked. Given a wait,
@@ -93,10 +100,14 @@ func (j *Journal) withCheckpoint(ctx context.Context, name string, wait time.Dur
 // save commits the checkpoint together with a batch.
 func (c *heldCheckpoint) save(ctx context.Context, b *persist.Batch) error {
 	c.UpdatedAt, c.exists = toSecond(c.j.rules.clock()), true
-	if err := storeJSON(b, c.j.class, checkpointsFolder+c.Name, &c.checkpoint); err != nil {
+	if err := storeJSON(b, c.j.class, checkpointsFolder+c.Name, &c.checkpoint, c.opts...); err != nil {
 		return err
 	}
-	return c.j.commit(ctx, c.lock, b)
+	versions, err := c.j.commitVersions(ctx, c.lock, b)
+	if err == nil {
+		c.written = versions[len(versions)-1].Time
+	}
+	return err
 }
 
 // saveWith commits the checkpoint together with the changes kept in a State.
@@ -135,7 +146,7 @@ type ProjectionStatus struct {
 	Lag          int64     `json:"lag"`      // positions still to pass
 	UpdatedAt    time.Time `json:"updated_at"`
 	Rebuilding   bool      `json:"rebuilding"`    // begun and not finished
-	NeedsRebuild bool      `json:"needs_rebuild"` // it may hold what has since been erased
+	NeedsRebuild bool      `json:"needs_rebuild"` // entries that it has passed were erased or changed
 }
 
 // Status returns the last position, and every projection that has a
@@ -158,9 +169,13 @@ func (j *Journal) Status(ctx context.Context) (Status, error) {
 	status := Status{LastPosition: v.last(), Entries: v.count(), Projections: []ProjectionStatus{}}
 	for _, c := range checkpoints {
 		at := c.building()
+		changed, err := j.entriesChanged(ctx, &c)
+		if err != nil {
+			return Status{}, err
+		}
 		status.Projections = append(status.Projections, ProjectionStatus{
-			Name: c.Name, Position: at.Position, Lag: v.last() - at.Position, UpdatedAt: c.UpdatedAt,
-			Rebuilding: c.Rebuild != nil, NeedsRebuild: at.Erasures != v.Erasures,
+			Name: c.Name, Position: at.Position, Lag: max(0, v.last()-at.Position), UpdatedAt: c.UpdatedAt,
+			Rebuilding: c.Rebuild != nil, NeedsRebuild: changed || at.Outdated || at.Erasures != v.Erasures,
 		})
 	}
 	return status, nil
@@ -168,8 +183,8 @@ func (j *Journal) Status(ctx context.Context) (Status, error) {
 
 // SetCheckpoint declares that a projection has applied all entries up to a
 // position and needs no rebuild, as when its state lives in a database that the
-// journal was moved from. A projection with state in the store is refused,
-// since entries would then count twice or not at all.
+// journal was moved from. The projection need not have run yet. One with state
+// in the store is refused, since entries would then count twice or not at all.
 func (j *Journal) SetCheckpoint(ctx context.Context, name string, position int64) error {
 	if err := checkProjectionName(name); err != nil {
 		return err
@@ -185,7 +200,12 @@ func (j *Journal) SetCheckpoint(ctx context.Context, name string, position int64
 		if c.Stored {
 			return badArgument("projection %s keeps its state in the store; rebuild it instead", name)
 		}
-		c.Position, c.Erasures, c.Rebuild = position, v.Erasures, nil
+		checksum, err := j.checksumThrough(ctx, position)
+		if err != nil {
+			return err
+		}
+		c.progress = progress{Position: position, Generation: c.Generation, Erasures: v.Erasures, Checksum: checksum, Declared: true}
+		c.Rebuild, c.Unused = nil, false
 		return c.save(ctx, &persist.Batch{})
 	})
 }

@@ -8,5 +8,5 @@
 // same call may simply be made again. An entry that cannot be read is a
 // [DamageError]; it is never passed over.
 //
-// Entries are stored as JSON Lines, through the store's public API alone.
+// Entries are stored as JSON Lines, and written through the store's public API alone.
 package journalfs

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/fsjournal/fsjournal/internal/vfs"
 	"github.com/fsjournal/fsjournal/persist"
 )
 
@@ -14,6 +15,11 @@ import (
 type Erased struct {
 	Removed int64 // the member's own, cancellations included
 	Cleared int64 // those of others whose object was the member
+}
+
+func (e *Erased) add(more Erased) {
+	e.Removed += more.Removed
+	e.Cleared += more.Cleared
 }
 
 // Erase removes a member's entries, and clears the object of other entries that
@@ -27,6 +33,12 @@ type Erased struct {
 // and otherwise by the next catch-up, being unreadable until then. [Journal.Status]
 // marks projections that keep state elsewhere as needing a rebuild.
 //
+// It deletes no file that a person left in the journal's classes. If one may hold
+// the member, it does all the rest and returns a [CopiesError].
+//
+// On a full disk it takes effect pack by pack, and recording waits. Until it has
+// finished, an activity of the member's that was cancelled may count again.
+//
 // Backups are beyond its reach, as is the member's name where it is part of
 // another member's key or context.
 func (j *Journal) Erase(ctx context.Context, member string) (Erased, error) {
@@ -35,24 +47,28 @@ func (j *Journal) Erase(ctx context.Context, member string) (Erased, error) {
 	}
 	erased, err := j.eraseEntries(ctx, member)
 	if err != nil {
-		return Erased{}, err
+		return erased, err
 	}
 	// A projection that fails must not keep the member's data in the store.
 	unheard := j.catchUpLive(ctx)
 	if err := j.dropStaleState(ctx); err != nil {
 		return erased, err
 	}
-	j.files.flush()
-	for _, class := range []string{j.class, j.stateClass} {
-		if err := j.db.PurgeHistory(ctx, class); err != nil {
-			return erased, err
-		}
-	}
+	err = errors.Join(j.purge(ctx, j.class), j.purge(ctx, j.stateClass), j.checkForCopies(ctx, member))
 	j.requestPacking()
+	if err != nil {
+		return erased, err
+	}
 	if unheard != nil {
 		return erased, &ObserverError{unheard}
 	}
 	return erased, nil
+}
+
+// purge removes all of a class's superseded files, whatever its retention.
+func (j *Journal) purge(ctx context.Context, class string) error {
+	j.files.flush()
+	return j.db.PurgeHistory(ctx, class)
 }
 
 // erasure is the work of one Erase, up to the commit that makes it take effect.
@@ -61,6 +77,21 @@ type erasure struct {
 	member  string
 	digests digests
 	packs   map[packInfo]*rewrite // nil for a pack that is not affected
+
+	useReserve bool
+}
+
+// begin forgets what was staged, and starts from a view.
+func (e *erasure) begin(v *view) {
+	e.digests, e.packs = v.erased, map[packInfo]*rewrite{}
+	e.digests.salt = cmp.Or(v.Salt, rand.Text())
+}
+
+func (e *erasure) writeOptions() []persist.WriteOption {
+	if e.useReserve {
+		return []persist.WriteOption{persist.UseReserve()}
+	}
+	return nil
 }
 
 // rewrite is what takes the place of one pack, or of the recent files.
@@ -70,14 +101,27 @@ type rewrite struct {
 	digests []digest
 }
 
-// eraseEntries takes effect in one commit, so that no reader meets a
-// cancellation whose activity has gone.
 func (j *Journal) eraseEntries(ctx context.Context, member string) (Erased, error) {
-	maintenance, err := j.db.Lock(ctx, j.class, maintenanceKey)
+	maintenance, err := j.lockUsingReserve(ctx, maintenanceKey)
 	if err != nil {
 		return Erased{}, err
 	}
 	defer j.unlock(maintenance)
+	// This lists the folders again, so that a file just copied into one is not missed.
+	if _, err := j.db.FetchLatest(ctx, j.class, packsFolder+packName(0, 0, 0), recentKey(0)); err != nil {
+		return Erased{}, err
+	}
+	e := &erasure{j: j, member: member}
+	erased, err := e.eraseAtOnce(ctx)
+	if vfs.IsFull(err) {
+		return e.eraseInSteps(ctx)
+	}
+	return erased, err
+}
+
+// eraseAtOnce takes effect in one commit, so that no reader sees a part of it.
+func (e *erasure) eraseAtOnce(ctx context.Context) (Erased, error) {
+	j := e.j
 	v, err := j.reload(ctx) // a hand edit may have put the member where no index says
 	if err != nil {
 		return Erased{}, err
@@ -85,8 +129,7 @@ func (j *Journal) eraseEntries(ctx context.Context, member string) (Erased, erro
 	if err := j.deleteStaged(ctx, v); err != nil {
 		return Erased{}, err
 	}
-	e := &erasure{j: j, member: member, digests: v.erased, packs: map[packInfo]*rewrite{}}
-	e.digests.salt = cmp.Or(v.Salt, rand.Text())
+	e.begin(v)
 
 	// The long part runs while others go on recording.
 	if err := j.withView(ctx, func(v *view) error { return e.stagePacks(ctx, v) }); err != nil {
@@ -100,6 +143,10 @@ func (j *Journal) eraseEntries(ctx context.Context, member string) (Erased, erro
 	defer j.unlock(appends)
 	var erased Erased
 	err = j.withView(ctx, func(v *view) (err error) {
+		// A pack that was copied back by hand would keep the member.
+		if err := j.checkListed(ctx, v); err != nil {
+			return err
+		}
 		if err := e.stagePacks(ctx, v); err != nil {
 			return err
 		}
@@ -173,7 +220,7 @@ func (e *erasure) stage(ctx context.Context, v *view, p *pack) (*rewrite, error)
 	if err := p.each(e.sift(r, &w)); err != nil {
 		return nil, err
 	}
-	if r.packs = e.j.storePacks(&b, w.finish()); b.Len() == 0 {
+	if r.packs = e.j.storePacks(&b, w.finish(), e.writeOptions()...); b.Len() == 0 {
 		return r, nil
 	}
 	return r, e.j.commit(ctx, nil, &b)
@@ -210,7 +257,7 @@ func (e *erasure) commit(ctx context.Context, lock *persist.Lock, v *view) (Eras
 			continue
 		}
 		e.j.deletePack(&b, p)
-		all.Removed, all.Cleared = all.Removed+r.Removed, all.Cleared+r.Cleared
+		all.add(r.Erased)
 		all.packs, all.digests = append(all.packs, r.packs...), append(all.digests, r.digests...)
 	}
 	w := packWriter{erasures: v.Erasures + 1}
@@ -220,7 +267,7 @@ func (e *erasure) commit(ctx context.Context, lock *persist.Lock, v *view) (Eras
 	}
 	remaining := e.digests
 	remaining.add(all.digests)
-	b.Store(e.j.class, erasedKey, remaining.text())
+	b.Store(e.j.class, erasedKey, remaining.text(), e.writeOptions()...)
 	err := e.j.storeManifest(&b, manifest{
 		Format: formatVersion, Through: v.last(),
 		Erasures: v.Erasures + 1, Erased: len(remaining.sorted), Salt: remaining.salt,
@@ -229,5 +276,8 @@ func (e *erasure) commit(ctx context.Context, lock *persist.Lock, v *view) (Eras
 	if err != nil {
 		return Erased{}, err
 	}
-	return all.Erased, e.j.commit(ctx, lock, &b)
+	if err := e.j.commit(ctx, lock, &b); err != nil {
+		return Erased{}, err
+	}
+	return all.Erased, nil
 }

@@ -30,6 +30,7 @@ type ImportOptions struct {
 	// may be a misspelling of one that matters.
 	SkipColumns []string
 	DateOrder   DateOrder
+	Backslashes Backslashes
 	// OnRefused, if set, hears of each refused row.
 	OnRefused func(*RowError)
 }

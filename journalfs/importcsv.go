@@ -11,9 +11,6 @@ import (
 
 var requiredColumns = []column{colKey, colMember, colVerb, colOccurredAt}
 
-// postgresEscapes undoes the escapes of PostgreSQL's text format.
-var postgresEscapes = strings.NewReplacer(`\\`, `\`, `\t`, "\t", `\n`, "\n", `\r`, "\r", `\b`, "\b", `\f`, "\f", `\v`, "\v")
-
 // headerSeparator reports whether a line names columns, and what sets them apart.
 func headerSeparator(line string) (separator byte, ok bool) {
 	best := 1 // a title may well hold one such word
@@ -128,19 +125,14 @@ func (l *csvLayout) decode(d *rowDecoder, cells []table.Cell, e *Entry) error {
 			return fmt.Errorf("cell %d, %.40q, is in no named column", i+1, cell.Text)
 		}
 	}
-	row := l.values(&byColumn)
-	if size > maxLineBytes {
-		row.detach()
-	}
-	return d.decode(&row, e)
+	return l.decodeCells(d, &byColumn, size > maxLineBytes, e)
 }
 
 // values undoes what the file's writer did to the text of each cell.
-func (l *csvLayout) values(cells *[numColumns]table.Cell) (row importRow) {
+func (l *csvLayout) values(cells *[numColumns]table.Cell, reading Backslashes) (row importRow) {
 	// An identifier may end in a space. In a dump it does, unless the row shows
 	// padding where none can belong. In anything else it is taken for padding.
 	exact := l.dump && cells[colVerb].Text == strings.TrimSpace(cells[colVerb].Text)
-	escaped := l.separator == '\t' && l.dump && hasBareOffset(cells[colOccurredAt].Text)
 	for col, cell := range cells {
 		text := cell.Text
 		if isReference := column(col) == colMember || column(col) == colObject; !isReference || !cell.Quoted && !exact {
@@ -148,9 +140,9 @@ func (l *csvLayout) values(cells *[numColumns]table.Cell) (row importRow) {
 		}
 		switch {
 		case cell.Quoted:
-		case text == `\N`:
+		case text == nullCell:
 			text = ""
-		case escaped:
+		case reading == EscapedBackslashes:
 			text = postgresEscapes.Replace(text)
 		}
 		row[col] = text
@@ -159,10 +151,4 @@ func (l *csvLayout) values(cells *[numColumns]table.Cell) (row importRow) {
 		row[colKey] = key
 	}
 	return row
-}
-
-// hasBareOffset recognizes a time as only PostgreSQL writes it, ending like +00.
-func hasBareOffset(text string) bool {
-	const shortest = len("2027-01-02 14:36:05+00")
-	return len(text) >= shortest && strings.LastIndexAny(text, "+-") == len(text)-len("+00")
 }

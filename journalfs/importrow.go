@@ -66,9 +66,10 @@ func knownColumn(name string) (column, bool) {
 
 // rowDecoder turns rows of any format into entries.
 type rowDecoder struct {
-	order   moment.Order
-	skipped []string          // folded
-	columns map[string]column // by the spellings met so far
+	order       moment.Order
+	backslashes Backslashes
+	skipped     []string          // folded
+	columns     map[string]column // by the spellings met so far
 	// What the last JSON line had in each place.
 	layoutHint [numColumns]struct {
 		name   string
@@ -82,7 +83,7 @@ type rowDecoder struct {
 const maxRemembered = 1024
 
 func newRowDecoder(opts *ImportOptions) *rowDecoder {
-	d := &rowDecoder{order: moment.Order(opts.DateOrder), columns: map[string]column{}, contexts: map[string]Context{}}
+	d := &rowDecoder{order: moment.Order(opts.DateOrder), backslashes: opts.Backslashes, columns: map[string]column{}, contexts: map[string]Context{}}
 	for _, name := range opts.SkipColumns {
 		d.skipped = append(d.skipped, foldName(name))
 	}

@@ -50,7 +50,9 @@ type Journal struct {
 
 	groups   groupCommit
 	withTurn chan struct{} // held by a call of RecordWith
-	live     atomic.Pointer[[]Projection]
+	live     atomic.Pointer[[]liveProjection]
+	verified sync.Map     // by projection, the time of the last checkpoint known to cover its state
+	reserved atomic.Int64 // bytes; see keepReserve
 
 	packingDue chan struct{}
 	packer     sync.WaitGroup
@@ -99,23 +101,28 @@ func (j *Journal) prepare(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if _, err := j.parseManifest(stored); err != nil || j.db.ReadOnly() {
+	m, err := j.parseManifest(stored)
+	if err != nil || j.db.ReadOnly() {
 		return err
+	}
+	if stored.Exists() {
+		j.keepReserve(&view{manifest: m})
 	}
 	return j.protect(ctx, j.class)
 }
 
-// protect rules out expiry for a class. Its superseded files are garbage, not history.
+// protect rules out expiry for a class. The rest of its retention stays.
 func (j *Journal) protect(ctx context.Context, class string) error {
 	retention, err := j.db.Retention(class)
 	if err != nil || retention.Permanent {
 		return err
 	}
-	return j.db.SetRetention(ctx, class, persist.Retention{Permanent: true})
+	retention.Permanent, retention.Expire = true, 0
+	return j.db.SetRetention(ctx, class, retention)
 }
 
-// Close finishes any packing that is due and removes the files that the journal
-// has superseded. It leaves the store open, and should come before closing that.
+// Close finishes any packing that is due and removes the superseded files that
+// retention does not keep. It leaves the store open, and should come before closing that.
 func (j *Journal) Close() error { return j.close() }
 
 func (j *Journal) shutDown() error {

@@ -16,6 +16,7 @@ import (
 const (
 	cachedBytesPerEntry = 12
 	minCachedBytes      = 8 << 20
+	maxCachedBytes      = 128 << 20
 )
 
 // load makes and publishes a view, keeping what still holds of the last one.
@@ -52,7 +53,7 @@ func (j *Journal) loadUnder(ctx context.Context, stored persist.Object, old *vie
 			return nil, err
 		}
 	}
-	if v.Erasures != old.Erasures {
+	if v.Erasures != old.Erasures || v.Erased != old.Erased || v.Salt != old.Salt {
 		if v.erased, err = j.loadDigests(ctx, &v.manifest); err != nil {
 			return nil, err
 		}
@@ -70,6 +71,7 @@ func (j *Journal) loadUnder(ctx context.Context, stored persist.Object, old *vie
 	if first || !packsKept || !recentKept || v.Erasures != old.Erasures || v.last() < old.last() {
 		v.keys = newKeyIndex(v)
 	}
+	v.trimCaches()
 	return v, nil
 }
 
@@ -113,15 +115,24 @@ func (j *Journal) loadPacks(v, old *view, recheck bool) (kept bool) {
 		v.starts = append(v.starts, v.packed()+int64(info.Entries))
 		v.packs = append(v.packs, p)
 	}
+	return kept
+}
+
+// trimCaches bounds the memory that the table of keys and the packs' indexes
+// hold. Nobody else may have the view yet.
+func (v *view) trimCaches() {
+	if v.keys.isFull(v) {
+		v.keys = newKeyIndex(v)
+	}
+	limit := min(max(minCachedBytes, cachedBytesPerEntry*v.packed()), maxCachedBytes)
 	var cached int64
 	for _, p := range slices.Backward(v.packs) {
 		if o := p.opened.Load(); o != nil {
-			if cached += o.index.Cached(); cached > max(minCachedBytes, cachedBytesPerEntry*v.packed()) {
+			if cached += o.index.Cached(); cached > limit {
 				o.index.Forget()
 			}
 		}
 	}
-	return kept
 }
 
 // loadRecent reports whether the files that old had read have at most grown.
@@ -171,8 +182,12 @@ func (j *Journal) fetch(ctx context.Context, key string) (persist.Object, error)
 }
 
 func (j *Journal) keysUnder(ctx context.Context, class, prefix string) ([]string, error) {
+	return j.searchKeys(ctx, persist.Query{Class: class, Prefix: prefix})
+}
+
+func (j *Journal) searchKeys(ctx context.Context, q persist.Query) ([]string, error) {
 	var keys []string
-	for version, err := range j.db.Search(ctx, persist.Query{Class: class, Prefix: prefix}) {
+	for version, err := range j.db.Search(ctx, q) {
 		if err != nil {
 			return nil, err
 		}

@@ -13,6 +13,10 @@ import (
 // Taking a pack's keys into memory costs about as much as asking its filter this often.
 const probesPerLoad = 1 << 17
 
+// A keyIndex that would hold more keys than this, at 10 to 15 bytes each, is
+// replaced by an empty one. It stops taking in older packs well before.
+const maxKeysInMemory = 1 << 23
+
 // keyIndex finds entries by key. It knows an entry by its ordinal, the number
 // of entries before it, which packing does not change.
 //
@@ -28,6 +32,13 @@ type keyIndex struct {
 }
 
 func newKeyIndex(v *view) *keyIndex { return &keyIndex{from: v.packed(), to: v.packed()} }
+
+// isFull reports whether taking in the rest of v would pass the limit.
+func (k *keyIndex) isFull(v *view) bool {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return v.count()-k.from > maxKeysInMemory
+}
 
 // history is the entries of one key.
 type history struct{ recorded, cancelled *Entry }
@@ -121,7 +132,7 @@ func (k *keyIndex) extend(ctx context.Context, v *view) error {
 		}
 		k.to = v.starts[i+1]
 	}
-	if k.from > 0 && k.probes >= probesPerLoad {
+	if k.from > 0 && k.probes >= probesPerLoad && k.to-k.from < maxKeysInMemory/4*3 {
 		i := v.packAt(k.from - 1)
 		if err := k.addPack(ctx, v, i, v.starts[i], k.from); err != nil {
 			return err

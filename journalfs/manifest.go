@@ -28,9 +28,10 @@ const (
 // manifest says which packs make up the journal. Every write checks its version.
 type manifest struct {
 	Format   int        `json:"format"`
-	Through  int64      `json:"through"`  // recent files hold the positions after this
-	Erasures int64      `json:"erasures"` // how many there have been
-	Erased   int        `json:"erased"`   // how many digests they left
+	Through  int64      `json:"through"`           // recent files hold the positions after this
+	Reached  int64      `json:"reached,omitempty"` // the recent files went at least this far
+	Erasures int64      `json:"erasures"`          // how many there have been
+	Erased   int        `json:"erased"`            // how many digests they left
 	Salt     string     `json:"salt,omitempty"`
 	Packs    []packInfo `json:"packs"`
 }
@@ -91,10 +92,10 @@ func (j *Journal) parseManifest(o persist.Object) (manifest, error) {
 }
 
 // storeJSON adds one of the journal's own records to a batch.
-func storeJSON[T manifest | checkpoint](b *persist.Batch, class, key string, record *T) error {
+func storeJSON[T manifest | checkpoint](b *persist.Batch, class, key string, record *T, opts ...persist.WriteOption) error {
 	data, err := json.Marshal(record)
 	if err == nil {
-		b.Store(class, key, json.RawMessage(append(data, '\n')))
+		b.Store(class, key, json.RawMessage(append(data, '\n')), opts...)
 	}
 	return err
 }

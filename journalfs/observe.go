@@ -17,20 +17,15 @@ type Observer func(ctx context.Context, e Entry) error
 // each observer is reported.
 func (j *Journal) announce(ctx context.Context, requests []*request) error {
 	failures := make([]error, len(j.observers))
-	var reach int64
 	for _, r := range requests {
-		if r.invalid != nil || r.refused != nil {
-			continue
-		}
-		reach = max(reach, r.entry.Position)
-		if !r.isNew {
+		if r.invalid != nil || r.refused != nil || !r.isNew {
 			continue
 		}
 		for i, observe := range j.observers {
 			failures[i] = cmp.Or(failures[i], observe(ctx, r.entry.clone()))
 		}
 	}
-	if err := errors.Join(append(failures, j.advanceLive(ctx, reach))...); err != nil {
+	if err := errors.Join(append(failures, j.advanceLiveFor(ctx, requests))...); err != nil {
 		return &ObserverError{err}
 	}
 	return nil

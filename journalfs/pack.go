@@ -19,9 +19,10 @@ type pack struct {
 	packInfo
 	j *Journal
 
-	opened     atomic.Pointer[openPack]
-	opening    sync.Mutex
-	distrusted atomic.Bool // its stored index gave a wrong answer
+	opened         atomic.Pointer[openPack]
+	opening        sync.Mutex
+	distrusted     atomic.Bool // its stored index gave a wrong answer
+	needsChecksums atomic.Bool // a stored index without them will not do
 }
 
 // openPack is a pack's file together with an index known to describe it.
@@ -104,6 +105,13 @@ func (p *pack) storedIndex(o *openPack) (*packindex.Index, error) {
 	if index.Rows != p.Entries || index.Source.Size != o.stamp.size {
 		return nil, packindex.ErrDamaged
 	}
+	if p.needsChecksums.Load() {
+		cursor := packindex.Cursor{Index: index}
+		cursor.ChecksumBefore(index.Rows)
+		if cursor.Err != nil {
+			return nil, cursor.Err
+		}
+	}
 	if st.version >= o.stamp.version && o.stamp.untouchedSince(index.Source.ModTime) {
 		return index, nil
 	}
@@ -124,7 +132,7 @@ func (p *pack) buildIndex(o *openPack) ([]byte, error) {
 	var b packindex.Builder
 	data, err := p.walk(o, func(e *Entry, end int) {
 		if b.Len() < p.Entries { // or walk is about to fail
-			b.Add(indexRow(e, end))
+			b.Add(indexRow(e, end, entryChecksum(e)))
 		}
 	})
 	if err != nil {
@@ -190,14 +198,14 @@ func (p *pack) readFailed(o *openPack, err error) error {
 	return &staleError{cause: damaged(p.j.db.Path(o.version), "it does not match its index"), progress: first}
 }
 
-// changed reports whether an opened pack's file is no longer what it was.
+// changed reports whether an opened pack's file is not known to be what it was.
 func (p *pack) changed() bool {
 	o := p.opened.Load()
 	if o == nil {
 		return false
 	}
 	_, st, err := p.j.files.stat(p.key())
-	return isNotFound(err) || err == nil && st != o.stamp
+	return err != nil || st != o.stamp
 }
 
 // lacking appends, for each pack, whether it is known to lack a hash. Asking all
@@ -210,9 +218,9 @@ func lacking(lacks []bool, packs []*pack, field packindex.Field, hash uint32) []
 	return lacks
 }
 
-func indexRow(e *Entry, end int) packindex.Row {
+func indexRow(e *Entry, end int, checksum uint64) packindex.Row {
 	return packindex.Row{
 		Key: e.Key, Member: e.Member, Object: e.Object, Verb: e.Verb,
-		Position: e.Position, Time: e.OccurredAt.Unix(), Delta: e.Delta(), End: int64(end),
+		Position: e.Position, Time: e.OccurredAt.Unix(), Delta: e.Delta(), End: int64(end), Checksum: checksum,
 	}
 }

@@ -69,6 +69,7 @@ func (j *Journal) pack(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
+		j.keepReserve(v)
 		// Merging goes first, or busy writers would never leave time for it.
 		if from, to := v.mergeable(); from < to {
 			err = j.mergePacks(ctx, v, from, to)
@@ -90,7 +91,7 @@ func (j *Journal) pack(ctx context.Context) error {
 func (j *Journal) packSealed(ctx context.Context, v *view) error {
 	sealed := v.recent[:len(v.recent)-1]
 	m := v.manifest
-	m.Through = sealed[len(sealed)-1].last()
+	m.Through, m.Reached = sealed[len(sealed)-1].last(), v.last()
 	var b persist.Batch
 	b.Check(j.class, manifestKey, persist.IfVersion(v.stored.Version))
 	w := packWriter{erasures: v.Erasures, expect: int(m.Through - v.Through)}

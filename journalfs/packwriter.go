@@ -42,8 +42,9 @@ func (w *packWriter) add(e *Entry) {
 		rest := max(0, min(w.expect, maxPackEntries)-sample)
 		w.lines = slices.Grow(w.lines, min(rest*(len(w.lines)/sample+16), maxPackBytes))
 	}
+	start := len(w.lines)
 	w.last, w.lines = e.Position, appendLine(w.lines, e)
-	w.index.Add(indexRow(e, len(w.lines)))
+	w.index.Add(indexRow(e, len(w.lines), xxhash.Sum64(w.lines[start:])))
 	if w.index.Len() == maxPackEntries || len(w.lines) > maxPackBytes-maxLineBytes {
 		w.finish()
 	}
@@ -62,12 +63,12 @@ func (w *packWriter) finish() []newPack {
 }
 
 // storePacks adds packs to a batch and returns their rows for the manifest.
-func (j *Journal) storePacks(b *persist.Batch, packs []newPack) []packInfo {
+func (j *Journal) storePacks(b *persist.Batch, packs []newPack, opts ...persist.WriteOption) []packInfo {
 	infos := make([]packInfo, len(packs))
 	for i, p := range packs {
 		// In this order: an index older than its pack is not trusted.
 		// As readers, which a batch does not copy.
-		b.Store(j.class, packsFolder+p.Name, bytes.NewReader(p.lines), persist.Ext(linesExt))
+		b.Store(j.class, packsFolder+p.Name, bytes.NewReader(p.lines), append(opts, persist.Ext(linesExt))...)
 		b.Store(j.class, indexFolder+p.Name, bytes.NewReader(p.index), persist.Ext(indexExt))
 		infos[i] = p.packInfo
 	}

@@ -153,10 +153,17 @@ func (p *plan) compare(e *Entry, h history) error {
 		return nil
 	}
 	cleared := h.recorded.Object == "" && e.Object != "" && p.view.erased.has(erasedObject, e.Key)
-	if part := h.recorded.difference(&e.Activity, !cleared); part != "" {
+	if part := h.recorded.difference(&e.Activity, !cleared && !p.clearedElsewhere(e, h.recorded)); part != "" {
 		return &ConflictError{part, h.recorded.clone()}
 	}
 	return nil
+}
+
+// clearedElsewhere reports whether an imported row is another journal's copy of
+// a stored activity, with an erasure having cleared the object in one of the two.
+func (p *plan) clearedElsewhere(row, stored *Entry) bool {
+	exported := row.Kind == Cancelled || !row.RecordedAt.IsZero()
+	return p.imported && exported && (row.Object == "" || stored.Object == "") && toSecond(row.OccurredAt).Equal(stored.OccurredAt)
 }
 
 func orNow(t, now time.Time) time.Time {

@@ -2,8 +2,6 @@ package journalfs
 
 import (
 	"context"
-	"errors"
-	"slices"
 	"time"
 )
 
@@ -14,6 +12,9 @@ import (
 type Projection struct {
 	// Name is 1 to 64 of a-z, 0-9, '_', '.' and '-', a letter first.
 	Name string
+	// Version is for the application to change when Apply does. Like a change of
+	// Filter, or of entries that were applied, that has the projection rebuilt.
+	Version int
 	// Filter may not set After, Reverse or Limit.
 	Filter Filter
 	// Apply takes one entry, which may be a cancellation: see [Entry.Delta].
@@ -51,8 +52,12 @@ func checkProjectionName(name string) error {
 
 // CatchUp applies the entries past a projection's checkpoint, up to at least
 // the present last one. It first finishes a rebuild that was interrupted, or
-// that an erasure calls for. One caller at a time runs a projection, across
-// processes; the others wait. A failure of Apply is a [ProjectionError].
+// that an erasure or a change calls for. One caller at a time runs a projection,
+// across processes; the others wait. A failure of Apply is a [ProjectionError].
+//
+// A projection that has applied entries, and has neither a Reset nor state in the
+// store, starts again only for a new Version. After other changes it goes on,
+// and [Journal.Status] says that it needs a rebuild.
 func (j *Journal) CatchUp(ctx context.Context, p Projection) error {
 	return j.withRunner(ctx, &p, 0, (*runner).catchUp)
 }
@@ -63,82 +68,16 @@ func (j *Journal) CatchUp(ctx context.Context, p Projection) error {
 // interrupted, [Journal.CatchUp] resumes it, and Rebuild starts it over.
 func (j *Journal) Rebuild(ctx context.Context, p Projection, since time.Time) error {
 	return j.withRunner(ctx, &p, 0, func(r *runner, ctx context.Context) error {
+		outdated, err := r.isOutdated(ctx)
+		if err != nil {
+			return err
+		}
+		if outdated || r.Outdated {
+			since = time.Time{}
+		}
 		if err := r.beginRebuild(ctx, since); err != nil {
 			return err
 		}
 		return r.catchUp(ctx)
 	})
-}
-
-// LiveProjections catches projections up, and from then on keeps them current:
-// each call that records or cancels through this Journal, even a duplicate,
-// brings them up to its entry before it returns, and reports their failure as
-// an [ObserverError]. Only one that another caller is rebuilding is left to that
-// caller. A projection replaces an earlier one of the same name, and stays live
-// even if this first catch-up fails.
-func (j *Journal) LiveProjections(ctx context.Context, projections ...Projection) error {
-	for _, p := range projections {
-		if _, err := p.compile(); err != nil {
-			return err
-		}
-	}
-	for {
-		old := j.live.Load()
-		live := slices.Clone(j.liveProjections())
-		for _, p := range projections {
-			live = append(slices.DeleteFunc(live, func(other Projection) bool { return other.Name == p.Name }), p)
-		}
-		if j.live.CompareAndSwap(old, &live) {
-			return j.catchUpLive(ctx)
-		}
-	}
-}
-
-func (j *Journal) liveProjections() []Projection {
-	if live := j.live.Load(); live != nil {
-		return *live
-	}
-	return nil
-}
-
-func (j *Journal) catchUpLive(ctx context.Context) error {
-	var failures []error
-	for _, p := range j.liveProjections() {
-		failures = append(failures, j.CatchUp(ctx, p))
-	}
-	return errors.Join(failures...)
-}
-
-// advanceLive catches up the live projections that have not reached a position.
-func (j *Journal) advanceLive(ctx context.Context, position int64) error {
-	live := j.liveProjections()
-	if len(live) == 0 || position == 0 {
-		return nil
-	}
-	if outer, ok := ctx.Value(runnerKey{}).(*runner); ok && outer.j == j {
-		// An Apply is recording. Waiting here for a projection could be waiting for itself.
-		outer.recorded.Store(true)
-		return nil
-	}
-	var failures []error
-	for _, p := range live {
-		failures = append(failures, j.advanceOne(ctx, &p, position))
-	}
-	return errors.Join(failures...)
-}
-
-// advanceOne waits for the projection's lock only briefly at a time, since
-// whoever holds it is likely to pass the position too.
-func (j *Journal) advanceOne(ctx context.Context, p *Projection, position int64) error {
-	for wait := 5 * time.Millisecond; ; wait = min(2*wait, time.Minute) {
-		c, err := j.readCheckpoint(ctx, p.Name)
-		if err != nil || c.Rebuild == nil && c.Position >= position {
-			return err
-		}
-		err = j.withRunner(ctx, p, wait, func(r *runner, ctx context.Context) error { return r.reach(ctx, position) })
-		// Recording does not wait for another's rebuild, which ends with a catch-up.
-		if err != nil || c.Rebuild != nil {
-			return err
-		}
-	}
 }

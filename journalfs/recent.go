@@ -3,6 +3,7 @@ package journalfs
 import (
 	"bytes"
 	"slices"
+	"sync"
 
 	"github.com/fsjournal/fsjournal/persist"
 )
@@ -20,6 +21,9 @@ type recentFile struct {
 	persist.Object
 	entries []Entry
 	lines   int
+
+	summing   sync.Once
+	checksums []uint64 // the running sum at each entry
 }
 
 func (r *recentFile) first() int64 { return r.entries[0].Position }

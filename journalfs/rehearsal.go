@@ -55,5 +55,6 @@ func (r *rehearsal) keep(written newPack) error {
 	v := r.added
 	v.starts = append(v.starts, v.packed()+int64(p.Entries))
 	v.packs, v.Through = append(v.packs, p), p.Last
+	v.trimCaches()
 	return nil
 }

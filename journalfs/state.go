@@ -4,10 +4,10 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"reflect"
 	"slices"
 	"strings"
 
+	"github.com/fsjournal/fsjournal/internal/codec"
 	"github.com/fsjournal/fsjournal/persist"
 )
 
@@ -73,7 +73,7 @@ func (s *State) Get(ctx context.Context, key string, into any) (bool, error) {
 		if value == nil {
 			return false, nil
 		}
-		return true, json.Unmarshal(value, into)
+		return true, codec.Decode(codec.JSON, value, stateTarget(into))
 	}
 	found, err := s.j.db.Fetch(ctx, s.j.stateClass, key)
 	if err != nil {
@@ -82,28 +82,13 @@ func (s *State) Get(ctx context.Context, key string, into any) (bool, error) {
 	return decodeState(found[0], into)
 }
 
-func decodeState(o persist.Object, into any) (bool, error) {
-	if !o.Exists() {
-		return false, nil
-	}
-	return true, o.Decode(into)
-}
-
-// Put sets a key's value.
+// Put sets a key's value. It refuses one that the store would refuse as JSON.
 func (s *State) Put(key string, value any) error {
-	data, err := json.Marshal(value)
+	data, err := encodeState(value)
 	if err != nil {
-		return fmt.Errorf("%w: %w", persist.ErrUnserializable, err)
-	}
-	if string(data) == "{}" && onlyUnexported(reflect.Indirect(reflect.ValueOf(value)).Type()) {
-		return fmt.Errorf("%w: %T has no exported field", persist.ErrUnserializable, value)
+		return err
 	}
 	return s.stage(key, data)
-}
-
-func onlyUnexported(t reflect.Type) bool {
-	return t.Kind() == reflect.Struct && t.NumField() > 0 &&
-		!slices.ContainsFunc(reflect.VisibleFields(t), reflect.StructField.IsExported)
 }
 
 // Delete removes a key, if it is there.

@@ -20,8 +20,8 @@ func checkCommand(a *app) *cobra.Command {
 		Use:     "check",
 		GroupID: groupOperations,
 		Short:   "Find damage and foreign files",
-		Long: `Read every file, and every entry of the journal, and say what is damaged or not
-the store's. It exits with 5 if damage remains.`,
+		Long: `Read every file, and every entry of every journal, and say what is damaged or
+not the store's. It exits with 5 if damage remains.`,
 		Example: "  fsjournal check\n  fsjournal check --repair",
 		Args:    takes,
 		RunE:    func(cmd *cobra.Command, _ []string) error { return a.check(cmd.Context(), repair) },
@@ -39,10 +39,8 @@ func (a *app) check(ctx context.Context, repair bool) error {
 		return err
 	}
 	update, done := a.progress("reading")
-	findings, err := persist.Check(ctx, dir, &persist.CheckOptions{Repair: repair, Progress: update})
-	if done(); err == nil {
-		findings, err = a.checkJournal(ctx, findings)
-	}
+	findings, err := journalfs.Check(ctx, dir, &persist.CheckOptions{Repair: repair, Progress: update})
+	done()
 	remaining := 0
 	for _, f := range findings {
 		if err = errors.Join(err, a.printFinding(f)); f.Damage && f.MovedTo == "" {
@@ -60,36 +58,6 @@ func (a *app) check(ctx context.Context, repair bool) error {
 		a.line("no damage found")
 	}
 	return err
-}
-
-// checkJournal adds what only the journal can know, such as a line that is no entry.
-func (a *app) checkJournal(ctx context.Context, findings []persist.Finding) ([]persist.Finding, error) {
-	err := a.readJournal(ctx)
-	if damage, ok := errors.AsType[*journalfs.DamageError](err); ok {
-		return append(findings, persist.Finding{Path: damage.File, Damage: true, Problem: err.Error(), Advice: "mend it by hand, or copy it from a backup"}), nil
-	}
-	if errors.Is(err, persist.ErrDamaged) && slices.ContainsFunc(findings, func(f persist.Finding) bool { return f.Damage }) {
-		return findings, nil // it has been named already
-	}
-	return findings, err
-}
-
-func (a *app) readJournal(ctx context.Context) error {
-	db, err := a.open(reading)
-	if err != nil {
-		return err
-	}
-	j, err := journalfs.Open(db, nil)
-	if err != nil {
-		return err
-	}
-	a.atExit(j.Close)
-	for _, err := range j.Read(ctx, journalfs.Filter{}) {
-		if err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 func (a *app) printFinding(f persist.Finding) error {

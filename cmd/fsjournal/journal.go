@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"strconv"
 
@@ -14,7 +15,9 @@ func init() { commands = append(commands, (*app).journalCommand) }
 // journalApp is what the journal's commands share.
 type journalApp struct {
 	*app
-	options journalfs.Options
+	options  journalfs.Options
+	canStart bool // the command starts a journal in a class that has none
+	create   bool // even if that looks like a typing slip
 }
 
 func (a *app) journalCommand() *cobra.Command {
@@ -38,7 +41,7 @@ func (a *app) journalCommand() *cobra.Command {
 			return usagef("journal: there is no command %q", args[0])
 		},
 	}
-	cmd.PersistentFlags().StringVar(&j.options.Class, "class", "journal", "the `class` that holds the journal")
+	cmd.PersistentFlags().StringVar(&j.options.Class, "class", defaultJournal, "the `class` that holds the journal")
 	cmd.AddCommand(j.recordCommand(), j.cancelCommand(), j.importCommand(), j.listCommand(), j.totalsCommand(),
 		j.exportCommand(), j.eraseCommand(), j.statusCommand(), j.checkpointCommand())
 	for _, sub := range cmd.Commands() {
@@ -51,9 +54,12 @@ func (a *app) journalCommand() *cobra.Command {
 }
 
 // openJournal opens the journal until the command ends.
-func (a *journalApp) openJournal(how access) (*journalfs.Journal, error) {
+func (a *journalApp) openJournal(ctx context.Context, how access) (*journalfs.Journal, error) {
 	db, err := a.open(how)
 	if err != nil {
+		return nil, err
+	}
+	if err := a.checkClass(ctx, db); err != nil {
 		return nil, err
 	}
 	j, err := journalfs.Open(db, &a.options)
@@ -66,7 +72,7 @@ func (a *journalApp) openJournal(how access) (*journalfs.Journal, error) {
 // with makes a command of work on the open journal.
 func (a *journalApp) with(how access, work func(*cobra.Command, *journalfs.Journal, []string) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
-		j, err := a.openJournal(how)
+		j, err := a.openJournal(cmd.Context(), how)
 		if err == nil {
 			err = work(cmd, j, args)
 		}

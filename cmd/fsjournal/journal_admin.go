@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -23,7 +24,8 @@ func (a *journalApp) eraseCommand() *cobra.Command {
 Importing them again does not bring them back. Backups and exports still hold them.
 
 Projections' state in the store is deleted, and their next catch-up builds it again.
-If the command is interrupted, run it again.`,
+If the command is interrupted, run it again. It fails if a file that is not the journal's
+own, such as an editor's backup, may still hold the member; it names that file and leaves it.`,
 		Example: "  fsjournal journal erase member:44",
 	}
 	yes := cmd.Flags().BoolP("yes", "y", false, "do not ask")
@@ -34,6 +36,9 @@ If the command is interrupted, run it again.`,
 			}
 		}
 		erased, err := j.Erase(cmd.Context(), args[0])
+		if _, ok := errors.AsType[*journalfs.CopiesError](err); ok {
+			return adviceError{err, "the journal itself is erased; remove those files, and run it again"}
+		}
 		if err != nil {
 			return adviceError{err, "run it again to finish"}
 		}
@@ -107,18 +112,38 @@ func projectionState(p journalfs.ProjectionStatus) string {
 }
 
 func (a *journalApp) checkpointCommand() *cobra.Command {
-	return &cobra.Command{
+	var create bool
+	cmd := &cobra.Command{
 		Use:   "checkpoint NAME POSITION",
 		Short: "Declare how far a projection has come",
 		Long: `Declare that a projection has applied every entry up to a position.
-This is for state kept outside the store, as after a move from an SQL table.`,
-		Example: "  fsjournal journal checkpoint search-index 120000",
+This is for state kept outside the store, as after a move from an SQL table.
+A projection that has never run needs --create.`,
+		Example: "  fsjournal journal checkpoint search-index 120000 --create",
 		RunE: a.with(changing, func(cmd *cobra.Command, j *journalfs.Journal, args []string) error {
 			var position decimalFlag
 			if err := position.Set(args[1]); err != nil {
 				return usagef("checkpoint: POSITION is %q; %v", args[1], err)
 			}
+			if !create {
+				if err := requireProjection(cmd.Context(), j, args[0]); err != nil {
+					return err
+				}
+			}
 			return j.SetCheckpoint(cmd.Context(), args[0], int64(position))
 		}),
+	}
+	cmd.Flags().BoolVar(&create, "create", false, "accept the name of a projection that has never run")
+	return cmd
+}
+
+func requireProjection(ctx context.Context, j *journalfs.Journal, name string) error {
+	status, err := j.Status(ctx)
+	if err != nil || slices.ContainsFunc(status.Projections, func(p journalfs.ProjectionStatus) bool { return p.Name == name }) {
+		return err
+	}
+	return adviceError{
+		fmt.Errorf("projection %q: %w", name, journalfs.ErrNotFound),
+		"'fsjournal journal status' lists the projections; for one that has never run, pass --create",
 	}
 }

@@ -17,7 +17,7 @@ import (
 
 func (a *journalApp) importCommand() *cobra.Command {
 	var opts journalfs.ImportOptions
-	var order string
+	var order, backslashes string
 	cmd := &cobra.Command{
 		Use:   "import FILE",
 		Short: "Add the entries in a file of JSON Lines or CSV",
@@ -36,6 +36,13 @@ A bad row is named and does not stop the rest; the exit status is then 1.`,
 			if !known {
 				return usagef("--date-order is dmy or mdy, not %q", order)
 			}
+			opts.Backslashes, known = map[string]journalfs.Backslashes{
+				"": 0, "literal": journalfs.LiteralBackslashes, "escaped": journalfs.EscapedBackslashes,
+			}[backslashes]
+			if !known {
+				return usagef("--backslashes is literal or escaped, not %q", backslashes)
+			}
+			a.canStart = true
 			in, size, err := a.openInput(cmd.Context(), args[0]) // first, so that a typing slip makes no store
 			if err != nil {
 				return err
@@ -53,6 +60,8 @@ A bad row is named and does not stop the rest; the exit status is then 1.`,
 	flags.BoolVar(&opts.DryRun, "dry-run", false, "check and count, but write nothing")
 	flags.StringArrayVar(&opts.SkipColumns, "skip-column", nil, "ignore the column with this `name`; may be repeated")
 	flags.StringVar(&order, "date-order", "", "read dates such as 01/02/2027 as `dmy|mdy`")
+	flags.StringVar(&backslashes, "backslashes", "", "read them as `literal|escaped`; PostgreSQL's text format escapes them")
+	a.addCreateFlag(cmd)
 	return cmd
 }
 
@@ -84,7 +93,7 @@ func (a *journalApp) importAccess(dryRun bool) (access, error) {
 	if err != nil || !dryRun {
 		return creating, err
 	}
-	if _, err := os.Stat(dir); !errors.Is(err, os.ErrNotExist) {
+	if _, err := os.Lstat(dir); !errors.Is(err, os.ErrNotExist) {
 		return reading, nil
 	}
 	a.message("there is no store in %s yet, so this counts as if it were empty", dir)
@@ -120,6 +129,8 @@ func importAdvice(err error) string {
 	switch {
 	case errors.Is(err, journalfs.ErrUnknownColumn):
 		return "to ignore a column, pass --skip-column NAME"
+	case errors.Is(err, journalfs.ErrAmbiguousBackslash):
+		return "pass --backslashes escaped if PostgreSQL's COPY wrote the file as text, or else --backslashes literal"
 	case errors.Is(err, journalfs.ErrErased):
 		return "erased activities are refused for good; leave them out of the file"
 	case err != nil && strings.Contains(err.Error(), moment.NeedsOrder):

@@ -25,6 +25,7 @@ Put it in double quotes to make it text in any case.`,
 		Example: `  fsjournal journal record order:193:paid member:44 order.paid --object order:193 --quantity 42
   fsjournal journal record signup:44 member:44 member.joined --context invited=true --context 'zip="10115"'`,
 		PreRun: func(*cobra.Command, []string) {
+			a.canStart = true
 			if anyAge {
 				a.options.MaxAge = -1
 			}
@@ -40,6 +41,7 @@ Put it in double quotes to make it text in any case.`,
 	flags.Var(contextFlag(activity.Context), "context", "a detail; may be repeated")
 	flags.Var(&at, "at", "when it happened (default now)")
 	flags.BoolVar(&anyAge, "any-age", false, "accept a time more than 30 days ago")
+	a.addCreateFlag(cmd)
 	return cmd
 }
 

@@ -13,7 +13,8 @@ import (
 type Row struct {
 	Key, Member, Object, Verb string
 	Position, Time, Delta     int64
-	End                       int64 // offset of the end of its line in the pack
+	End                       int64  // offset of the end of its line in the pack
+	Checksum                  uint64 // of the whole entry
 }
 
 // Builder gathers 1 to [MaxRows] rows. The zero Builder is empty.
@@ -21,6 +22,9 @@ type Builder struct {
 	columns [numColumns][]int64
 	verbs   []Verb
 	verbIDs map[string]int
+
+	checksums []uint64 // the total before every ChecksumRows rows
+	total     uint64
 }
 
 // Len returns the number of rows added.
@@ -29,6 +33,7 @@ func (b *Builder) Len() int { return len(b.columns[colEnd]) }
 // Add appends a row.
 func (b *Builder) Add(r Row) {
 	row := int64(b.Len())
+	b.addChecksum(r.Checksum)
 	verb := b.verbID(r.Verb)
 	b.verbs[verb].Count += int64(cmp.Compare(r.Delta, 0))
 	b.verbs[verb].Quantity += r.Delta
@@ -89,7 +94,7 @@ func (b *Builder) Finish(src Source) []byte {
 	for col, values := range b.columns {
 		out = appendColumn(out, &h, col, values)
 	}
-	return out
+	return b.appendChecksums(out, src)
 }
 
 func appendColumn(out []byte, h *header, col int, values []int64) []byte {

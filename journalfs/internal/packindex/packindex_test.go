@@ -42,6 +42,7 @@ func readBack(data []byte, want []Row) (rows []Row, places []int, err error) {
 			places = append(places, -1)
 		}
 	}
+	c.ChecksumBefore(len(want))
 	return rows, places, c.Err
 }
 

@@ -26,6 +26,9 @@ type Index struct {
 	file    io.ReaderAt
 	columns [numColumns]columnReader
 	cached  atomic.Int64
+
+	columnsEnd int64
+	checksums  atomic.Pointer[[]byte]
 }
 
 type columnReader struct {
@@ -68,6 +71,7 @@ func Open(file io.ReaderAt) (*Index, error) {
 			offset += int64(ix.Rows*int(c.Width) + blocks*crcSize)
 		}
 	}
+	ix.columnsEnd = offset
 	return ix, nil
 }
 

@@ -1,0 +1,146 @@
+package journalfs
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"path"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/fsjournal/fsjournal/internal/disk"
+	"github.com/fsjournal/fsjournal/internal/vfs"
+	"github.com/fsjournal/fsjournal/journalfs/internal/mention"
+	"github.com/fsjournal/fsjournal/keys"
+)
+
+// CopiesError means that an erasure has taken effect, but that files which the
+// journal did not write, such as an editor's backups, may still hold the member.
+// Remove them, and erase again.
+type CopiesError struct{ Files []string }
+
+func (e *CopiesError) Error() string {
+	return "files that are not the journal's own may still hold the member: " + strings.Join(e.Files, ", ")
+}
+
+// versionTime matches the part of a name that a copy of a version's file keeps.
+var versionTime = regexp.MustCompile(`\.\d{8}T\d{6}_\d{9}Z`)
+
+// copySearch looks through the files that an erasure neither rewrites nor removes.
+type copySearch struct {
+	j      *Journal
+	dir    *disk.Dir
+	member *mention.Finder
+	stored map[string]bool // the projections that keep state in the store
+	found  []string
+}
+
+func (j *Journal) storeDir() *disk.Dir { return disk.At(filepath.Dir(classFolder(j.db, j.class))) }
+
+// checkForCopies returns a [CopiesError] if any such file may hold a member.
+func (j *Journal) checkForCopies(ctx context.Context, member string) error {
+	s := &copySearch{j: j, dir: j.storeDir(), member: mention.New(member), stored: map[string]bool{}}
+	names, err := j.projectionNames(ctx)
+	if err != nil {
+		return err
+	}
+	for _, name := range names {
+		c, err := j.readCheckpoint(ctx, name)
+		if err != nil {
+			return err
+		}
+		s.stored[name] = c.Stored
+	}
+	err = errors.Join(s.class(ctx, j.class), s.class(ctx, j.stateClass), s.aside(ctx))
+	if err != nil || len(s.found) == 0 {
+		return err
+	}
+	slices.Sort(s.found)
+	return &CopiesError{s.found}
+}
+
+func (s *copySearch) class(ctx context.Context, class string) error {
+	return s.dir.Walk(disk.Folder{Class: class}, func(f disk.Folder, entries []disk.Entry) error {
+		for _, e := range entries {
+			if e.Role == disk.Foreign || e.Role == disk.VersionFile && !s.isOwn(f.Key(e.Segment)) {
+				// State is derived, so a copy of it may be about the member without saying so.
+				isState := class == s.j.stateClass && e.Role == disk.Foreign
+				if err := s.tree(ctx, s.dir.In(f, e.Name), isState); err != nil {
+					return err
+				}
+			}
+		}
+		return nil
+	})
+}
+
+// isOwn reports whether the journal writes a key.
+func (s *copySearch) isOwn(k disk.Key) bool {
+	if k.Class == s.j.stateClass {
+		name, _, _ := strings.Cut(k.Name, "/")
+		return s.stored[name]
+	}
+	folder, _ := path.Split(k.Name)
+	return k.Name == manifestKey || k.Name == erasedKey || folder == checkpointsFolder || folder == indexFolder || entriesKey.MatchString(k.Name)
+}
+
+// aside looks through what was moved out of the journal's classes, and old commit logs.
+func (s *copySearch) aside(ctx context.Context) error {
+	return s.eachIn(s.dir.Meta(disk.AsideFolder), func(numbered string) error {
+		return s.eachIn(numbered, func(path string) error {
+			switch filepath.Base(path) {
+			case keys.FolderName(s.j.class), disk.MetaFolder:
+				return s.tree(ctx, path, false)
+			case keys.FolderName(s.j.stateClass):
+				return s.tree(ctx, path, true)
+			}
+			return nil
+		})
+	})
+}
+
+// eachIn calls fn with each path in a folder. Anything else has none.
+func (s *copySearch) eachIn(folder string, fn func(path string) error) error {
+	var paths []string
+	info, err := s.dir.FS.Stat(folder)
+	if err == nil && info.Kind == vfs.Dir {
+		err = s.dir.FS.List(folder, func(name string, _ vfs.Kind) { paths = append(paths, vfs.Join(folder, name)) })
+	}
+	for _, path := range paths {
+		if err := fn(path); err != nil {
+			return err
+		}
+	}
+	return vfs.Ignore(err, fs.ErrNotExist)
+}
+
+// tree searches a file, or all the files in a folder.
+func (s *copySearch) tree(ctx context.Context, path string, isState bool) error {
+	info, err := s.dir.FS.Lstat(path)
+	if err != nil {
+		return vfs.Ignore(err, fs.ErrNotExist)
+	}
+	if info.Kind == vfs.Dir {
+		return s.eachIn(path, func(path string) error { return s.tree(ctx, path, isState) })
+	}
+	inStore := filepath.ToSlash(strings.TrimPrefix(path, s.dir.Root))
+	found := s.member.InPath(inStore) || isState && versionTime.MatchString(filepath.Base(path))
+	if !found && info.Kind == vfs.Regular {
+		found, err = s.inFile(ctx, path)
+	}
+	if found {
+		s.found = append(s.found, path)
+	}
+	return vfs.Ignore(err, fs.ErrNotExist)
+}
+
+func (s *copySearch) inFile(ctx context.Context, path string) (bool, error) {
+	file, err := s.dir.FS.Open(path)
+	if err != nil {
+		return false, err
+	}
+	found, err := s.member.MayBeIn(ctx, file)
+	return found, errors.Join(err, file.Close())
+}
