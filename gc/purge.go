@@ -8,48 +8,86 @@ import (
 	"github.com/fsjournal/fsjournal/lockfile"
 )
 
-// Purge removes every file of some deleted keys, whatever their retention, and
-// erases them from the log. It waits for their readers.
-func (c *Collector) Purge(ctx context.Context, keys []disk.Key) error {
-	wanted, folders := map[disk.Key]struct{}{}, map[disk.Folder]bool{}
+// scope is the keys that a purge is about.
+type scope struct {
+	class string
+	keys  map[disk.Key]struct{} // nil for the history of the whole class
+}
+
+func (s scope) wholeClass() bool { return s.keys == nil }
+
+func (s scope) covers(k disk.Key) bool {
+	_, listed := s.keys[k]
+	return listed || s.wholeClass() && k.Class == s.class
+}
+
+// Purge removes every file of some keys of one class, whatever their retention,
+// and erases them from the log. It calls deleteKeys to write their tombstones, and
+// waits for their readers. It fails with [ErrCopies] if other files may hold copies.
+func (c *Collector) Purge(ctx context.Context, class string, keys []disk.Key, deleteKeys func() error) error {
+	of := scope{class, map[disk.Key]struct{}{}}
 	for _, k := range keys {
-		wanted[k], folders[k.Folder()] = struct{}{}, true
+		of.keys[k] = struct{}{}
 	}
-	return c.purge(ctx, func(s *scan) (map[disk.Key]struct{}, error) {
-		for f := range folders {
-			if _, err := s.folder(f); err != nil {
-				return nil, err
-			}
-		}
-		return wanted, nil
-	}, func(k disk.Key) bool { _, ok := wanted[k]; return ok })
+	return c.purge(ctx, of, deleteKeys)
 }
 
 // PurgeHistory is [Collector.Purge] for all of a class but its live keys' newest versions.
 func (c *Collector) PurgeHistory(ctx context.Context, class string) error {
-	err := c.settings.change(ctx, class, func(p Policy) (Policy, error) {
-		if p.All || p.For > 0 || p.Versions > 1 {
-			p.since = max(p.since, c.dir.Page().LastTime.Load())
-		}
-		return p, nil
+	return c.purge(ctx, scope{class: class}, func() error {
+		return c.settings.change(ctx, class, func(p Policy) (Policy, error) {
+			if p.All || p.For > 0 || p.Versions > 1 {
+				p.since = max(p.since, c.dir.Page().LastTime.Load())
+			}
+			return p, nil
+		})
 	})
+}
+
+func (c *Collector) purge(ctx context.Context, of scope, begin func() error) error {
+	copies, err := c.findCopies(ctx, of)
 	if err != nil {
 		return err
 	}
-	return c.purge(ctx, func(s *scan) (map[disk.Key]struct{}, error) {
-		found := map[disk.Key]struct{}{}
-		s.found = func(k disk.Key) { found[k] = struct{}{} }
-		return found, s.tree(disk.Folder{Class: class})
-	}, func(k disk.Key) bool { return k.Class == class })
+	// Without the originals, a second purge would miss these copies and succeed.
+	if len(copies.matched) > 0 {
+		return copiesError(append(copies.matched, copies.named...), "nothing was purged")
+	}
+	if err := begin(); err != nil {
+		return err
+	}
+	if err := c.removeOwnFiles(ctx, of); err != nil {
+		return err
+	}
+	return copiesError(copies.named, "the store's own files were purged")
 }
 
-func (c *Collector) purge(ctx context.Context, find func(*scan) (map[disk.Key]struct{}, error), covers func(disk.Key) bool) error {
+// keysIn scans the folders of a scope, and returns its keys that may have garbage.
+func (s *scan) keysIn(of scope) (map[disk.Key]struct{}, error) {
+	if of.wholeClass() {
+		found := map[disk.Key]struct{}{}
+		s.found = func(k disk.Key) { found[k] = struct{}{} }
+		return found, s.tree(disk.Folder{Class: of.class})
+	}
+	folders := map[disk.Folder]bool{}
+	for k := range of.keys {
+		folders[k.Folder()] = true
+	}
+	for f := range folders {
+		if _, err := s.folder(f); err != nil {
+			return nil, err
+		}
+	}
+	return of.keys, nil
+}
+
+func (c *Collector) removeOwnFiles(ctx context.Context, of scope) error {
 	// Or recovery could bring the files back from the log.
 	if err := c.log.Checkpoint(ctx); err != nil {
 		return err
 	}
 	s := &scan{Collector: c, ctx: ctx, report: new(Report), purge: true, found: func(disk.Key) {}}
-	keys, err := find(s)
+	keys, err := s.keysIn(of)
 	if err != nil {
 		return err
 	}
@@ -59,7 +97,7 @@ func (c *Collector) purge(ctx context.Context, find func(*scan) (map[disk.Key]st
 	for k := range keys {
 		c.catalog.Distrust(k.Folder()) // a copy made by hand just now must go too
 	}
-	if err := errors.Join(c.sweepAll(ctx, keys, s.report, purging), c.dir.PurgeAside(covers)); err != nil {
+	if err := errors.Join(c.sweepAll(ctx, keys, s.report, purging), c.dir.PurgeAside(of.class, of.covers)); err != nil {
 		return err
 	}
 	// Or a power cut could bring back what was removed last.

@@ -38,11 +38,12 @@ func (c *Collector) scanAll(ctx context.Context, r *Report, paced bool) error {
 	c.scanning.Add(1)
 	defer c.scanning.Add(-1)
 	s := &scan{Collector: c, ctx: ctx, report: r, paced: paced, found: func(k disk.Key) { c.agenda.postpone(k, math.MinInt64) }}
-	err := errors.Join(s.tree(disk.Folder{}), s.clearOrphans())
-	if err != nil {
+	treeErr := s.tree(disk.Folder{})
+	orphansErr := s.clearOrphans()
+	if treeErr != nil || orphansErr != nil {
 		c.agenda.Rescan()
 	}
-	return vfs.Ignore(err, lockfile.ErrBusy)
+	return errors.Join(treeErr, vfs.Ignore(orphansErr, lockfile.ErrBusy))
 }
 
 func (s *scan) tree(f disk.Folder) error {

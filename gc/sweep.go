@@ -38,6 +38,7 @@ type sweep struct {
 	err    error // the first that befell a single key
 
 	counting sync.Mutex // guards report while files are removed
+	moving   sync.Mutex // held to move a file aside, which takes several descriptors
 }
 
 // plan is what a sweep means to do with one key.
@@ -49,6 +50,8 @@ type plan struct {
 	aged      bool           // our clock had a say in it
 	byHand    bool           // a person made or edited the successor
 	until     int64          // when the last of it stopped being current
+	expire    time.Duration  // the class's
+	horizon   int64          // no version that GC had removed before was current at this time or later
 }
 
 // run reads top to bottom as the rule for removing files.
@@ -95,11 +98,10 @@ func (s *sweep) run(keys []disk.Key) error {
 	s.dir.Page().Sweeps.Add(1)
 	for i, p := range dead {
 		k := p.successor.Key
-		err := s.dropKey(p.successor)
+		s.settle(k, s.dropKey(p))
 		if i+1 == len(dead) || dead[i+1].successor.Folder() != k.Folder() {
-			err = errors.Join(err, s.dir.Prune(k.Folder()))
+			s.settle(k, s.dir.Prune(k.Folder()))
 		}
-		s.settle(k, err)
 	}
 	return s.err
 }
@@ -146,7 +148,7 @@ func (s *sweep) planKey(k disk.Key) (p plan, err error) {
 	}
 	n := min(verdict.garbage, len(versions)-1)
 	p = plan{garbage: versions[:n], successor: versions[n], dropKey: verdict.garbage > n, until: verdict.until}
-	p.aged = policy.For > 0
+	p.aged, p.expire, p.horizon = policy.For > 0, policy.Expire, s.dir.Page().Collected.Load()
 	if s.manner == purging {
 		p.needFlush = n > 0
 		return p, nil
@@ -191,8 +193,11 @@ func (s *sweep) restrict(p plan, successor vfs.Info) plan {
 		old++
 	}
 	if p.needFlush = old > 0; p.needFlush && s.manner == youngOnly {
-		p.garbage, p.dropKey, p.needFlush = p.garbage[old:], false, false
 		s.agenda.postpone(k, s.now)
+		if old < len(p.garbage) && slices.ContainsFunc(p.garbage[:old], s.mayBeEdited) {
+			return plan{}
+		}
+		p.garbage, p.dropKey, p.needFlush = p.garbage[old:], false, false
 	}
 	return p
 }
@@ -282,19 +287,30 @@ func (s *sweep) removeGarbage(plans []plan) []error {
 		goroutines = 1
 	}
 	_ = parallel.For(len(plans), goroutines, func(i int) error { // no key stops another
-		errs[i] = s.removeAll(plans[i].garbage)
+		errs[i] = s.removeAll(plans[i], plans[i].garbage, plans[i].successor)
 		return nil
 	})
 	return errs
 }
 
-func (s *sweep) removeAll(versions []disk.Version) (err error) {
+// removeAll removes versions, oldest first. after is the version that follows them, or zero.
+func (s *sweep) removeAll(p plan, versions []disk.Version, after disk.Version) (err error) {
 	var gone []disk.Version
-	for _, v := range versions {
-		if removeErr := s.try(func() error { return s.remove(v) }); removeErr == nil {
+	for i, v := range versions {
+		next := after
+		if i+1 < len(versions) {
+			next = versions[i+1]
+		}
+		removeErr := s.try(func() error { return s.remove(p, v, next) })
+		if removeErr == nil {
 			gone = append(gone, v)
-		} else if err == nil || errors.Is(err, lockfile.ErrBusy) {
+			continue
+		}
+		if err == nil || errors.Is(err, lockfile.ErrBusy) {
 			err = removeErr
+		}
+		if tied(v, next) || s.mayBeEdited(v) {
+			break
 		}
 	}
 	if goneErr := s.catalog.Gone(gone...); goneErr != nil {
@@ -303,8 +319,8 @@ func (s *sweep) removeAll(versions []disk.Version) (err error) {
 	return err
 }
 
-// remove takes a version's file unless someone is reading it.
-func (s *sweep) remove(v disk.Version) error {
+// remove deletes a version's file, or moves it aside, unless someone is reading it.
+func (s *sweep) remove(p plan, v, next disk.Version) error {
 	path := s.dir.Path(v)
 	f, err := s.dir.FS.Open(path)
 	if err != nil {
@@ -317,31 +333,56 @@ func (s *sweep) remove(v disk.Version) error {
 		return lockfile.ErrBusy
 	}
 	info, err := f.Stat()
-	if err == nil {
-		if err = s.dir.FS.Remove(path); err == nil {
-			s.counting.Lock()
-			defer s.counting.Unlock()
-			s.report.Versions++
-			s.report.Bytes += info.Size
-		}
+	if err != nil {
+		return err
 	}
-	return vfs.Ignore(err, fs.ErrNotExist)
+	keep, err := s.mustKeep(p, v, next, info)
+	if err != nil {
+		return err
+	}
+	if keep {
+		if err := s.moveAside(path); err != nil {
+			return err
+		}
+	} else if err := s.dir.FS.Remove(path); err != nil {
+		return vfs.Ignore(err, fs.ErrNotExist)
+	}
+	s.counting.Lock()
+	defer s.counting.Unlock()
+	s.report.Versions++
+	s.report.Bytes += info.Size
+	return nil
+}
+
+func (s *sweep) moveAside(path string) error {
+	s.moving.Lock()
+	defer s.moving.Unlock()
+	_, err := s.dir.MoveAsideIfRoom(path)
+	if errors.Is(err, disk.ErrChanged) {
+		return lockfile.ErrBusy
+	}
+	return err
 }
 
 // dropKey removes a key's lock file, and then its last version.
-func (s *sweep) dropKey(last disk.Version) error {
-	_, err := s.removeLock(last.Key)
+func (s *sweep) dropKey(p plan) error {
+	_, err := s.removeLock(p.successor.Key)
 	if s.manner == purging {
 		err = vfs.Ignore(err, lockfile.ErrBusy) // its holder, perhaps our caller, removes it
 	}
 	if err != nil {
 		return err
 	}
-	return s.removeAll([]disk.Version{last})
+	return s.removeAll(p, []disk.Version{p.successor}, disk.Version{})
 }
 
+// removeLock leaves a file that is not empty, such as a person's "Cargo.lock".
 func (c *Collector) removeLock(k disk.Key) (removed bool, err error) {
-	lock, err := lockfile.TryExisting(c.dir.LockPath(k), lockfile.Exclusive)
+	path := c.dir.LockPath(k)
+	if info, err := c.dir.FS.Lstat(path); err != nil || info.Size > 0 {
+		return false, vfs.Ignore(err, fs.ErrNotExist)
+	}
+	lock, err := lockfile.TryExisting(path, lockfile.Exclusive)
 	if err != nil {
 		return false, vfs.Ignore(err, fs.ErrNotExist)
 	}

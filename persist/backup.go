@@ -40,6 +40,9 @@ const unfinished = "unfinished copy"
 // Backup copies the store as it is at one moment, history and retention
 // included, into a folder that is new or empty. The copy is a store, and is
 // durable when Backup returns. Writers go on meanwhile, and GC pauses.
+//
+// Foreign files and symbolic links under the classes are copied too. Anything
+// there that cannot be copied fails the backup.
 func (db *DB) Backup(ctx context.Context, folder string, opts *BackupOptions) (Copied, error) {
 	b := &backup{db: db, BackupOptions: *cmp.Or(opts, new(BackupOptions))}
 	err := db.patiently(ctx, func(ctx context.Context) error {
@@ -135,12 +138,33 @@ func (b *backup) begin(folder string) (err error) {
 	return nil
 }
 
-// requireOutside refuses a folder in the store, where its files would pass for keys.
+// requireOutside refuses a folder in the store, where its files would pass for
+// keys. Links count as what they lead to, those of classes included.
 func (db *DB) requireOutside(path string) error {
-	if inside, err := filepath.Rel(db.dir.Root, path); err == nil && filepath.IsLocal(inside) {
-		return fmt.Errorf("%s lies in the store; name a folder outside it", path)
+	roots := []string{db.dir.Root}
+	err := db.dir.List(disk.Folder{}, func(e disk.Entry) {
+		if e.Role == disk.Subfolder {
+			roots = append(roots, vfs.Join(db.dir.Root, e.Name))
+		}
+	})
+	resolved := resolveLinks(path)
+	for _, root := range roots {
+		if inside, err := filepath.Rel(resolveLinks(root), resolved); err == nil && filepath.IsLocal(inside) {
+			return fmt.Errorf("%s lies in the store; name a folder outside it", path)
+		}
 	}
-	return nil
+	return err
+}
+
+// resolveLinks follows the links in as much of an absolute path as can be reached.
+func resolveLinks(path string) string {
+	if resolved, err := filepath.EvalSymlinks(path); err == nil {
+		return resolved
+	}
+	if parent := filepath.Dir(path); parent != path {
+		return filepath.Join(resolveLinks(parent), filepath.Base(path))
+	}
+	return path
 }
 
 func (b *backup) copyAll(ctx context.Context) error {
@@ -149,8 +173,17 @@ func (b *backup) copyAll(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	foreign, err := b.listForeign(ctx)
+	if err != nil {
+		return err
+	}
 	if b.Progress != nil {
 		b.meter.progress = b.Progress
+		for _, file := range foreign {
+			if file.info.Kind == vfs.Regular {
+				b.meter.total += file.info.Size
+			}
+		}
 		for _, v := range slices.Concat(all...) {
 			info, _ := b.db.catalog.Stat(v) // the copy meets any error again
 			b.meter.total += info.Size
@@ -161,7 +194,7 @@ func (b *backup) copyAll(ctx context.Context) error {
 			return err
 		}
 	}
-	return nil
+	return b.copyForeign(ctx, foreign)
 }
 
 // copyKey goes newest first. A pass of GC that began before the hold may still
@@ -173,7 +206,7 @@ func (b *backup) copyKey(ctx context.Context, versions []disk.Version) error {
 		}
 		source, err := b.db.catalog.Open(v)
 		if err == nil {
-			err = errors.Join(b.copyFile(ctx, v, source), source.Close())
+			err = errors.Join(b.copyVersion(ctx, v, source), source.Close())
 		} else if errors.Is(err, fs.ErrNotExist) && i < len(versions)-1 {
 			continue
 		} else if errors.Is(err, fs.ErrNotExist) {
@@ -189,44 +222,57 @@ func (b *backup) copyKey(ctx context.Context, versions []disk.Version) error {
 	return nil
 }
 
-func (b *backup) copyFile(ctx context.Context, v disk.Version, source vfs.Source) error {
+func (b *backup) copyVersion(ctx context.Context, v disk.Version, source vfs.Source) error {
+	t := b.target
+	name, err := filepath.Rel(t.Root, t.Path(v))
+	if err != nil {
+		return err
+	}
+	b.written.AddFile(v)
+	if v.Time <= b.db.now() { // as ever, a file from the future moves only its own key
+		b.lastTime = max(b.lastTime, v.Time)
+	}
+	return t.InFolder(v.Folder(), func() error { return b.copyFile(ctx, name, source) })
+}
+
+// copyFile makes a file in a folder that exists. Its name is relative to the copy.
+func (b *backup) copyFile(ctx context.Context, name string, source vfs.Source) error {
 	info, err := source.Stat()
 	if err != nil {
 		return err
 	}
-	t := b.target
-	b.written.AddFile(v)
+	if b.link(name, info) {
+		b.copied.Linked++
+		b.meter.add(info.Size)
+	} else if err := b.write(ctx, name, source, info); err != nil {
+		return err
+	}
 	b.copied.Files++
 	b.copied.Bytes += info.Size
-	if v.Time <= b.db.now() { // as ever, a file from the future moves only its own key
-		b.lastTime = max(b.lastTime, v.Time)
+	return nil
+}
+
+func (b *backup) write(ctx context.Context, name string, source vfs.Source, info vfs.Info) error {
+	t := b.target
+	file, err := t.FS.Create(vfs.Join(t.Root, name), t.Perm)
+	if err != nil {
+		return err
 	}
-	return t.InFolder(v.Folder(), func() error {
-		if b.link(v, info) {
-			b.copied.Linked++
-			b.meter.add(info.Size)
-			return nil
-		}
-		file, err := t.FS.Create(t.Path(v), t.Perm)
-		if err != nil {
-			return err
-		}
-		if _, err = vfs.Fill(ctx, file, b.meter.counting(io.NewSectionReader(source, 0, info.Size))); err == nil {
-			_ = file.SetModTime(time.Unix(0, info.ModTime)) // without it, the next backup only shares less
-		}
-		return errors.Join(err, file.Close())
-	})
+	if _, err = vfs.Fill(ctx, file, b.meter.counting(io.NewSectionReader(source, 0, info.Size))); err == nil {
+		_ = file.SetModTime(time.Unix(0, info.ModTime)) // without it, the next backup shares less and GC keeps more
+	}
+	return errors.Join(err, file.Close())
 }
 
 // link shares a file with the earlier backup, if it is the same there and that can be done.
-func (b *backup) link(v disk.Version, info vfs.Info) bool {
+func (b *backup) link(name string, info vfs.Info) bool {
 	if b.earlier == nil {
 		return false
 	}
-	path := b.earlier.Path(v)
-	old, err := b.target.FS.Lstat(path)
+	t, path := b.target, vfs.Join(b.earlier.Root, name)
+	old, err := t.FS.Lstat(path)
 	return err == nil && old.Kind == vfs.Regular && old.ID != info.ID && old.Size == info.Size && old.ModTime == info.ModTime &&
-		b.target.FS.Link(path, b.target.Path(v)) == nil
+		t.FS.Link(path, vfs.Join(t.Root, name)) == nil
 }
 
 func (b *backup) finish() error {

@@ -55,7 +55,10 @@ func Check(ctx context.Context, dir string, opts *CheckOptions) ([]Finding, erro
 	if d.Perm, err = vfs.PermOf(d.FS, d.Root); err != nil {
 		return nil, err
 	}
-	if err = c.meta(); err == nil {
+	if err = c.aside(); err == nil {
+		err = c.meta()
+	}
+	if err == nil {
 		err = c.folder(ctx, disk.Folder{})
 	}
 	slices.SortStableFunc(c.findings, func(a, b Finding) int { return strings.Compare(a.Path, b.Path) })
@@ -105,10 +108,21 @@ func (c *checker) meta() (err error) {
 		c.note(c.dir.MetaPath(), fmt.Sprintf("the store was not closed, and %d writes are safe only in its log", len(c.unretired)),
 			"open it for writing, say with 'fsjournal gc', before copying its class folders")
 	}
-	if _, err := c.dir.FS.Lstat(c.dir.Meta(disk.AsideFolder)); err == nil {
-		c.note(c.dir.Meta(disk.AsideFolder), "it holds files that a recovery or a repair moved aside", "look through them, then remove the folder")
-	}
 	return log.Close()
+}
+
+// aside lists the files that were moved aside before this check.
+func (c *checker) aside() error {
+	folder := c.dir.Meta(disk.AsideFolder)
+	err := c.dir.WalkFiles(folder, func(path string, _ vfs.Info) error {
+		c.note(path, "it was moved aside by GC, a recovery or a repair, and may hold an edit by hand",
+			"to make it a key's value, use 'fsjournal put --file'; then remove it")
+		return nil
+	})
+	if err != nil {
+		return c.damage(folder, "it cannot be listed: "+err.Error(), adviceUnreadable, nil)
+	}
+	return nil
 }
 
 func (c *checker) metaDamage(err error, advice string, repair func(string) (string, error)) error {
@@ -149,7 +163,12 @@ func (c *checker) folder(ctx context.Context, f disk.Folder) error {
 		case e.Role == disk.Subfolder:
 			err = c.folder(ctx, f.Child(e.Segment))
 		case e.Role == disk.Foreign && (f.Class != "" || e.Name != disk.MetaFolder && e.Name != keys.LostAndFound):
-			c.note(path, "it is not the store's, and is ignored", "to store it as a key, use 'fsjournal put --file'; else move it away")
+			c.foreign(path)
+		case e.Role == disk.LockFile:
+			err = c.dir.ForeignFiles(f, entries[i:i+1], func(string, vfs.Info) error {
+				c.foreign(path)
+				return nil
+			})
 		case e.Role == disk.VersionFile:
 			if next := entries[min(i+1, len(entries)-1)]; next != e && next.Segment == e.Segment && next.Time == e.Time {
 				c.note(path, next.Name+" has the same time, and hides it", "remove the one that is not wanted")
@@ -161,6 +180,10 @@ func (c *checker) folder(ctx context.Context, f disk.Folder) error {
 		}
 	}
 	return nil
+}
+
+func (c *checker) foreign(path string) {
+	c.note(path, "it is not the store's, and is ignored", "to store it as a key, use 'fsjournal put --file'; else move it away")
 }
 
 // cause leaves out the path, which a finding has already.

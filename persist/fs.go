@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/fsjournal/fsjournal/keys"
 )
 
 // OwnValueFile is the name under which [DB.FS] and [DB.Export] show the value of a
@@ -30,13 +32,20 @@ type classFS struct {
 
 func (c classFS) Open(name string) (fs.File, error) {
 	file, err := c.open(context.Background(), name)
-	if errors.Is(err, ErrNotFound) || errors.Is(err, ErrInvalidKey) {
+	if isAbsent(err) {
 		err = fs.ErrNotExist
 	}
 	if err != nil {
 		return nil, &fs.PathError{Op: "open", Path: name, Err: err}
 	}
 	return file, nil
+}
+
+// isAbsent reports whether err says that a key has no value, or that no key can
+// have that name. A class that is not valid is a mistake, not absence.
+func isAbsent(err error) bool {
+	invalid, ok := errors.AsType[*keys.Error](err)
+	return errors.Is(err, ErrNotFound) || ok && invalid.Part == "key"
 }
 
 func (c classFS) open(ctx context.Context, name string) (fs.File, error) {
@@ -52,7 +61,7 @@ func (c classFS) open(ctx context.Context, name string) (fs.File, error) {
 		return &directory{fsys: c, name: name}, nil
 	}
 	stream, err := c.db.Open(ctx, c.class, name)
-	if key, own := strings.CutSuffix(name, "/"+OwnValueFile); own && errors.Is(err, ErrNotFound) {
+	if key, own := strings.CutSuffix(name, "/"+OwnValueFile); own && isAbsent(err) {
 		if isFolder, folderErr := c.db.anyUnder(ctx, c.class, key+"/"); folderErr != nil {
 			return nil, folderErr
 		} else if isFolder {

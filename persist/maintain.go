@@ -127,9 +127,16 @@ func (db *DB) UpdateRetention(ctx context.Context, class string, edit func(*Rete
 	return db.changing(ctx, func(ctx context.Context) error { return db.settings.Update(ctx, class, edit) })
 }
 
+// ErrCopies means that a purge is not complete, because files that are not the
+// store's may hold copies. The error's text names them.
+var ErrCopies = gc.ErrCopies
+
 // Purge deletes keys and removes all their files, whatever the class's retention.
 // It waits for those who are reading them, and erases them from the commit log.
 // Absent keys are no error, so running it again finishes a purge that was cut off.
+//
+// It deletes no file of a person's. If one in the class may be a copy, such as an
+// editor's backup, or if a repair has kept an old log, it fails with [ErrCopies].
 func (db *DB) Purge(ctx context.Context, class string, texts ...string) error {
 	valid, err := validKeys(class, texts)
 	if err != nil {
@@ -142,10 +149,10 @@ func (db *DB) Purge(ctx context.Context, class string, texts ...string) error {
 			ops[i].marker.Ext = keys.Deleted
 			db.catalog.Distrust(k.Folder())
 		}
-		if _, err := db.write(ctx, ops, premises{}, nil); err != nil {
+		return db.collector.Purge(ctx, class, valid, func() error {
+			_, err := db.write(ctx, ops, premises{}, nil)
 			return err
-		}
-		return db.collector.Purge(ctx, valid)
+		})
 	})
 }
 
