@@ -25,7 +25,7 @@ const (
 const NeedsOrder = "the date order is not stated"
 
 var (
-	unixSeconds = regexp.MustCompile(`^(\d{1,18})(?:\.\d*)?$`)
+	unixSeconds = regexp.MustCompile(`^(@?)(\d{1,18})(?:\.\d*)?$`)
 	dateAndTime = regexp.MustCompile(`(?i)^(.+?)(?:(?:T|,? +(?:at )?)(\d{1,2}):(\d\d)(?::(\d\d)([.,]\d+)?)? *([ap]m)? *(?:Z|UTC|GMT)? *(?:([+-])(\d\d)(?::?(\d\d))?)?(?: UTC)?)?$`)
 	yearFirst   = regexp.MustCompile(`^(\d{4})[-/.](\d\d?)[-/.](\d\d?)$`)
 	yearLast    = regexp.MustCompile(`^(\d\d?)[-/.] ?(\d\d?)[-/.] ?(\d{4}|\d\d)$`)
@@ -37,13 +37,25 @@ var (
 
 // Parse reads Unix seconds, RFC 3339, or a date with an optional time and zone.
 // The result is in UTC.
-func Parse(text string, order Order) (time.Time, error) {
+//
+// A number of fewer than nine digits, which would be before March 1973, is more
+// likely a year or was cut off. It is refused, unless it is written as "@86400".
+func Parse(text string, order Order) (time.Time, error) { return parse(text, order, 1e8) }
+
+// ParseTyped is [Parse] for what a person types or pastes. A number needs all the
+// ten digits that Unix seconds have had since 2001.
+func ParseTyped(text string) (time.Time, error) { return parse(text, Unstated, 1e9) }
+
+func parse(text string, order Order, leastSeconds int64) (time.Time, error) {
 	if t, err := time.Parse(time.RFC3339, text); err == nil {
 		return t.UTC(), nil
 	}
 	text = strings.Join(strings.Fields(text), " ")
 	if m := unixSeconds.FindStringSubmatch(text); m != nil {
-		return fromNumber(text, m[1])
+		if m[1] == "@" {
+			leastSeconds = 0
+		}
+		return fromNumber(text, m[2], leastSeconds)
 	}
 	if t, ok := fromSQL(text); ok {
 		return t, nil
@@ -73,7 +85,7 @@ func fromSQL(text string) (time.Time, bool) {
 	return t, err == nil
 }
 
-func fromNumber(text, whole string) (time.Time, error) {
+func fromNumber(text, whole string, least int64) (time.Time, error) {
 	const firstSerial, lastSerial = 25569, 73050 // 1970 to 2099, as spreadsheets count days
 	const lastSecond = 253402300799              // of 9999
 	n, _ := strconv.ParseInt(whole, 10, 64)
@@ -81,14 +93,18 @@ func fromNumber(text, whole string) (time.Time, error) {
 	switch {
 	case n > lastSecond:
 		return time.Time{}, fmt.Errorf("%s is too large for Unix seconds; if it counts milliseconds, divide it by 1000", text)
+	case n >= least:
+		return time.Unix(n, 0).UTC(), nil
 	case firstSerial <= n && n <= lastSerial:
 		other = "a spreadsheet's day number"
 	case 19700101 <= n && n <= 20991231:
 		other = "a date without dashes"
+	case len(whole) == 4:
+		other = "a year"
 	default:
-		return time.Unix(n, 0).UTC(), nil
+		other = "a number that was cut off"
 	}
-	return time.Time{}, fmt.Errorf("%s could be Unix seconds or %s; write it as 2027-01-02 14:36:05", text, other)
+	return time.Time{}, fmt.Errorf("%s could be Unix seconds or %s; write it as 2027-01-02 14:36:05, or as @%[1]s for Unix seconds", text, other)
 }
 
 func parseDate(text, date string, order Order) (time.Time, error) {

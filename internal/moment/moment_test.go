@@ -57,3 +57,18 @@ func FuzzResultIsStable(f *testing.F) {
 		assert.Equal(t, got, again)
 	})
 }
+
+func TestNoPartOfUnixSecondsIsATime(t *testing.T) {
+	const whole = "1800714965"
+	for n := 1; n < len(whole); n++ {
+		_, err := ParseTyped(whole[:n])
+		assert.Error(t, err, whole[:n])
+		_, err = Parse(whole[:n], Unstated)
+		assert.Equal(t, n < 9, err != nil, whole[:n])
+	}
+	for text, want := range map[string]int64{"@0": 0, "@2020": 2020, "@46389": 46389, "1970-01-01T00:33:40Z": 2020, whole: 1800714965} {
+		got, err := ParseTyped(text)
+		require.NoError(t, err, text)
+		assert.Equal(t, want, got.Unix())
+	}
+}
