@@ -21,6 +21,12 @@ import (
 
 // app is what every command shares.
 type app struct {
+	ctx    context.Context // the command's
+	cancel context.CancelCauseFunc
+
+	args  []string // the whole command line
+	class string   // the one whose keys the command works on, if any
+
 	dir  string // --dir
 	json bool   // --json
 
@@ -32,8 +38,23 @@ type app struct {
 	closers []func() error // for finish to call, last first
 }
 
-func newApp(ctx context.Context) *app {
-	return &app{in: &interruptible{ctx, os.Stdin}, out: bufio.NewWriterSize(os.Stdout, 64<<10), terminal: isTerminal(os.Stdout)}
+func newApp(ctx context.Context, args []string) *app {
+	a := &app{args: args, out: bufio.NewWriterSize(os.Stdout, 64<<10), terminal: isTerminal(os.Stdout)}
+	a.ctx, a.cancel = context.WithCancelCause(ctx)
+	a.in = &interruptible{a.ctx, os.Stdin}
+	return a
+}
+
+var errOutputClosed = errors.New("nothing reads standard output any more")
+
+// endWithReader cancels the command once its output's reader has gone. Without
+// it, a command would only notice at its next write, which may never come.
+func (a *app) endWithReader() {
+	go func() {
+		if awaitClosedOutput() {
+			a.cancel(errOutputClosed)
+		}
+	}()
 }
 
 func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
@@ -51,7 +72,7 @@ func (a *app) finish() (err error) {
 
 func (a *app) storeDir() (string, error) {
 	if dir := cmp.Or(a.dir, os.Getenv("FSJOURNAL_DIR")); dir != "" {
-		return dir, nil
+		return dir, refuseNearMiss(dir)
 	}
 	return "", usagef("name the store with --dir or FSJOURNAL_DIR")
 }
@@ -60,13 +81,14 @@ func (a *app) storeDir() (string, error) {
 type access int
 
 const (
-	reading  access = iota // create and change nothing
+	reading  access = iota // create and change nothing; the output is all that it is for
+	copying                // read the store, and write files elsewhere
 	changing               // write to a store that exists
 	creating               // make the store if need be
 )
 
 // open opens the store until the command ends. No command collects garbage
-// unless asked to.
+// unless asked to, and none changes the keys of a journal.
 func (a *app) open(how access) (*persist.DB, error) {
 	dir, err := a.storeDir()
 	if err != nil {
@@ -77,11 +99,18 @@ func (a *app) open(how access) (*persist.DB, error) {
 			return nil, err
 		}
 	}
-	db, err := persist.Open(dir, &persist.Options{ReadOnly: how == reading, NoGC: true, Logger: slog.New(messageHandler{a})})
+	readOnly := how == reading || how == copying
+	db, err := persist.Open(dir, &persist.Options{ReadOnly: readOnly, NoGC: true, Logger: slog.New(messageHandler{a})})
 	if err != nil {
 		return nil, err
 	}
 	a.atExit(db.Close)
+	if how == reading {
+		a.endWithReader()
+	}
+	if !readOnly && a.class != "" {
+		return db, refuseJournal(a.ctx, db, a.class)
+	}
 	return db, nil
 }
 

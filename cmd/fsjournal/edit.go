@@ -89,6 +89,9 @@ func mvCommand(a *app) *cobra.Command {
 		Args:              takes,
 		ValidArgsFunction: a.completeKeys(2),
 		RunE: a.withStore(changing, func(ctx context.Context, db *persist.DB, args []string) error {
+			if tree && args[1] == "" { // more likely an unset variable than a wish
+				return usagef("FROM is empty")
+			}
 			if tree {
 				count, err := db.RenameTree(ctx, args[0], args[1], args[2])
 				return a.printCount("moved", count, args, err)

@@ -2,20 +2,63 @@ package main
 
 import (
 	"errors"
+	"fmt"
+	"maps"
 	"regexp"
+	"slices"
 	"strconv"
+	"strings"
 	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/fsjournal/fsjournal/internal/moment"
 	"github.com/fsjournal/fsjournal/persist"
 )
+
+// refuseRepeats fails if args give a flag twice, unless its help says that it may
+// be repeated. The parser would let the last one win.
+func refuseRepeats(cmd *cobra.Command, args []string) error {
+	flags := pflag.NewFlagSet(cmd.Name(), pflag.ContinueOnError)
+	flags.AddFlagSet(cmd.Flags())
+	given := map[string]int{}
+	if err := flags.ParseAll(args, func(f *pflag.Flag, _ string) error {
+		if !strings.Contains(f.Usage, "may be repeated") {
+			given[f.Name]++
+		}
+		return nil
+	}); err != nil {
+		return err
+	}
+	for _, name := range slices.Sorted(maps.Keys(given)) {
+		if given[name] > 1 {
+			return fmt.Errorf("--%s is given %d times, and takes one value", name, given[name])
+		}
+	}
+	return nil
+}
+
+// refuseEmpty fails for a directory that is given as "", as by an unset variable.
+func refuseEmpty(cmd *cobra.Command) error {
+	for _, name := range []string{"dir", "link"} {
+		if f := cmd.Flags().Lookup(name); f != nil && f.Changed && f.Value.String() == "" {
+			return fmt.Errorf("--%s is empty", name)
+		}
+	}
+	return nil
+}
 
 // parseTime reads a version's time, or a time as people write it.
 func parseTime(text string) (time.Time, error) {
 	if v, err := persist.ParseVersion(text); err == nil && !v.Time.IsZero() {
 		return v.Time, nil
 	}
-	return moment.Parse(text, moment.Unstated)
+	t, err := moment.ParseTyped(text)
+	if err == nil && t.IsZero() { // which would pass for a flag that is not given
+		return t, fmt.Errorf("%q is the time of an unset value", text)
+	}
+	return t, err
 }
 
 // timeFlag is a flag that holds a time, which is zero while it is not given.

@@ -81,7 +81,7 @@ func (a *app) listKeys(ctx context.Context, db *persist.DB, q persist.Query, lon
 		}
 	}
 	if none {
-		a.messageLines(classHint(ctx, db, q.Class))
+		return requireClass(ctx, db, q.Class)
 	}
 	return nil
 }
@@ -143,6 +143,9 @@ func watchCommand(a *app) *cobra.Command {
 		RunE: a.withStore(reading, func(ctx context.Context, db *persist.DB, args []string) error {
 			t := a.table("VERSION", "EXT    ", "CLASS", "KEY")
 			changes := db.Watch(ctx, arg(args, 0), arg(args, 1), persist.Version{Time: after.Time})
+			if _, ok := errors.AsType[noClassError](requireClass(ctx, db, arg(args, 0))); ok {
+				a.message("there is no class %q yet; waiting for it", args[0])
+			}
 			if a.terminal {
 				a.message("watching; end with Ctrl-C")
 			}

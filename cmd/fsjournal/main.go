@@ -6,8 +6,8 @@
 package main
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"os"
 	"os/signal"
 	"runtime/debug"
@@ -23,14 +23,18 @@ func run(args []string) int {
 	defer stop()
 	context.AfterFunc(ctx, stop) // a second Ctrl-C ends the process at once
 
-	a := newApp(ctx)
+	a := newApp(ctx, args)
+	defer a.cancel(nil)
 	root := a.rootCommand()
 	root.SetArgs(args)
-	cmd, err := root.ExecuteContextC(ctx)
+	cmd, err := root.ExecuteContextC(a.ctx)
 	if err != nil && !a.started {
 		err = usageError{err}
 	}
-	return a.report(cmd, errors.Join(err, a.finish()))
+	// Reported apart, so that neither an interrupt nor a missing key hides a failure to close.
+	finishErr := a.finish()
+	status := a.report(cmd, err)
+	return cmp.Or(a.report(cmd, finishErr), status)
 }
 
 // commands is what each file adds to the root, from its init.
@@ -67,21 +71,24 @@ func (a *app) rootCommand() *cobra.Command {
 	for _, command := range commands {
 		root.AddCommand(command(a))
 	}
-	a.noteStart(root)
+	a.checkBeforeWork(root)
 	return root
 }
 
-// noteStart tells errors of a command's work from those of its arguments, which
-// cobra returns before the work starts.
-func (a *app) noteStart(cmd *cobra.Command) {
+// checkBeforeWork adds the checks that every command passes. It also tells errors
+// of a command's work from those of its arguments, which come before the work starts.
+func (a *app) checkBeforeWork(cmd *cobra.Command) {
 	if work := cmd.RunE; work != nil {
 		cmd.RunE = func(cmd *cobra.Command, args []string) error {
-			a.started = true
+			if err := cmp.Or(refuseRepeats(cmd, a.args), refuseEmpty(cmd)); err != nil {
+				return err
+			}
+			a.started, a.class = true, classArgument(cmd, args)
 			return work(cmd, args)
 		}
 	}
 	for _, sub := range cmd.Commands() {
-		a.noteStart(sub)
+		a.checkBeforeWork(sub)
 	}
 }
 

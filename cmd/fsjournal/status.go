@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -22,6 +21,8 @@ const (
 	exitNotFound
 	exitConflict
 	exitDamage
+
+	exitOutputClosed = 141 // as a shell reports SIGPIPE
 )
 
 // usageError means that the command line itself is wrong.
@@ -60,8 +61,8 @@ func withHint(ctx context.Context, db *persist.DB, err error) error {
 	if _, advised := errors.AsType[adviceError](err); !ok || advised {
 		return err
 	}
-	if hint := classHint(ctx, db, missing.Class); hint != "" {
-		return adviceError{err, hint}
+	if noClass, ok := errors.AsType[noClassError](requireClass(ctx, db, missing.Class)); ok {
+		return adviceError{err, noClass.Error()}
 	}
 	for _, searchErr := range db.Search(ctx, persist.Query{Class: missing.Class, Prefix: missing.Key + "/", Limit: 1}) {
 		if searchErr == nil {
@@ -69,14 +70,6 @@ func withHint(ctx context.Context, db *persist.DB, err error) error {
 		}
 	}
 	return err
-}
-
-// classHint points out a class that is probably misspelt.
-func classHint(ctx context.Context, db *persist.DB, class string) string {
-	if classes, err := db.Classes(ctx); err != nil || class == "" || slices.Contains(classes, class) {
-		return ""
-	}
-	return fmt.Sprintf("there is no class %q; 'fsjournal ls' lists the classes", class)
 }
 
 // report prints a command's error, and returns the exit status.
@@ -93,6 +86,9 @@ func (a *app) report(cmd *cobra.Command, err error) int {
 		return exitUsage
 	}
 	if errors.Is(err, context.Canceled) {
+		if errors.Is(context.Cause(a.ctx), errOutputClosed) {
+			return exitOutputClosed
+		}
 		a.message("%s: interrupted; what it had finished is kept", name)
 		return exitFailed
 	}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/fsjournal/fsjournal/keys"
 	"github.com/fsjournal/fsjournal/persist"
 )
 
@@ -25,7 +27,10 @@ func importCommand(a *app) *cobra.Command {
 		Args:              takes,
 		ValidArgsFunction: a.completeKeys(0),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if info, err := os.Stat(args[1]); err != nil { // before a store is made for it
+			if err := keys.CheckClass(args[0]); err != nil { // before a store is made for it
+				return err
+			}
+			if info, err := os.Stat(args[1]); err != nil {
 				return err
 			} else if !info.IsDir() {
 				return adviceError{fmt.Errorf("%s is not a folder", args[1]), "one file goes in with 'put --file', and activities with 'journal import'"}
@@ -54,8 +59,10 @@ func exportCommand(a *app) *cobra.Command {
   fsjournal export pages ./last-week --at 2026-12-26`,
 		Args:              takes,
 		ValidArgsFunction: a.completeKeys(0),
-		RunE: a.withStore(reading, func(ctx context.Context, db *persist.DB, args []string) error {
-			a.messageLines(classHint(ctx, db, args[0]))
+		RunE: a.withStore(copying, func(ctx context.Context, db *persist.DB, args []string) error {
+			if err := cmp.Or(keys.CheckClass(args[0]), requireClass(ctx, db, args[0])); err != nil {
+				return err
+			}
 			update, done := a.progress("exporting")
 			result, err := db.Export(ctx, persist.Query{Class: args[0], Prefix: prefix, At: at.Time}, args[1], update)
 			done()
@@ -94,7 +101,12 @@ func backupCommand(a *app) *cobra.Command {
 		Example: `  fsjournal backup /backups/monday
   fsjournal backup /backups/tuesday --link /backups/monday`,
 		Args: takes,
-		RunE: a.withStore(reading, func(ctx context.Context, db *persist.DB, args []string) error {
+		RunE: a.withStore(copying, func(ctx context.Context, db *persist.DB, args []string) error {
+			if link != "" {
+				if err := refuseNearMiss(link); err != nil {
+					return err
+				}
+			}
 			update, done := a.progress("copying")
 			copied, err := db.Backup(ctx, args[0], &persist.BackupOptions{Link: link, Progress: update})
 			done()
@@ -114,7 +126,7 @@ func restoreCommand(a *app) *cobra.Command {
 		Args:    takes,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			dir, err := a.storeDir()
-			if err != nil {
+			if err = cmp.Or(err, refuseNearMiss(args[0])); err != nil {
 				return err
 			}
 			update, done := a.progress("copying")
@@ -127,7 +139,7 @@ func restoreCommand(a *app) *cobra.Command {
 
 func (a *app) printCopied(c persist.Copied, err error) error {
 	if errors.Is(err, context.Canceled) {
-		return errors.New("interrupted; the unfinished copy was removed")
+		return errors.New("interrupted; no copy was made")
 	} else if err != nil {
 		return err
 	}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -10,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/fsjournal/fsjournal/gc"
+	"github.com/fsjournal/fsjournal/keys"
 	"github.com/fsjournal/fsjournal/persist"
 )
 
@@ -41,30 +43,53 @@ if any of them keeps it. --expire is set apart from them.`,
 		if flags.Changed("versions") && given.Versions < 1 {
 			return usagef("--versions must be at least 1; to keep every version, use --all")
 		}
-		how := reading
-		if keep || expire {
-			how = creating
-		}
-		db, err := a.open(how)
-		if err != nil {
+		if err := keys.CheckClass(args[0]); err != nil { // before a store is made for it
 			return err
 		}
-		r, err := db.Retention(args[0])
-		if keep {
-			r.Versions, r.For, r.All = given.Versions, given.For, given.All
+		if !keep && !expire {
+			return a.withStore(reading, a.showRetention)(cmd, args)
 		}
-		if expire {
-			r.Expire = given.Expire
+		if given.Expire == 0 {
+			a.class = "" // only expiry touches keys, so a journal may have any other setting
 		}
-		if err == nil && how == creating {
-			err = db.SetRetention(cmd.Context(), args[0], r)
-		}
-		if err != nil {
-			return err
-		}
-		return a.printRetention(args[0], r)
+		return a.withStore(creating, func(ctx context.Context, db *persist.DB, args []string) error {
+			return a.changeRetention(ctx, db, args[0], func(r *persist.Retention) {
+				if keep {
+					r.Versions, r.For, r.All = given.Versions, given.For, given.All
+				}
+				if expire {
+					r.Expire = given.Expire
+				}
+			})
+		})(cmd, args)
 	}
 	return cmd
+}
+
+func (a *app) showRetention(ctx context.Context, db *persist.DB, args []string) error {
+	r, err := db.Retention(args[0])
+	if err == nil && r == (persist.Retention{}) {
+		err = requireClass(ctx, db, args[0])
+	}
+	if err != nil {
+		return err
+	}
+	return a.printRetention(args[0], r)
+}
+
+func (a *app) changeRetention(ctx context.Context, db *persist.DB, class string, edit func(*persist.Retention)) error {
+	var stored persist.Retention
+	err := db.UpdateRetention(ctx, class, func(r *persist.Retention) {
+		edit(r)
+		stored = *r
+	})
+	if err != nil {
+		return err
+	}
+	if _, ok := errors.AsType[noClassError](requireClass(ctx, db, class)); ok {
+		a.message("there is no class %q yet; the setting applies once it has keys", class)
+	}
+	return a.printRetention(class, stored)
 }
 
 func (a *app) printRetention(class string, r persist.Retention) error {
