@@ -155,7 +155,7 @@ type (
 		Name string
 	}
 	cached struct {
-		mu    sync.Mutex
+		Lock  sync.Mutex
 		Name  string
 		Skip  int `json:"-"`
 		cache map[string]int

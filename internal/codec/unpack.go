@@ -53,7 +53,7 @@ func (u *unpacker) valueWith(tr *traits, v reflect.Value) error {
 		return u.skip()
 	}
 	switch k := v.Kind(); {
-	case t.kind == kindNil && !(tr.opaque && readsJSONText(v.Type(), tr)):
+	case t.kind == kindNil && (!tr.opaque || !readsJSONText(v.Type(), tr)):
 		v.SetZero()
 		return nil
 	case k == reflect.Pointer || k == reflect.Interface && v.Elem().Kind() == reflect.Pointer && !v.Elem().IsNil():
