@@ -2,18 +2,16 @@ package main
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/fsjournal/fsjournal/internal/disk"
+	"github.com/fsjournal/fsjournal/journalfs"
 	"github.com/fsjournal/fsjournal/persist"
 )
 
@@ -28,10 +26,10 @@ func classArgument(cmd *cobra.Command, args []string) string {
 // refuseJournal keeps commands for keys from changing a journal or its
 // projections' state, whose files only make sense together.
 func refuseJournal(ctx context.Context, db *persist.DB, class string) error {
-	journal, err := holdsJournal(ctx, db, class)
+	journal, err := journalfs.Exists(ctx, db, class)
 	what := "a journal"
 	if base, ok := strings.CutSuffix(class, ".state"); ok && base != "" && !journal && err == nil {
-		journal, err = holdsJournal(ctx, db, base)
+		journal, err = journalfs.Exists(ctx, db, base)
 		what = "the state of a journal's projections"
 	}
 	if err != nil || !journal {
@@ -39,37 +37,6 @@ func refuseJournal(ctx context.Context, db *persist.DB, class string) error {
 	}
 	return adviceError{fmt.Errorf("class %q holds %s, which this command would damage", class, what),
 		"nothing was changed; use 'fsjournal journal' to record, cancel, import or erase"}
-}
-
-var journalFile = regexp.MustCompile(`^(recent/\d{12}|packs/\d{12}-\d{12}(-e\d+)?)$`)
-
-// holdsJournal goes by the class's files, since a copied store may lack its settings.
-func holdsJournal(ctx context.Context, db *persist.DB, class string) (bool, error) {
-	if r, err := db.Retention(class); err != nil || r.Permanent && class == "journal" {
-		return err == nil, err
-	}
-	for _, folder := range []string{"recent/0", "packs/0"} {
-		for v, err := range db.Search(ctx, persist.Query{Class: class, Prefix: folder}) {
-			if err != nil || v.Ext == "jsonl" && journalFile.MatchString(v.Key) {
-				return err == nil, err
-			}
-		}
-	}
-	return hasManifest(ctx, db, class)
-}
-
-// hasManifest recognises a journal that has no entries left.
-func hasManifest(ctx context.Context, db *persist.DB, class string) (bool, error) {
-	value, err := db.Open(ctx, class, "manifest")
-	if errors.Is(err, persist.ErrNotFound) {
-		return false, nil
-	} else if err != nil {
-		return false, err
-	}
-	defer value.Close() //nolint:errcheck // it is only read
-	var manifest struct{ Format, Through, Erasures *int64 }
-	parsed := value.Ext == "json" && json.NewDecoder(value).Decode(&manifest) == nil
-	return parsed && manifest.Format != nil && manifest.Through != nil && manifest.Erasures != nil, nil
 }
 
 // requireClass fails for a class that has no folder, which is probably misspelt.
