@@ -34,7 +34,8 @@ func (e *Erased) add(more Erased) {
 // marks projections that keep state elsewhere as needing a rebuild.
 //
 // It deletes no file that a person left in the journal's classes. If one may hold
-// the member, it does all the rest and returns a [CopiesError].
+// the member, it fails with [persist.ErrCopies] and names the file; remove that,
+// and erase again.
 //
 // On a full disk it takes effect pack by pack, and recording waits. Until it has
 // finished, an activity of the member's that was cancelled may count again.
@@ -54,7 +55,10 @@ func (j *Journal) Erase(ctx context.Context, member string) (Erased, error) {
 	if err := j.dropStaleState(ctx); err != nil {
 		return erased, err
 	}
-	err = errors.Join(j.purge(ctx, j.class), j.purge(ctx, j.stateClass), j.checkForCopies(ctx, member))
+	err = errors.Join(j.purge(ctx, j.class), j.purge(ctx, j.stateClass))
+	if err == nil {
+		err = j.checkForCopies(ctx, member)
+	}
 	j.requestPacking()
 	if err != nil {
 		return erased, err

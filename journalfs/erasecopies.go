@@ -3,10 +3,10 @@ package journalfs
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"path"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -14,21 +14,12 @@ import (
 	"github.com/fsjournal/fsjournal/internal/vfs"
 	"github.com/fsjournal/fsjournal/journalfs/internal/mention"
 	"github.com/fsjournal/fsjournal/keys"
+	"github.com/fsjournal/fsjournal/persist"
 )
 
-// CopiesError means that an erasure has taken effect, but that files which the
-// journal did not write, such as an editor's backups, may still hold the member.
-// Remove them, and erase again.
-type CopiesError struct{ Files []string }
-
-func (e *CopiesError) Error() string {
-	return "files that are not the journal's own may still hold the member: " + strings.Join(e.Files, ", ")
-}
-
-// versionTime matches the part of a name that a copy of a version's file keeps.
-var versionTime = regexp.MustCompile(`\.\d{8}T\d{6}_\d{9}Z`)
-
 // copySearch looks through the files that an erasure neither rewrites nor removes.
+// The store's purge knows copies by their names and by their originals; this knows
+// them by the member.
 type copySearch struct {
 	j      *Journal
 	dir    *disk.Dir
@@ -39,7 +30,7 @@ type copySearch struct {
 
 func (j *Journal) storeDir() *disk.Dir { return disk.At(filepath.Dir(classFolder(j.db, j.class))) }
 
-// checkForCopies returns a [CopiesError] if any such file may hold a member.
+// checkForCopies returns [persist.ErrCopies] if any such file may hold a member.
 func (j *Journal) checkForCopies(ctx context.Context, member string) error {
 	s := &copySearch{j: j, dir: j.storeDir(), member: mention.New(member), stored: map[string]bool{}}
 	names, err := j.projectionNames(ctx)
@@ -58,16 +49,14 @@ func (j *Journal) checkForCopies(ctx context.Context, member string) error {
 		return err
 	}
 	slices.Sort(s.found)
-	return &CopiesError{s.found}
+	return fmt.Errorf("%w. Remove these, or move them out of the store, and erase again:\n%s", persist.ErrCopies, strings.Join(s.found, "\n"))
 }
 
 func (s *copySearch) class(ctx context.Context, class string) error {
 	return s.dir.Walk(disk.Folder{Class: class}, func(f disk.Folder, entries []disk.Entry) error {
 		for _, e := range entries {
 			if e.Role == disk.Foreign || e.Role == disk.VersionFile && !s.isOwn(f.Key(e.Segment)) {
-				// State is derived, so a copy of it may be about the member without saying so.
-				isState := class == s.j.stateClass && e.Role == disk.Foreign
-				if err := s.tree(ctx, s.dir.In(f, e.Name), isState); err != nil {
+				if err := s.tree(ctx, s.dir.In(f, e.Name)); err != nil {
 					return err
 				}
 			}
@@ -91,10 +80,8 @@ func (s *copySearch) aside(ctx context.Context) error {
 	return s.eachIn(s.dir.Meta(disk.AsideFolder), func(numbered string) error {
 		return s.eachIn(numbered, func(path string) error {
 			switch filepath.Base(path) {
-			case keys.FolderName(s.j.class), disk.MetaFolder:
-				return s.tree(ctx, path, false)
-			case keys.FolderName(s.j.stateClass):
-				return s.tree(ctx, path, true)
+			case keys.FolderName(s.j.class), keys.FolderName(s.j.stateClass), disk.MetaFolder:
+				return s.tree(ctx, path)
 			}
 			return nil
 		})
@@ -117,16 +104,16 @@ func (s *copySearch) eachIn(folder string, fn func(path string) error) error {
 }
 
 // tree searches a file, or all the files in a folder.
-func (s *copySearch) tree(ctx context.Context, path string, isState bool) error {
+func (s *copySearch) tree(ctx context.Context, path string) error {
 	info, err := s.dir.FS.Lstat(path)
 	if err != nil {
 		return vfs.Ignore(err, fs.ErrNotExist)
 	}
 	if info.Kind == vfs.Dir {
-		return s.eachIn(path, func(path string) error { return s.tree(ctx, path, isState) })
+		return s.eachIn(path, func(path string) error { return s.tree(ctx, path) })
 	}
 	inStore := filepath.ToSlash(strings.TrimPrefix(path, s.dir.Root))
-	found := s.member.InPath(inStore) || isState && versionTime.MatchString(filepath.Base(path))
+	found := s.member.InPath(inStore)
 	if !found && info.Kind == vfs.Regular {
 		found, err = s.inFile(ctx, path)
 	}

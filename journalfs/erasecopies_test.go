@@ -38,6 +38,7 @@ func TestErasureNamesCopiesAndLeavesThem(t *testing.T) {
 		path := f.leave(name, content)
 		harmless := f.leave("journal/README", "user:zoey and superuser:zoe")
 		erased, err := f.Erase(t.Context(), "user:zoe")
+		require.ErrorIs(t, err, persist.ErrCopies, name)
 		require.ErrorContains(t, err, path)
 		assert.NotContains(t, err.Error(), harmless)
 		assert.Equal(t, journalfs.Erased{Removed: 1}, erased)

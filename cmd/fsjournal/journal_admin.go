@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/fsjournal/fsjournal/journalfs"
+	"github.com/fsjournal/fsjournal/persist"
 )
 
 func (a *journalApp) eraseCommand() *cobra.Command {
@@ -36,8 +37,8 @@ own, such as an editor's backup, may still hold the member; it names that file a
 			}
 		}
 		erased, err := j.Erase(cmd.Context(), args[0])
-		if _, ok := errors.AsType[*journalfs.CopiesError](err); ok {
-			return adviceError{err, "the journal itself is erased; remove those files, and run it again"}
+		if errors.Is(err, persist.ErrCopies) {
+			return err // it says what to do
 		}
 		if err != nil {
 			return adviceError{err, "run it again to finish"}
