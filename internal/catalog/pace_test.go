@@ -90,6 +90,16 @@ func TestASnapshotOfAPrefixLooksAtNothingElse(t *testing.T) {
 	assert.Equal(t, 2, snapshot())
 }
 
+func TestAFolderWithoutTombstonesIsSortedOnce(t *testing.T) {
+	x, names := newLargeFolder(t)
+	x.search(Range{})
+	x.onYield = func() { assert.Fail(t, "it is being sorted again") }
+	x.search(Range{Deleted: true})
+	x.delete("real")
+	assert.Len(t, x.search(Range{Deleted: true}), len(names))
+	assert.Len(t, x.search(Range{}), len(names)-1)
+}
+
 func TestWritesGoOnWhileAListingIsCompared(t *testing.T) {
 	x := newFixture(t, 0, true)
 	names := numbered("", stepsPerHold)

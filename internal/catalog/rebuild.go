@@ -35,7 +35,11 @@ func treeOf(entries []*entry, o order) *btree.BTreeG[*entry] {
 func (c *Catalog) sort(ctx context.Context, f *folder, o order) error {
 	c.mu.Lock()
 	running, large := f.rebuilding, len(f.entries) > stepsPerHold
-	if running == nil && !large && f.sorted[o] == nil {
+	switch live := f.sorted[liveNames]; {
+	case running != nil || f.sorted[o] != nil:
+	case live != nil && live.Len() == len(f.entries): // there is no tombstone
+		f.sorted[o] = live.Copy()
+	case !large:
 		f.sorted[o] = treeOf(slices.SortedFunc(maps.Values(f.entries), compareNames), o)
 	}
 	c.mu.Unlock()
