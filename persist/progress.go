@@ -3,6 +3,7 @@ package persist
 import "io"
 
 // Progress hears how many bytes of some long work are done. It may be nil.
+// Calls come one at a time, but not always on the goroutine that began the work.
 type Progress func(done, total int64)
 
 // meter reports progress.
