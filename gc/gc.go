@@ -39,6 +39,7 @@ const (
 type Report struct {
 	Versions  int   // versions and tombstones removed
 	Bytes     int64 // their size
+	Aside     int   // of those, files that a person may have edited, and that went to .fsjournal/aside
 	Leftovers int   // temporary files of dead writers, and unused lock files, removed
 	Skipped   int   // keys with garbage that must wait: it is in use, or its successor is unsettled
 }
@@ -76,9 +77,17 @@ func (c *Collector) Run(ctx context.Context, logger *slog.Logger) {
 	scanSlot := make(chan struct{}, 1)
 	var retired uint32
 	lastFull, lastScan := time.Time{}, time.Now()
+	var reporting sync.Mutex
+	var lastFailure string // a lasting fault is logged once
 	report := func(what string, r Report, err error) {
-		if err != nil && ctx.Err() == nil {
+		reporting.Lock()
+		defer reporting.Unlock()
+		if err != nil && ctx.Err() == nil && err.Error() != lastFailure {
+			lastFailure = err.Error()
 			logger.Error(what+" failed", "store", c.dir.Root, "error", err)
+		}
+		if r.Aside > 0 {
+			logger.Warn("gc moved files aside that a person may have edited", "folder", c.dir.Meta(disk.AsideFolder), "files", r.Aside)
 		} else if r != (Report{}) {
 			logger.Debug(what, "store", c.dir.Root, "versions", r.Versions, "bytes", r.Bytes, "leftovers", r.Leftovers, "skipped", r.Skipped)
 		}

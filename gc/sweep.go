@@ -351,6 +351,9 @@ func (s *sweep) remove(p plan, v, next disk.Version) error {
 	defer s.counting.Unlock()
 	s.report.Versions++
 	s.report.Bytes += info.Size
+	if keep {
+		s.report.Aside++
+	}
 	return nil
 }
 

@@ -106,7 +106,7 @@ type rewrite struct {
 }
 
 func (j *Journal) eraseEntries(ctx context.Context, member string) (Erased, error) {
-	maintenance, err := j.lockUsingReserve(ctx, maintenanceKey)
+	maintenance, err := j.db.Lock(ctx, j.class, maintenanceKey)
 	if err != nil {
 		return Erased{}, err
 	}

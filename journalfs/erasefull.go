@@ -37,15 +37,6 @@ func (j *Journal) keepReserve(v *view) {
 	}
 }
 
-// lockUsingReserve takes a lock even if the disk has no room for its file.
-func (j *Journal) lockUsingReserve(ctx context.Context, key string) (lock *persist.Lock, err error) {
-	err = j.storeDir().WithReserve(func() error {
-		lock, err = j.db.Lock(ctx, j.class, key)
-		return err
-	})
-	return lock, err
-}
-
 // eraseInSteps erases on a disk that has no room for all the new packs at once.
 // It rewrites the recent files and then one pack at a time, each in a commit of
 // its own, and frees the old file before it writes the next.
@@ -54,7 +45,7 @@ func (j *Journal) lockUsingReserve(ctx context.Context, key string) (lock *persi
 // cancellation outlives its activity.
 func (e *erasure) eraseInSteps(ctx context.Context) (total Erased, err error) {
 	j := e.j
-	appends, err := j.lockUsingReserve(ctx, manifestKey)
+	appends, err := j.db.Lock(ctx, j.class, manifestKey)
 	if err != nil {
 		return total, err
 	}

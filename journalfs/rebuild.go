@@ -160,9 +160,7 @@ func (j *Journal) dropStaleState(ctx context.Context) error {
 		return err
 	}
 	for _, name := range names {
-		err := j.storeDir().WithReserve(func() error { // the lock's file takes room too
-			return j.withCheckpoint(ctx, name, 0, func(c *heldCheckpoint) error { return c.dropIfStale(ctx, v.Erasures) })
-		})
+		err := j.withCheckpoint(ctx, name, 0, func(c *heldCheckpoint) error { return c.dropIfStale(ctx, v.Erasures) })
 		if err != nil {
 			return err
 		}

@@ -139,18 +139,25 @@ func (l *Lock) Covers(path string) bool {
 	return err == nil && info.ID == l.info.ID
 }
 
+// ID identifies the locked file.
+func (l *Lock) ID() vfs.ID { return l.info.ID }
+
 // Release gives up the lock.
 func (l *Lock) Release() error {
 	defer l.leave()
 	return l.held.Unlock()
 }
 
-// Remove removes the file of an exclusive lock, and gives up the lock.
+// Remove removes the file of an exclusive lock, and gives up the lock. A file that
+// is not empty stays, since it is someone's own and only has a lock file's name.
 func (l *Lock) Remove() error {
+	if l.info.Size > 0 {
+		return l.Release()
+	}
 	if os.PathSeparator == '\\' {
 		// Windows removes no file that is open. So it goes after the release,
 		// or stays because someone has opened it meanwhile.
-		defer l.fsys.Remove(l.path) //nolint:errcheck // see above
+		defer os.Remove(l.path) //nolint:errcheck // see above; the seam would wait for that holder
 		return l.Release()
 	}
 	return errors.Join(vfs.Ignore(l.fsys.Remove(l.path), fs.ErrNotExist), l.Release())

@@ -56,7 +56,7 @@ func tryFairly(path string, mode Mode, starved bool) (*Lock, error) {
 
 // redate may fail, as on another user's file. The lock is then only less fair.
 func redate(path string, ahead time.Duration) {
-	if f, err := vfs.At(path).Open(path); err == nil {
+	if f, err := vfs.At(path).OpenRW(path); err == nil { // Windows sets no time through a read-only handle
 		_ = f.SetModTime(time.Now().Add(ahead))
 		_ = f.Close()
 	}

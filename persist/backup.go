@@ -37,6 +37,10 @@ type Copied struct {
 // nothing opens it.
 const unfinished = "unfinished copy"
 
+// flushedSingly is how many files a backup flushes one by one. Any more are flushed
+// with their whole file system, where that is sure to report a failure.
+const flushedSingly = 32
+
 // Backup copies the store as it is at one moment, history and retention
 // included, into a folder that is new or empty. The copy is a store, and is
 // durable when Backup returns. Writers go on meanwhile, and GC pauses.
@@ -45,25 +49,31 @@ const unfinished = "unfinished copy"
 // there that cannot be copied fails the backup.
 func (db *DB) Backup(ctx context.Context, folder string, opts *BackupOptions) (Copied, error) {
 	b := &backup{db: db, BackupOptions: *cmp.Or(opts, new(BackupOptions))}
-	err := db.patiently(ctx, func(ctx context.Context) error {
-		if err := b.begin(folder); err != nil {
-			return err
-		}
-		release, err := gc.Hold(ctx, db.dir)
-		if err == nil {
-			err = errors.Join(b.copyAll(ctx), release())
-		}
-		if err == nil {
-			err = b.finish()
-		}
-		if err != nil {
-			return errors.Join(err, b.abandon())
-		}
-		// The copy opens from here on. Should this fail it stays, as a crash while
-		// it was being removed would leave a part that passes for the whole.
-		return b.target.FS.SyncDir(b.target.MetaPath())
+	err := db.withProgress(ctx, b.Progress, func(ctx context.Context, progress Progress) error {
+		b.Progress = progress
+		return db.patiently(ctx, func(ctx context.Context) error { return b.run(ctx, folder) })
 	})
 	return b.copied, err
+}
+
+func (b *backup) run(ctx context.Context, folder string) error {
+	if err := b.begin(folder); err != nil {
+		return err
+	}
+	defer b.target.Close() //nolint:errcheck // it holds only a folder open
+	release, err := gc.Hold(ctx, b.db.dir)
+	if err == nil {
+		err = errors.Join(b.copyAll(ctx), release())
+	}
+	if err == nil {
+		err = b.finish()
+	}
+	if err != nil {
+		return errors.Join(err, b.abandon())
+	}
+	// The copy opens from here on. Should this fail it stays, as a crash while
+	// it was being removed would leave a part that passes for the whole.
+	return b.target.FS.SyncDir(b.target.MetaPath())
 }
 
 // Restore copies a backup into a directory that is new or empty.
@@ -91,7 +101,7 @@ type backup struct {
 	BackupOptions
 	db              *DB
 	target, earlier *disk.Dir
-	written         disk.FlushSet
+	folders         disk.FlushSet
 	lastTime        int64
 	copied          Copied
 	meter           meter
@@ -131,6 +141,9 @@ func (b *backup) begin(folder string) (err error) {
 	err = writeFormat(t, unfinished)
 	if err == nil {
 		err = t.FlushPath(t.MetaPath())
+	}
+	if err == nil {
+		err = t.OpenVolume()
 	}
 	if err != nil {
 		return errors.Join(err, b.abandon())
@@ -194,7 +207,7 @@ func (b *backup) copyAll(ctx context.Context) error {
 			return err
 		}
 	}
-	return b.copyForeign(ctx, foreign)
+	return cmp.Or(b.copyForeign(ctx, foreign), ctx.Err())
 }
 
 // copyKey goes newest first. A pass of GC that began before the hold may still
@@ -228,7 +241,7 @@ func (b *backup) copyVersion(ctx context.Context, v disk.Version, source vfs.Sou
 	if err != nil {
 		return err
 	}
-	b.written.AddFile(v)
+	b.folders.AddFolder(v.Folder())
 	if v.Time <= b.db.now() { // as ever, a file from the future moves only its own key
 		b.lastTime = max(b.lastTime, v.Time)
 	}
@@ -261,6 +274,10 @@ func (b *backup) write(ctx context.Context, name string, source vfs.Source, info
 	if _, err = vfs.Fill(ctx, file, b.meter.counting(io.NewSectionReader(source, 0, info.Size))); err == nil {
 		_ = file.SetModTime(time.Unix(0, info.ModTime)) // without it, the next backup shares less and GC keeps more
 	}
+	// A later flush through another descriptor may not hear that writing the file failed.
+	if err == nil && (!t.HasVolume() || b.copied.Files < flushedSingly) {
+		err = file.Sync()
+	}
 	return errors.Join(err, file.Close())
 }
 
@@ -275,9 +292,17 @@ func (b *backup) link(name string, info vfs.Info) bool {
 		t.FS.Link(path, vfs.Join(t.Root, name)) == nil
 }
 
+// flush makes the copy's files and folders durable.
+func (b *backup) flush() error {
+	if b.target.HasVolume() && b.copied.Files >= flushedSingly {
+		return b.target.FlushVolume()
+	}
+	return b.target.Flush(&b.folders)
+}
+
 func (b *backup) finish() error {
 	t := b.target
-	if err := t.Flush(&b.written); err != nil {
+	if err := b.flush(); err != nil {
 		return err
 	}
 	collected, forgotten := b.db.log.Horizons()

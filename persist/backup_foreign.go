@@ -63,10 +63,7 @@ func (b *backup) copyForeignFile(ctx context.Context, name string) error {
 		return vfs.Ignore(err, fs.ErrNotExist) // removed meanwhile
 	}
 	defer source.Close() //nolint:errcheck // it is only read
-	if err := b.copyFile(ctx, name, source); err != nil {
-		return err
-	}
-	return b.target.FS.SyncFile(vfs.Join(b.target.Root, name))
+	return b.copyFile(ctx, name, source)
 }
 
 // copySymlink copies the link itself, not what it leads to.

@@ -40,9 +40,23 @@ func (c counting) Create(path string, p vfs.Perm) (vfs.File, error) {
 }
 func (c counting) SyncFile(path string) error { c.flushes.Add(1); return c.FS.SyncFile(path) }
 func (c counting) SyncDir(path string) error  { c.flushes.Add(1); return c.FS.SyncDir(path) }
-func (c counting) SyncAll(path string) error  { c.flushes.Add(1); return c.FS.SyncAll(path) }
 func (f countingFile) Sync() error            { f.flushes.Add(1); return f.File.Sync() }
 func (f countingFile) SyncData() error        { f.flushes.Add(1); return f.File.SyncData() }
+
+type countingVolume struct {
+	vfs.Volume
+	flushes *atomic.Int64
+}
+
+func (v countingVolume) Sync() error { v.flushes.Add(1); return v.Volume.Sync() }
+
+func (c counting) OpenVolume(dir string) (vfs.Volume, error) {
+	v, err := c.FS.OpenVolume(dir)
+	if err != nil {
+		return nil, err
+	}
+	return countingVolume{v, c.flushes}, nil
+}
 
 func (c counting) CreateNameless(dir string, p vfs.Perm) (vfs.File, error) {
 	return c.wrap(c.FS.CreateNameless(dir, p))

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"log/slog"
 	"slices"
 	"strings"
 	"time"
@@ -104,11 +105,39 @@ func (c *checker) meta() (err error) {
 	if err != nil {
 		return c.metaDamage(err, "a repair starts a new log; writes of the last seconds before a crash may then be missing or partial", c.replaceLog)
 	}
-	if c.unretired = log.Unretired(); len(c.unretired) > 0 {
+	c.unretired = log.Unretired()
+	if err := log.Close(); err != nil || len(c.unretired) == 0 {
+		return err
+	}
+	if obstacle := c.obstacleToRecovery(); obstacle != nil {
+		return c.damage(obstacle.Path, "a committed write's file cannot be made: "+cause(obstacle.Err),
+			"remove the cause; a repair restores the other writes, and moves the log aside with this one in it", c.replaceLog)
+	}
+	if len(c.unretired) > 0 {
 		c.note(c.dir.MetaPath(), fmt.Sprintf("the store was not closed, and %d writes are safe only in its log", len(c.unretired)),
 			"open it for writing, say with 'fsjournal gc', before copying its class folders")
 	}
-	return log.Close()
+	return nil
+}
+
+// obstacleToRecovery returns a file that the next writer could not make, or nil.
+// Without a repair it may change nothing, and so finds only what a look at the path shows.
+func (c *checker) obstacleToRecovery() *wal.ApplyError {
+	if c.Repair {
+		log, err := openWritable(disk.At(c.dir.Root), slog.New(slog.DiscardHandler), time.Now().UnixNano())
+		if err == nil {
+			c.unretired = nil
+			_ = log.Close() // the files are restored, and the check of them follows
+		}
+		obstacle, _ := errors.AsType[*wal.ApplyError](err)
+		return obstacle
+	}
+	for v := range c.unretired {
+		if _, err := c.dir.FS.Lstat(c.dir.Path(v)); vfs.Ignore(err, fs.ErrNotExist) != nil {
+			return &wal.ApplyError{Path: c.dir.Path(v), Err: err}
+		}
+	}
+	return nil
 }
 
 // aside lists the files that were moved aside before this check.
@@ -149,10 +178,9 @@ const adviceUnreadable = "check its owner and mode, and the disk; or copy it fro
 
 func (c *checker) folder(ctx context.Context, f disk.Folder) error {
 	var entries []disk.Entry
-	if _, err := c.dir.StatFolder(f); errors.Is(err, fs.ErrNotExist) && f.Prefix == "" {
+	if err := c.dir.List(f, func(e disk.Entry) { entries = append(entries, e) }); errors.Is(err, disk.ErrUnreachable) {
 		return c.damage(c.dir.FolderPath(f), "it is a link that leads nowhere", "mount the disk that it leads to, or remove it", nil)
-	}
-	if err := c.dir.List(f, func(e disk.Entry) { entries = append(entries, e) }); err != nil {
+	} else if err != nil {
 		return c.damage(c.dir.FolderPath(f), "it cannot be listed: "+cause(err), adviceUnreadable, nil)
 	}
 	slices.SortFunc(entries, func(a, b disk.Entry) int { return strings.Compare(a.Name, b.Name) })
@@ -162,7 +190,7 @@ func (c *checker) folder(ctx context.Context, f disk.Folder) error {
 		case err != nil:
 		case e.Role == disk.Subfolder:
 			err = c.folder(ctx, f.Child(e.Segment))
-		case e.Role == disk.Foreign && (f.Class != "" || e.Name != disk.MetaFolder && e.Name != keys.LostAndFound):
+		case e.Role == disk.Foreign && (f.Class != "" || e.Name != disk.MetaFolder && e.Name != keys.LostAndFound && e.Name != disk.GitIgnoreFile):
 			c.foreign(path)
 		case e.Role == disk.LockFile:
 			err = c.dir.ForeignFiles(f, entries[i:i+1], func(string, vfs.Info) error {
@@ -219,7 +247,7 @@ func (c *checker) version(path string, v disk.Version) error {
 
 func (c *checker) permanent(class string) bool {
 	if c.settings == nil {
-		return false
+		return true // with the settings unreadable, any class may be
 	}
 	policy, err := c.settings.Of(class)
 	return err == nil && policy.Permanent

@@ -26,9 +26,11 @@ type Options struct {
 	ReadOnly bool
 	// JSON stores structured values as JSON rather than MessagePack.
 	JSON bool
-	// NoGC leaves superseded versions to [DB.GC] and to other processes.
+	// NoGC leaves superseded versions to [DB.GC] and to other processes, unless
+	// a delete finds the disk full.
 	NoGC bool
 	// Retention is stored for these classes, as by [DB.SetRetention], before GC starts.
+	// It replaces their settings at every Open.
 	Retention map[string]Retention
 	// CacheSize bounds the memory of cached values, in bytes. Zero means 64 MiB,
 	// and a negative size no cache.

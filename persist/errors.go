@@ -26,6 +26,11 @@ var (
 	// It takes effect whole or not at all. Any other failed write has no effect.
 	ErrUnknownOutcome = wal.ErrUnknownOutcome
 
+	// ErrMustReopen means that the store's directory was moved, removed or overwritten
+	// while it was open, or that its shared memory could not be used. Every later call
+	// fails in the same way; close the store and open it again.
+	ErrMustReopen = disk.ErrMustReopen
+
 	// ErrCollected means that GC has removed the version asked for, or may have.
 	ErrCollected = errors.New("what it held then is no longer kept")
 	// ErrFormat means that a store is in a format that this release does not know.

@@ -21,7 +21,15 @@ import (
 //
 // A segment that no path can hold, such as "..", is escaped as in the store. A
 // key that is also a folder becomes the [OwnValueFile] in it.
-func (db *DB) Export(ctx context.Context, q Query, folder string, progress Progress) (Transfer, error) {
+func (db *DB) Export(ctx context.Context, q Query, folder string, progress Progress) (done Transfer, err error) {
+	err = db.withProgress(ctx, progress, func(ctx context.Context, progress Progress) (err error) {
+		done, err = db.export(ctx, q, folder, progress)
+		return err
+	})
+	return done, err
+}
+
+func (db *DB) export(ctx context.Context, q Query, folder string, progress Progress) (Transfer, error) {
 	ex := &exporter{db: db, query: q, meter: meter{progress: progress}, folders: map[string]bool{}}
 	versions, err := ex.list(ctx)
 	if err != nil {

@@ -83,7 +83,14 @@ func behindGate(d *disk.Dir, work func() error) (err error) {
 	if d.Perm, err = vfs.PermOf(d.FS, d.Root); err != nil {
 		return err
 	}
+	if err := d.CheckSystem(d.Root); err != nil {
+		return err
+	}
 	if err := vfs.Ignore(d.FS.Mkdir(d.MetaPath(), d.Perm), fs.ErrExist); err != nil {
+		return err
+	}
+	d.FS.DisableCopyOnWrite(d.MetaPath()) // or the log could take no delete on a full btrfs
+	if err := d.WithReserve(d.CheckLocks); err != nil {
 		return err
 	}
 	return d.WithGate(context.Background(), work)
@@ -96,7 +103,10 @@ func initialize(d *disk.Dir, now int64) error {
 	if err != nil {
 		return err
 	}
-	if err := gc.Adopt(d); err != nil || formatted {
+	if err := gc.Adopt(d); err != nil {
+		return err
+	}
+	if err := d.IgnoreInGit(); err != nil || formatted {
 		return err
 	}
 	if err := wal.Create(d, wal.Past{LastTime: now - 1}); err != nil {

@@ -57,7 +57,8 @@ func (db *DB) lock(ctx context.Context, class string, keys []string, wait bool) 
 				return err
 			}
 			l.keys = append(l.keys, last)
-			if err := last.lockFile(ctx, wait); err != nil {
+			// Taking a job, or erasing a member, starts with a lock.
+			if err := db.makingRoom(ctx, func() error { return last.lockFile(ctx, wait) }); err != nil {
 				return err
 			}
 		}

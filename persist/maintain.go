@@ -1,7 +1,9 @@
 package persist
 
 import (
+	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/fsjournal/fsjournal/gc"
@@ -48,7 +50,7 @@ func (db *DB) keepFollowing() {
 			db.catalog.Tidy()
 			tidied = time.Now()
 		}
-		return db.catalog.Follow()
+		return cmp.Or(db.log.Verify(), db.catalog.Follow())
 	})
 }
 
@@ -150,8 +152,10 @@ func (db *DB) Purge(ctx context.Context, class string, texts ...string) error {
 			db.catalog.Distrust(k.Folder())
 		}
 		return db.collector.Purge(ctx, class, valid, func() error {
-			_, err := db.write(ctx, ops, premises{}, nil)
-			return err
+			return db.makingRoom(ctx, func() error {
+				_, err := db.write(ctx, slices.Clone(ops), premises{}, nil)
+				return err
+			})
 		})
 	})
 }

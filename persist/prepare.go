@@ -6,7 +6,6 @@ import (
 	"errors"
 	"io"
 	"math"
-	"slices"
 	"sync/atomic"
 
 	"github.com/fsjournal/fsjournal/internal/catalog"
@@ -54,10 +53,6 @@ func newWriting(db *DB, ops []operation, p premises, held *Lock) *writing {
 		w.keys = append(w.keys, ops[i].keys()...)
 	}
 	return w
-}
-
-func (w *writing) onlyDeletes() bool {
-	return !slices.ContainsFunc(w.ops, func(op operation) bool { return op.kind == opStore || op.kind == opRename })
 }
 
 // prepare makes the files that are not made yet, and lists the keys' folders.

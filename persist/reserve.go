@@ -27,25 +27,27 @@ func (b *Batch) freesSpace() bool {
 }
 
 // makingRoom calls work again for as long as it finds the disk full and some room
-// can be made: first from the reserve, and then by collecting garbage.
+// can be made.
 func (db *DB) makingRoom(ctx context.Context, work func() error) error {
-	for {
+	for collected := false; ; {
 		err := work()
-		if !vfs.IsFull(err) || errors.Is(err, ErrUnknownOutcome) || !db.makeRoom(ctx) {
+		if !vfs.IsFull(err) || errors.Is(err, ErrUnknownOutcome) {
+			return err
+		}
+		made := false
+		// The caller reports the full disk, which is the cause of any failure here.
+		_ = db.changing(ctx, func(ctx context.Context) error {
+			// Garbage goes before the reserve runs out: naming a committed file may need the rest.
+			if !collected && db.dir.ReserveIsLow() {
+				collected, made = true, true
+				_, err := db.collector.Pass(ctx, "")
+				return errors.Join(err, db.dir.FillReserve())
+			}
+			made = db.dir.SpendReserve()
+			return nil
+		})
+		if !made {
 			return err
 		}
 	}
-}
-
-func (db *DB) makeRoom(ctx context.Context) (made bool) {
-	// The caller reports the full disk, which is the cause of any failure here.
-	_ = db.changing(ctx, func(ctx context.Context) error {
-		if made = db.dir.SpendReserve(); made || db.opts.NoGC {
-			return nil
-		}
-		report, err := db.collector.Sweep(ctx, true)
-		made = report.Versions > 0
-		return err
-	})
-	return made
 }

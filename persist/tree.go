@@ -256,12 +256,20 @@ func (db *DB) RenameTree(ctx context.Context, class, from, to string) (count int
 // none has been added, changed or deleted since. Otherwise it plans again.
 func (db *DB) rewriteTree(ctx context.Context, class, prefix string, plan func(b *Batch, existing []string) error) error {
 	const attempts = 200
-	return db.changing(ctx, func(ctx context.Context) error {
+	if db.opts.ReadOnly {
+		return ErrReadOnly
+	}
+	// The store is not held open throughout, since plan may run the caller's marshalers.
+	return db.untilClose(ctx, func(ctx context.Context) error {
 		feed := db.catalog.Subscribe(catalog.Range{Class: class, Prefix: prefix})
 		defer feed.Close()
 		left := attempts
 		return lockfile.Poll(ctx, func() error {
-			existing, err := db.liveKeys(ctx, feed)
+			var existing []string
+			err := db.during(ctx, func() (err error) {
+				existing, err = db.liveKeys(ctx, feed)
+				return err
+			})
 			b := Batch{premises: premises{unchanged: feed}}
 			if err == nil {
 				err = plan(&b, existing)

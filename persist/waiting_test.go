@@ -238,3 +238,35 @@ func BenchmarkStoreReader(b *testing.B) {
 		put(b, db, "k", io.MultiReader(bytes.NewReader(data)))
 	}
 }
+
+func TestAProgressFunctionThatStallsOrPanicsHoldsNothing(t *testing.T) {
+	db := open(t, t.TempDir())
+	for _, value := range []string{"old", "new"} {
+		_, err := db.Store(t.Context(), "c", "k", value)
+		require.NoError(t, err)
+	}
+	broken := func(int64, int64) { panic("broken") }
+	assert.PanicsWithValue(t, "broken", func() {
+		_, _ = db.Backup(t.Context(), t.TempDir(), &persist.BackupOptions{Progress: broken})
+	})
+	assert.PanicsWithValue(t, "broken", func() { _, _ = db.Export(t.Context(), persist.Query{Class: "c"}, t.TempDir(), broken) })
+	_, err := db.Delete(t.Context(), "c", "k")
+	require.NoError(t, err)
+	report, err := db.GC(t.Context())
+	require.NoError(t, err)
+	assert.Zero(t, report.Skipped, "the backup still holds GC, or the export a file")
+
+	_, err = db.Store(t.Context(), "c", "k", "again")
+	require.NoError(t, err)
+	stalled, done := make(chan struct{}), make(chan error)
+	go func() {
+		_, err := db.Backup(t.Context(), t.TempDir(), &persist.BackupOptions{Progress: func(int64, int64) {
+			close(stalled)
+			<-t.Context().Done()
+		}})
+		done <- err
+	}()
+	<-stalled
+	require.NoError(t, db.Close())
+	require.ErrorIs(t, <-done, persist.ErrClosed)
+}

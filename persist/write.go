@@ -1,14 +1,17 @@
 package persist
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 
 	"github.com/fsjournal/fsjournal/internal/catalog"
 	"github.com/fsjournal/fsjournal/internal/vfs"
 	"github.com/fsjournal/fsjournal/internal/wal"
+	"github.com/fsjournal/fsjournal/keys"
 	"github.com/fsjournal/fsjournal/lockfile"
 )
 
@@ -20,10 +23,10 @@ import (
 //	json.RawMessage                     .json, as it is
 //	Object                              a copy, with its extension
 //	anything else that is serializable  .msgpack, or .json by [Options.JSON] or [Ext]
-//	or has MarshalText or String        .txt
+//	other types with MarshalText or String  .txt
 //
 // MessagePack honours json tags where there is no msgpack tag. A value that
-// would lose data is an [UnserializableError].
+// would not come back equal is an [UnserializableError].
 func (db *DB) Store(ctx context.Context, class, key string, value any, opts ...WriteOption) (Version, error) {
 	return db.commitOne(ctx, request{kind: opStore, class: class, key: key, value: value, writeOptions: optionsOf(opts)}, nil)
 }
@@ -97,6 +100,9 @@ func (db *DB) commitOnce(ctx context.Context, b *Batch, held *Lock) ([]Version, 
 // write is the commit protocol, for a caller that holds some keys' locks or none.
 // The log's part of it is [wal.Log.Write].
 func (db *DB) write(ctx context.Context, ops []operation, p premises, held *Lock) (versions []Version, err error) {
+	if err := db.checkWritable(ops); err != nil {
+		return nil, err
+	}
 	w := newWriting(db, ops, p, held)
 	defer func() { w.clearUp(err) }()
 
@@ -119,6 +125,23 @@ func (db *DB) write(ctx context.Context, ops []operation, p premises, held *Lock
 			return nil, err
 		}
 	}
+}
+
+// checkWritable refuses a write that could be logged but never applied.
+func (db *DB) checkWritable(ops []operation) error {
+	err := db.dir.CheckIdentity()
+	for i := 0; i < len(ops) && err == nil; i++ {
+		switch op := &ops[i]; op.kind {
+		case opStore:
+			err = db.dir.CheckName(op.key, op.value.Ext)
+		case opRename: // the value's extension is not known yet
+			err = cmp.Or(db.dir.CheckName(op.key, keys.Moved), db.dir.CheckName(op.to, strings.Repeat("x", keys.MaxExt)))
+		case opDelete:
+			err = db.dir.CheckName(op.key, keys.Deleted)
+		case opCheck:
+		}
+	}
+	return err
 }
 
 // retries is which remedies a write has had, of those that are tried only once.
@@ -157,11 +180,6 @@ func (w *writing) overcome(ctx context.Context, err error, tried *retries) error
 	case vfs.IsFull(err) && w.logging && !tried.checkpointed:
 		tried.checkpointed = true // the log cannot grow, but it can start again
 		if vfs.Ignore(db.log.TryCheckpoint(ctx), lockfile.ErrBusy) == nil {
-			return nil
-		}
-		fallthrough
-	case vfs.IsFull(err):
-		if w.onlyDeletes() && db.dir.SpendReserve() {
 			return nil
 		}
 	}

@@ -161,13 +161,16 @@ func (a *app) foreseeGC(ctx context.Context, db *persist.DB, _ []string) error {
 
 func (a *app) printReport(verb string, r gc.Report) error {
 	parts := []string{fmt.Sprintf("%s %s (%s)", verb, counted(r.Versions, "version"), counted(r.Bytes, "byte"))}
+	if r.Aside > 0 {
+		parts = append(parts, fmt.Sprintf("kept %d of them in .fsjournal/aside, as a person may have edited them", r.Aside))
+	}
 	if r.Leftovers > 0 {
 		parts = append(parts, "cleared "+counted(r.Leftovers, "leftover file"))
 	}
 	if r.Skipped > 0 {
 		parts = append(parts, counted(r.Skipped, "key")+" in use, or changed by hand in the last minute, must wait")
 	}
-	return a.printEither(map[string]int64{"versions": int64(r.Versions), "bytes": r.Bytes, "leftovers": int64(r.Leftovers), "skipped": int64(r.Skipped)},
+	return a.printEither(map[string]int64{"versions": int64(r.Versions), "bytes": r.Bytes, "aside": int64(r.Aside), "leftovers": int64(r.Leftovers), "skipped": int64(r.Skipped)},
 		"%s", strings.Join(parts, "; "))
 }
 

@@ -110,12 +110,6 @@ func (c *Catalog) ReadFile(v disk.Version) ([]byte, vfs.Info, error) {
 // Open opens a version under its shared lock, with the errors of [Catalog.Value].
 func (c *Catalog) Open(v disk.Version) (vfs.Source, error) {
 	op, unretired := c.log.Unretired()[v]
-	if !unretired {
-		var err error
-		if op, unretired, err = c.log.Suspect(v); err != nil {
-			return nil, err
-		}
-	}
 	if unretired && op.Temp == "" {
 		return loggedValue{bytes.NewReader(op.Data), v.Time}, nil
 	}
@@ -136,7 +130,7 @@ func (c *Catalog) Open(v disk.Version) (vfs.Source, error) {
 	if _, err := f.TryLock(false); err != nil {
 		return nil, errors.Join(err, f.Close())
 	}
-	return f, nil
+	return c.log.Checked(v, f), nil
 }
 
 // loggedValue is content that only the log can be trusted to hold.

@@ -18,6 +18,8 @@ type Fault struct {
 	Lasting bool
 	// Evict drops what a failed flush left unwritten, before the next call.
 	Evict bool
+	// Silent fails no call. The disk loses all unflushed data just before it instead.
+	Silent bool
 }
 
 // Faults returns every kind of fault, both once and lasting.
@@ -35,9 +37,12 @@ func Faults() []Fault {
 		{Name: "EMFILE", Err: syscall.EMFILE, Hits: either(byPath, ops(simfs.NewWatcher))},
 		{Name: "EACCES", Err: syscall.EACCES, Hits: either(byPath, naming, ops(simfs.Remove, simfs.RemoveDir, simfs.Stat, simfs.Watch))},
 	} {
-		faults = append(faults, f, Fault{f.Name + " from then on", f.Err, f.Hits, true, f.Evict})
+		faults = append(faults, f, Fault{Name: f.Name + " from then on", Err: f.Err, Hits: f.Hits, Lasting: true, Evict: f.Evict})
 	}
-	return faults
+	changing := either(simfs.Op.Changes, simfs.Op.Flushes)
+	return append(faults,
+		Fault{Name: "EIO that another program hears first", Err: syscall.EIO, Hits: changing, Silent: true},
+		Fault{Name: "EIO that another program hears first, with eviction", Err: syscall.EIO, Hits: changing, Silent: true, Evict: true})
 }
 
 func ops(list ...simfs.Op) func(simfs.Op) bool {

@@ -37,7 +37,7 @@ func Caller(c simfs.Call, helpers ...string) Site {
 		switch {
 		case strings.HasPrefix(name, "simfs."):
 			inside = true
-		case !inside:
+		case !inside || strings.HasPrefix(name, "disk.guarded"):
 		case site.Func == "":
 			site.Func, site.Line = name, f.Line
 		case !closure && name != site.Func && !slices.Contains(helpers, name):

@@ -104,7 +104,9 @@ func (tr Trial) record(disk *simfs.Disk, w Workload, fault *injector) ([]moment,
 			if fault.fault.Evict && fault.struck() != "" {
 				disk.Evict()
 			}
-			if err := fault.hook(c); err != nil {
+			if err := fault.hook(c); err != nil && fault.fault.Silent {
+				disk.LoseWrites()
+			} else if err != nil {
 				return err
 			}
 		}

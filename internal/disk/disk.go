@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/fsjournal/fsjournal/internal/shm"
 	"github.com/fsjournal/fsjournal/internal/vfs"
 	"github.com/fsjournal/fsjournal/keys"
 )
@@ -105,9 +106,13 @@ type Dir struct {
 	Root string
 	Perm vfs.Perm
 
-	page   atomic.Pointer[Page]
-	unmap  func() error
-	writer *writer // nil unless this Dir has joined the writers
+	bare    vfs.FS // FS without its guard
+	failure atomic.Pointer[error]
+	region  *shm.Region
+	page    Page
+	mapped  atomic.Pointer[vfs.Info] // the page's file, once that is mapped
+	volume  *volume                  // nil unless OpenVolume has found one
+	writer  *writer                  // nil until the Dir has a name among the writers
 
 	abandoned  abandoned
 	spare      spare
@@ -119,8 +124,10 @@ type Dir struct {
 
 // At returns the store at a clean, absolute path. It does no I/O.
 func At(root string) *Dir {
-	d := &Dir{FS: vfs.At(root), Root: root, Perm: vfs.Private}
-	d.page.Store(new(Page))
+	d := &Dir{bare: vfs.At(root), Root: root, Perm: vfs.Private}
+	d.FS = guardedFS{d.bare, d}
+	d.region = shm.New(d.pageFault)
+	d.page = pageIn(d.region)
 	return d
 }
 
@@ -159,13 +166,9 @@ func (d *Dir) LockPath(k Key) string { return d.In(k.Folder(), keys.LockName(k.L
 // In returns the path of a name in a folder.
 func (d *Dir) In(f Folder, name string) string { return vfs.Join(d.FolderPath(f), name) }
 
-// Close leaves the writers and unmaps the page.
+// Close leaves the writers and frees what the Dir holds open.
 func (d *Dir) Close() error {
 	d.DropSpare()
-	err := d.Leave()
-	if d.page.Store(new(Page)); d.unmap != nil {
-		err = errors.Join(err, d.unmap())
-		d.unmap = nil
-	}
-	return err
+	d.mapped.Store(nil)
+	return errors.Join(d.Leave(), d.closeVolume(), d.region.Close())
 }

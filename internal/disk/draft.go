@@ -20,6 +20,7 @@ type Draft struct {
 	nameless vfs.File // or else
 	temp     string   // its path; both are unset once it is gone
 	retired  uint32   // Page.Retired when it was made
+	session  uint64   // and Page.Session
 }
 
 // openDrafts counts the process's nameless drafts, each of which holds a descriptor.
@@ -45,7 +46,7 @@ func (d *Dir) Draft(f Folder, data []byte) (draft *Draft, err error) {
 }
 
 func (d *Dir) newDraft(f Folder) *Draft {
-	return &Draft{dir: d, folder: f, retired: d.Page().Retired.Load()}
+	return &Draft{dir: d, folder: f, retired: d.Page().Retired.Load(), session: d.Page().Session.Load()}
 }
 
 func (d *Dir) namelessFits() bool {
@@ -89,9 +90,13 @@ func (draft *Draft) makeNamed(data []byte) error {
 	return err
 }
 
-// Suspect reports whether a failed flush of the whole file system may have taken
-// the draft's content, which no checkpoint would then know to write again.
-func (draft *Draft) Suspect() bool { return draft.dir.Page().Suspect.Load() > draft.retired }
+// Suspect reports whether the draft's content may have been lost without the next
+// checkpoint's knowledge. A flush of the whole file system may have failed, or the
+// checkpoint may fall to a process that opened the store too late to hear of a failure.
+func (draft *Draft) Suspect() bool {
+	p := draft.dir.Page()
+	return p.Suspect.Load() > draft.retired || p.Session.Load() != draft.session
+}
 
 // Publish gives the draft the name of v. A name that is taken is left as it is:
 // an earlier attempt got this far.

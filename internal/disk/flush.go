@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/fsjournal/fsjournal/internal/parallel"
 	"github.com/fsjournal/fsjournal/internal/vfs"
 	"github.com/fsjournal/fsjournal/keys"
 )
@@ -23,6 +24,7 @@ const manyFlushes = keys.MaxSegments + 2
 type FlushSet struct {
 	files   []Version
 	folders map[Folder]bool
+	proven  map[Folder]bool
 }
 
 // Empty reports whether nothing has been added.
@@ -45,27 +47,34 @@ func (s *FlushSet) AddFolder(f Folder) {
 }
 
 // Flush makes the set durable. What has been removed meanwhile is passed over.
+//
+// The system writes files out in the background, and may have told only another
+// program that this failed. So success proves no more than [FlushSet.Proven] says.
 func (d *Dir) Flush(s *FlushSet) error {
 	folders := slices.SortedFunc(maps.Keys(s.folders), func(a, b Folder) int { // children first
 		return strings.Compare(b.Class+"\x00"+b.Prefix, a.Class+"\x00"+a.Prefix)
 	})
+	s.proven = nil
 	if len(s.files)+len(folders) > manyFlushes {
-		if err := d.flushFileSystems(folders); !errors.Is(err, errors.ErrUnsupported) {
+		if err := d.flushVolumes(s, folders); !errors.Is(err, errors.ErrUnsupported) {
 			return err
 		}
 	}
-	for _, v := range s.files {
-		if err := vfs.Ignore(d.FS.SyncFile(d.Path(v)), fs.ErrNotExist); err != nil {
-			return err
-		}
+	err := parallel.For(len(s.files), ParallelIO(), func(i int) error {
+		return vfs.Ignore(d.FS.SyncFile(d.Path(s.files[i])), fs.ErrNotExist)
+	})
+	for i := 0; i < len(folders) && err == nil; i++ {
+		err = vfs.Ignore(d.FS.SyncDir(d.FolderPath(folders[i])), fs.ErrNotExist)
 	}
-	for _, f := range folders {
-		if err := vfs.Ignore(d.FS.SyncDir(d.FolderPath(f)), fs.ErrNotExist); err != nil {
-			return err
-		}
-	}
-	return nil
+	return err
 }
+
+// ParallelIO is how many goroutines are worth having for calls that wait for the device.
+func ParallelIO() int { return min(8, vfs.DescriptorShare()) }
+
+// Proven reports whether the set's flush would have failed if any write to a file
+// in the folder had failed since [Dir.OpenVolume].
+func (s *FlushSet) Proven(f Folder) bool { return s.proven[f] }
 
 // FlushPath makes a folder in the store durable, and all above it: any may be
 // new, made by someone who was killed before flushing it. One outside the store
@@ -79,21 +88,6 @@ func (d *Dir) FlushPath(dir string) error {
 			return nil
 		}
 	}
-}
-
-func (d *Dir) flushFileSystems(folders []Folder) error {
-	done := map[uint64]bool{}
-	for _, f := range folders {
-		info, err := d.FS.Stat(d.FolderPath(f))
-		if err == nil && !done[info.ID.Device] {
-			err = d.FS.SyncAll(d.FolderPath(f))
-			done[info.ID.Device] = err == nil
-		}
-		if err := vfs.Ignore(err, fs.ErrNotExist); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // Redirty writes a file's content over itself. After a failed flush the system

@@ -1,6 +1,7 @@
 package disk
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -23,6 +24,9 @@ func (d *Dir) StatFolder(f Folder) (vfs.Info, error) {
 		stat = d.FS.Stat
 	}
 	info, err := stat(path)
+	if f.Class == "" && errors.Is(err, fs.ErrNotExist) {
+		return info, cmp.Or(d.CheckIdentity(), d.checkRoot(), err)
+	}
 	if err != nil || f.Class == "" {
 		return info, err
 	}
@@ -66,6 +70,9 @@ func (d *Dir) makeFolder(f Folder) error {
 	err := d.FS.Mkdir(d.FolderPath(f), d.Perm)
 	if errors.Is(err, fs.ErrExist) {
 		_, err = d.StatFolder(f)
+		if err == nil && f.Prefix == "" && d.writer != nil {
+			err = d.CheckSystem(d.FolderPath(f)) // the class may be a link to another disk
+		}
 	}
 	if err == nil {
 		d.foldersMu.Lock()
@@ -79,6 +86,9 @@ func (d *Dir) makeFolder(f Folder) error {
 // to be gone: GC removes empty ones without asking.
 func (d *Dir) InFolder(f Folder, use func() error) (err error) {
 	for range 16 {
+		if err := d.Err(); err != nil {
+			return err
+		}
 		if err = d.makeFolder(f); err == nil {
 			err = use()
 		}
@@ -151,7 +161,7 @@ func Classify(f Folder, name string, kind vfs.Kind) Entry {
 
 // List calls each for every name in a folder. A missing folder is empty.
 func (d *Dir) List(f Folder, each func(Entry)) error {
-	return vfs.Ignore(d.FS.List(d.FolderPath(f), func(name string, kind vfs.Kind) {
+	err := d.FS.List(d.FolderPath(f), func(name string, kind vfs.Kind) {
 		entry := Classify(f, name, kind)
 		if entry.Role == Subfolder && kind != vfs.Dir {
 			// A link counts as a class unless it plainly leads to no folder.
@@ -160,7 +170,11 @@ func (d *Dir) List(f Folder, each func(Entry)) error {
 			}
 		}
 		each(entry)
-	}), fs.ErrNotExist)
+	})
+	if f.Class == "" && errors.Is(err, fs.ErrNotExist) {
+		_, err = d.StatFolder(f)
+	}
+	return vfs.Ignore(err, fs.ErrNotExist)
 }
 
 // Walk calls visit with the entries of f and of each folder below it, parents first.

@@ -4,16 +4,12 @@ import (
 	"errors"
 	"io"
 	"io/fs"
-	"sync/atomic"
-	"unsafe"
 
+	"github.com/fsjournal/fsjournal/internal/shm"
 	"github.com/fsjournal/fsjournal/internal/vfs"
 )
 
-const (
-	pageFile = "page"
-	pageSize = 4096
-)
+const pageFile = "page"
 
 // Page is the memory that all processes of a store share. It is never flushed
 // and proves nothing unless a writer has set it up since the machine started.
@@ -21,47 +17,65 @@ const (
 type Page struct {
 	// Applied is the log position up to which every file has its name. Each read
 	// loads it, so it shares its cache line only with words that seldom change.
-	Applied  atomic.Uint64
-	Session  atomic.Uint64 // changes whenever a writer has opened the store
-	Settings atomic.Uint64 // changes with the retention settings
-	Salt     atomic.Uint64 // opens each record of this store's log
-	_        [4]uint64
+	Applied  shm.Word[uint64]
+	Session  shm.Word[uint64] // changes whenever a writer has opened the store
+	Settings shm.Word[uint64] // changes with the retention settings
+	Salt     shm.Word[uint64] // opens each record of this store's log
 
-	Tail     atomic.Uint64 // where the next record goes
-	Flushed  atomic.Uint64 // the position up to which the log is durable
-	LastTime atomic.Int64  // no later write gets this time or an earlier one
-	Voids    atomic.Uint64 // counts the times that unflushed records were given up
+	Tail     shm.Word[uint64] // where the next record goes
+	Flushed  shm.Word[uint64] // the position up to which the log is durable
+	LastTime shm.Word[int64]  // no later write gets this time or an earlier one
+	Voids    shm.Word[uint64] // counts the times that unflushed records were given up
 
 	// Each of these is set during a step and cleared by its success. Whoever
 	// takes the step's lock and finds it set knows of a death or a failure.
-	Appending, Flushing, FlushingFiles atomic.Bool
+	Appending, Flushing, FlushingFiles shm.Flag
 
-	Stuck atomic.Bool // a committed file could not be named
+	Stuck shm.Flag // a committed file could not be named
 
-	Begun       atomic.Uint32     // the newest generation that the head announces
-	Retired     atomic.Uint32     // the newest generation whose files are all durable
-	Suspect     atomic.Uint32     // the newest generation whose files a failed flush may have hit
-	_           uint32            // aligns what follows in the same way on every system
-	HeadSeq     atomic.Uint64     // the number of the newest durable head
-	SealedTime  atomic.Int64      // LastTime when the last generation was sealed
-	RetiredTime atomic.Int64      // the same for generation Retired
-	Ends        [16]atomic.Uint64 // where recent generations ended
-	LogSizes    [2]atomic.Int64
+	Begun       shm.Word[uint32]     // the newest generation that the head announces
+	Retired     shm.Word[uint32]     // the newest generation whose files are all durable
+	Suspect     shm.Word[uint32]     // the newest generation whose files a failed flush may have hit
+	HeadSeq     shm.Word[uint64]     // the number of the newest durable head
+	SealedTime  shm.Word[int64]      // LastTime when the last generation was sealed
+	RetiredTime shm.Word[int64]      // the same for generation Retired
+	Ends        [16]shm.Word[uint64] // where recent generations ended
+	LogSizes    [2]shm.Word[int64]
 
-	Collected atomic.Int64  // no version that GC removed was current at this time or later
-	Forgotten atomic.Int64  // no key that GC removed was deleted after this time
-	Sweeps    atomic.Uint64 // rises before a tombstone is removed
-	Prunes    atomic.Uint64 // rises after a folder is removed
+	Collected shm.Word[int64]  // no version that GC removed was current at this time or later
+	Forgotten shm.Word[int64]  // no key that GC removed was deleted after this time
+	Sweeps    shm.Word[uint64] // rises before a tombstone is removed
+	Prunes    shm.Word[uint64] // rises after a folder is removed
 }
 
-// Page returns the shared page, or a private empty one while none is mapped.
-func (d *Dir) Page() *Page { return d.page.Load() }
+// pageIn lays the page out. The offsets are a part of the format, since processes of
+// different releases may have one store open.
+func pageIn(r *shm.Region) Page {
+	u32, u64, i64 := shm.WordAt[uint32], shm.WordAt[uint64], shm.WordAt[int64]
+	p := Page{
+		Applied: u64(r, 0), Session: u64(r, 8), Settings: u64(r, 16), Salt: u64(r, 24),
+		Tail: u64(r, 64), Flushed: u64(r, 72), LastTime: i64(r, 80), Voids: u64(r, 88),
+		Appending: shm.FlagAt(r, 96), Flushing: shm.FlagAt(r, 100), FlushingFiles: shm.FlagAt(r, 104), Stuck: shm.FlagAt(r, 108),
+		Begun: u32(r, 112), Retired: u32(r, 116), Suspect: u32(r, 120),
+		HeadSeq: u64(r, 128), SealedTime: i64(r, 136), RetiredTime: i64(r, 144),
+		LogSizes:  [2]shm.Word[int64]{i64(r, 280), i64(r, 288)},
+		Collected: i64(r, 296), Forgotten: i64(r, 304), Sweeps: u64(r, 312), Prunes: u64(r, 320),
+	}
+	for i := range p.Ends {
+		p.Ends[i] = u64(r, 152+8*i)
+	}
+	return p
+}
 
-// Mapped reports whether the page is the shared one.
-func (d *Dir) Mapped() bool { return d.unmap != nil }
+// Page returns the shared page. It is private and empty until it is mapped, and
+// again once the Dir has failed.
+func (d *Dir) Page() *Page { return &d.page }
 
-// MakePage gives the page's file real blocks, since a store into a hole would
-// crash the process on a full disk. No other writer may be live.
+// Mapped reports whether the shared page has been mapped.
+func (d *Dir) Mapped() bool { return d.mapped.Load() != nil }
+
+// MakePage gives the page's file blocks of its own, since a store into a hole would
+// fault on a full disk. No other writer may be live.
 func (d *Dir) MakePage() error {
 	if err := vfs.Touch(d.FS, d.Meta(pageFile), d.Perm); err != nil {
 		return err
@@ -70,7 +84,7 @@ func (d *Dir) MakePage() error {
 	if err != nil {
 		return err
 	}
-	content := make([]byte, pageSize) // kept, for readers that are still following
+	content := make([]byte, shm.Size) // kept, for readers that are still following
 	if _, err = f.ReadAt(content, 0); vfs.Ignore(err, io.EOF) == nil {
 		_, err = f.WriteAt(content, 0)
 	}
@@ -78,7 +92,7 @@ func (d *Dir) MakePage() error {
 }
 
 // MapPage maps the shared page. One not yet written out is [fs.ErrNotExist].
-func (d *Dir) MapPage(writable bool) (err error) {
+func (d *Dir) MapPage(writable bool) error {
 	open := d.FS.Open
 	if writable {
 		open = d.FS.OpenRW
@@ -87,24 +101,45 @@ func (d *Dir) MapPage(writable bool) (err error) {
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, f.Close()) }()
-	if info, err := f.Stat(); err != nil {
-		return err
-	} else if info.Size < pageSize {
-		return &fs.PathError{Op: "map", Path: d.Meta(pageFile), Err: fs.ErrNotExist}
+	info, err := f.Stat()
+	if err == nil && info.Size < shm.Size {
+		err = &fs.PathError{Op: "map", Path: d.Meta(pageFile), Err: fs.ErrNotExist}
 	}
-	data, unmap, err := f.Map(pageSize, writable)
 	if err != nil {
+		return errors.Join(err, f.Close())
+	}
+	if err := d.region.Attach(f, writable); err != nil {
 		return err
 	}
-	d.unmap = unmap
-	d.page.Store((*Page)(unsafe.Pointer(&data[0])))
+	d.mapped.Store(&info)
 	return nil
 }
 
-// Raise makes word at least t.
-func Raise(word *atomic.Int64, t int64) {
-	for old := word.Load(); old < t && !word.CompareAndSwap(old, t); {
-		old = word.Load()
+// RemapPage maps the page again, for reading, if its file has been written since it
+// was mapped. On a layered file system that has moved it.
+func (d *Dir) RemapPage() error {
+	mapped := d.mapped.Load()
+	info, err := d.FS.Lstat(d.Meta(pageFile))
+	if err != nil || info.ChangeTime == mapped.ChangeTime && info.ID == mapped.ID {
+		return err
 	}
+	return d.MapPage(false)
 }
+
+// pageFault clears a fault that a full disk has caused, or else fails the Dir.
+func (d *Dir) pageFault() (cleared bool) {
+	path := d.Meta(pageFile)
+	if info, err := d.FS.Lstat(path); err != nil || info.Size < shm.Size {
+		_ = d.Fail(path + " was overwritten") // callers get the error from Err
+		return false
+	}
+	if d.SpendReserve() {
+		vfs.Pause(spaceDelay)
+		return true
+	}
+	_ = d.Fail(path + " could not be used: the disk is full or failing, or the file was overwritten")
+	return false
+}
+
+// Raise makes word at least t.
+func Raise(word *shm.Word[int64], t int64) { word.Raise(t) }

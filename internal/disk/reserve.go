@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/fsjournal/fsjournal/internal/vfs"
 )
@@ -21,6 +22,9 @@ const (
 	smallReserves = 8
 	smallReserve  = 32 << 10
 	largeReserve  = 1 << 20
+
+	// spaceDelay is how long XFS and btrfs may need to free a removed file's blocks.
+	spaceDelay = 20 * time.Millisecond
 )
 
 type reserve struct {
@@ -86,6 +90,12 @@ func (d *Dir) allocate(path string, size int64) error {
 		return errors.Join(err, vfs.Ignore(d.FS.Remove(path), fs.ErrNotExist))
 	}
 	return nil
+}
+
+// ReserveIsLow reports whether half of the reserve's small files have been spent.
+func (d *Dir) ReserveIsLow() bool {
+	_, err := d.FS.Lstat(d.reservePath(smallReserves/2 - 1))
+	return err != nil
 }
 
 // SpendReserve frees the smallest part of the reserve, and reports whether any was left.

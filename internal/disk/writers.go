@@ -17,6 +17,8 @@ import (
 // Anyone can then tell, without writing or waiting, whether it is still there.
 const writersFolder = "writers"
 
+const gateFile = "gate.lock"
+
 const (
 	tempPrefix = ".tmp-"
 	idLength   = 16
@@ -24,7 +26,7 @@ const (
 
 type writer struct {
 	id    string
-	lock  *lockfile.Lock
+	lock  atomic.Pointer[lockfile.Lock] // nil unless it has joined
 	temps atomic.Uint64
 }
 
@@ -35,27 +37,41 @@ func (d *Dir) Name() { d.writer = &writer{id: rand.Text()[:idLength]} }
 
 // Join announces d as a live writer.
 func (d *Dir) Join() error {
-	return d.WithReserve(func() (err error) {
+	return d.WithReserve(func() error {
 		if err := vfs.Ignore(d.FS.Mkdir(d.Meta(writersFolder), d.Perm), fs.ErrExist); err != nil {
 			return err
 		}
 		// A prober may hold the new file for a moment. Another name is quicker than waiting.
-		for err = lockfile.ErrBusy; errors.Is(err, lockfile.ErrBusy); {
+		for {
 			d.Name()
-			d.writer.lock, err = lockfile.Try(d.writerPath(d.writer.id), lockfile.Exclusive)
+			lock, err := lockfile.Try(d.writerPath(d.writer.id), lockfile.Exclusive)
+			if !errors.Is(err, lockfile.ErrBusy) {
+				d.writer.lock.Store(lock)
+				return err
+			}
 		}
-		return err
 	})
+}
+
+// CheckJoined fails the Dir if its writer's file has gone. The next process to open
+// the store would take itself for the only writer.
+func (d *Dir) CheckJoined() error {
+	if d.writer != nil {
+		if lock := d.writer.lock.Load(); lock != nil {
+			return d.CheckSameFile(d.writerPath(d.writer.id), lock.ID())
+		}
+	}
+	return d.Err()
 }
 
 // Leave undoes [Dir.Join].
 func (d *Dir) Leave() error {
-	if d.writer == nil || d.writer.lock == nil {
-		return nil
+	if d.writer != nil {
+		if lock := d.writer.lock.Swap(nil); lock != nil {
+			return lock.Remove()
+		}
 	}
-	lock := d.writer.lock
-	d.writer.lock = nil
-	return lock.Remove()
+	return nil
 }
 
 // Writers returns the number of live writers other than d, and the ids of dead ones.
@@ -127,7 +143,10 @@ func (d *Dir) Orphaned(temp string) (bool, error) {
 // WithGate calls work under the lock that writers take, one at a time, to open
 // the store, to close it and to change its settings.
 func (d *Dir) WithGate(ctx context.Context, work func() error) error {
-	gate, err := lockfile.Acquire(ctx, d.Meta("gate.lock"), lockfile.Exclusive)
+	if err := d.CheckIdentity(); err != nil {
+		return err
+	}
+	gate, err := lockfile.Acquire(ctx, d.Meta(gateFile), lockfile.Exclusive)
 	if err != nil {
 		return err
 	}

@@ -176,7 +176,7 @@ func TestNamesThatAreNotOursStay(t *testing.T) {
 	}
 	a = a.reopened()
 	require.Equal(t, []string{"d/k"}, a.keys())
-	a.ok(a.Purge(background, "a", "d/k"))
+	require.ErrorIs(t, a.Purge(background, "a", "d/k"), persist.ErrCopies)
 	a.gc()
 	require.Len(t, a.files().holding("foreign"), 6)
 	require.Empty(t, a.files().holding("value"))

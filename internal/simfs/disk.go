@@ -10,8 +10,9 @@
 //   - A rename within one folder is atomic.
 //   - A failed file flush marks the data clean without writing it. A retry then
 //     succeeds falsely, and the data lasts only until [Disk.Evict].
-//   - When a flush of the whole disk fails, so does the next flush of each open
-//     file that lost data by it.
+//   - Unflushed data may be lost at any time ([Disk.LoseWrites]). That fails the
+//     next flush of each handle on the file, or on the disk, that was open by then.
+//     A handle that is opened later need not hear of it.
 //   - A failed folder flush leaves its entries unflushed.
 //
 // Owners and modes are recorded but not enforced, and there are no symbolic links.
@@ -34,6 +35,8 @@ type Options struct {
 	NoNameless bool // no nameless files
 	NoSyncAll  bool // no flush of the whole file system
 	NoWatcher  bool // no change events
+	NoLocks    bool // every attempt to lock a file succeeds
+	System     vfs.System
 }
 
 // Disk is a file system and its page cache. It is safe for concurrent use.
@@ -50,11 +53,13 @@ type Disk struct {
 	readOnly  bool
 	deaf      bool // watchers get no events
 	mapped    []*node
+	nameless  map[*node]bool // open files that were made without a name
+	losses    int            // times that any file's data was dropped
 }
 
 // New returns an empty disk.
 func New(opts Options) *Disk {
-	d := &Disk{opts: opts}
+	d := &Disk{opts: opts, nameless: map[*node]bool{}}
 	d.unlocked.L = &d.mu
 	d.root = d.newNode(vfs.Dir, vfs.Perm{Mode: 0o755})
 	return d

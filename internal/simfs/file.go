@@ -23,6 +23,9 @@ type file struct {
 
 func (p *Process) newFile(n *node, path string, writable bool) *file {
 	f := &file{proc: p, node: n, path: path, writable: writable, losses: n.losses}
+	if n.lossUnheard {
+		f.losses--
+	}
 	p.files[f] = struct{}{}
 	n.handles++
 	return f
@@ -33,6 +36,7 @@ func (f *file) drop() {
 	f.closed = true
 	delete(f.proc.files, f)
 	f.node.handles--
+	delete(f.proc.disk.nameless, f.node)
 	f.proc.disk.release(f.node)
 }
 
@@ -132,6 +136,12 @@ func (f *file) SetModTime(t time.Time) error {
 // StartSync has nothing to do: any unflushed write may reach this disk at any time.
 func (f *file) StartSync(int64, int64) {}
 
+func (f *file) DropCache() {
+	f.proc.disk.mu.Lock()
+	defer f.proc.disk.mu.Unlock()
+	f.node.evict()
+}
+
 func (f *file) Sync() error     { return f.flush(Sync) }
 func (f *file) SyncData() error { return f.flush(SyncData) }
 
@@ -141,7 +151,7 @@ func (f *file) flush(op Op) error {
 			return err
 		}
 		if visit(f.node); f.losses < f.node.losses {
-			f.losses = f.node.losses
+			f.losses, f.node.lossUnheard = f.node.losses, false
 			return syscall.EIO
 		}
 		return nil

@@ -35,7 +35,11 @@ func (p *Process) CreateNameless(dir string, perm vfs.Perm) (vfs.File, error) {
 			return nil, err
 		}
 		n := p.disk.newNode(vfs.Regular, perm)
-		return n, p.disk.reserve(n, 0)
+		if err := p.disk.reserve(n, 0); err != nil {
+			return nil, err
+		}
+		p.disk.nameless[n] = true
+		return n, nil
 	})
 }
 
@@ -223,13 +227,11 @@ func (p *Process) flushPath(op Op, path string, kind vfs.Kind) error {
 	})
 }
 
-// SyncAll implements [vfs.FS].
-func (p *Process) SyncAll(dir string) error {
-	if p.disk.opts.NoSyncAll {
-		return errors.ErrUnsupported
-	}
-	return p.flush(SyncAll, dir, func(visit func(*node)) error {
-		p.disk.root.walk(visit)
-		return nil
-	})
+// Describe implements [vfs.FS].
+func (p *Process) Describe(dir string) (vfs.System, error) {
+	_, err := p.Stat(dir)
+	return p.disk.opts.System, err
 }
+
+// DisableCopyOnWrite implements [vfs.FS]. This disk overwrites every file in place.
+func (p *Process) DisableCopyOnWrite(string) {}

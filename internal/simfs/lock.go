@@ -10,7 +10,7 @@ import (
 func (f *file) tryLock(exclusive bool) bool {
 	f.unlock()
 	for _, held := range f.node.locks {
-		if held || exclusive {
+		if (held || exclusive) && !f.proc.disk.opts.NoLocks {
 			return false
 		}
 	}

@@ -22,12 +22,13 @@ type node struct {
 	entries, flushedEntries map[string]entry // by folded name
 	changes                 []change         // not yet flushed, oldest first
 
-	names    []place
-	handles  int
-	losses   int            // failed flushes of the whole disk that dropped some of its data
-	locks    map[*file]bool // whether each is exclusive
-	mapping  mapping
-	watchers map[*watcher]string // the path by which each knows this folder
+	names       []place
+	handles     int
+	losses      int            // times that its data was dropped other than by its own flush
+	lossUnheard bool           // no handle has reported the last of those
+	locks       map[*file]bool // whether each is exclusive
+	mapping     mapping
+	watchers    map[*watcher]string // the path by which each knows this folder
 }
 
 // entry is a name in a folder. With no node, it is the removal of that name.

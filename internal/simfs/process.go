@@ -123,8 +123,10 @@ func (p *Process) flush(op Op, path string, targets func(visit func(*node)) erro
 			return verdict // it could not be opened, so no flush began
 		case verdict != nil && !isPartial(verdict):
 			visit = func(n *node) {
-				if n.failFlush() && op == SyncAll {
-					n.losses++
+				if op == SyncAll {
+					p.disk.lose(n)
+				} else if n.failFlush() {
+					p.disk.losses++
 				}
 			}
 		case op == SyncData:

@@ -17,6 +17,12 @@ func patiently[T any](open func() (T, error)) (T, error) {
 	}
 }
 
+// retried is patiently for a call that returns only an error.
+func retried(call func() error) error {
+	_, err := patiently(func() (struct{}, error) { return struct{}{}, call() })
+	return err
+}
+
 // DescriptorShare is how many descriptors one use, such as key locks, may keep
 // open at a time without starving the rest of the process.
 var DescriptorShare = sync.OnceValue(func() int {

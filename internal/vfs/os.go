@@ -25,8 +25,7 @@ func pathError(op, path string, err error) error {
 }
 
 func (osFS) Replace(from, to string) error {
-	_, err := patiently(func() (struct{}, error) { return struct{}{}, os.Rename(from, to) })
-	return err
+	return retried(func() error { return os.Rename(from, to) })
 }
 
 func (osFS) NewLock(path string) Lock {

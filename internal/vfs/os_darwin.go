@@ -10,18 +10,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Pause sleeps.
-func Pause(d time.Duration) { time.Sleep(d) }
+func typeName(st *unix.Statfs_t) []byte { return st.Fstypename[:] }
 
 func renameNoReplace(from, to string) error { return unix.RenamexNp(from, to, unix.RENAME_EXCL) }
-
-func (osFS) CreateNameless(string, Perm) (File, error) { return nil, errors.ErrUnsupported }
-func (osFS) CanCreate(string) error                    { return errors.ErrUnsupported }
-func (osFS) SyncAll(string) error                      { return errors.ErrUnsupported }
-func (f *osFile) Link(string) error                    { return errors.ErrUnsupported }
-func (f *osFile) Allocate(size int64) error            { return f.fillWithNoise(size) }
-func (f *osFile) StartSync(int64, int64)               {}
-func (f *osFile) SyncData() error                      { return f.Sync() }
 
 // Sync also empties the disk's cache, which a plain fsync does not.
 func (f *osFile) Sync() error {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io/fs"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -15,7 +14,6 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
-	"golang.org/x/text/unicode/norm"
 )
 
 // Pause sleeps. Unlike [time.Sleep], it can do so for less than a millisecond
@@ -97,33 +95,7 @@ func (f *osFile) StartSync(off, size int64) {
 	_ = unix.SyncFileRange(f.fd, off, size, unix.SYNC_FILE_RANGE_WRITE)
 }
 
-// syncfsReportsErrors is true from Linux 5.17.
-var syncfsReportsErrors = sync.OnceValue(func() bool {
-	var name unix.Utsname
-	var major, minor int
-	if unix.Uname(&name) != nil {
-		return false
-	}
-	_, err := fmt.Sscanf(unix.ByteSliceToString(name.Release[:]), "%d.%d", &major, &minor)
-	return err == nil && (major > 5 || major == 5 && minor >= 17)
-})
-
-func (osFS) SyncAll(dir string) error {
-	if !syncfsReportsErrors() {
-		return errors.ErrUnsupported
-	}
-	return with(dir, unix.O_RDONLY|unix.O_DIRECTORY, func(f *osFile) error {
-		var st unix.Statfs_t
-		if unix.Fstatfs(f.fd, &st) != nil || st.Type == unix.FUSE_SUPER_MAGIC {
-			return errors.ErrUnsupported // FUSE does not pass syncfs on
-		}
-		if err := f.do("flush", func() error { return unix.Syncfs(f.fd) }); err != nil {
-			return err
-		}
-		// Without a journal, ext4 writes metadata after it has emptied the disk's cache.
-		return f.Sync()
-	})
-}
+func (f *osFile) DropCache() { _ = unix.Fadvise(f.fd, 0, 0, unix.FADV_DONTNEED) }
 
 var listBuffers = sync.Pool{New: func() any { return new([32 << 10]byte) }}
 
@@ -172,23 +144,4 @@ func (o osFS) kindOfEntry(dir, name string, direntType byte) (Kind, error) {
 		}
 	}
 	return Other, nil
-}
-
-// Spelling lists the parent only if it folds names, which shows in another
-// spelling of the name being found as well.
-func (o osFS) Spelling(path string) (string, error) {
-	dir, name := filepath.Split(path)
-	others := []string{strings.ToUpper(name), strings.ToLower(name), norm.NFC.String(name), norm.NFD.String(name)}
-	if !slices.ContainsFunc(others, func(other string) bool {
-		return other != name && unix.Access(dir+other, unix.F_OK) == nil
-	}) {
-		return name, nil
-	}
-	stored := ""
-	err := o.List(dir, func(listed string, _ Kind) {
-		if listed == name || stored != name && strings.EqualFold(norm.NFD.String(listed), norm.NFD.String(name)) {
-			stored = listed
-		}
-	})
-	return strings.Clone(stored), err
 }

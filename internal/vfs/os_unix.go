@@ -1,4 +1,4 @@
-//go:build linux || darwin
+//go:build linux || darwin || freebsd || openbsd
 
 package vfs
 
@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"runtime"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -27,7 +28,7 @@ func passes(err error) bool { return errors.Is(err, unix.EMFILE) }
 func descriptorLimit() uint64 {
 	limit := unix.Rlimit{Cur: 256}
 	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) // the smallest common default stands in
-	return limit.Cur
+	return uint64(limit.Cur)                       //nolint:unconvert // it is signed on FreeBSD
 }
 
 func restart(call func() error) error {
@@ -85,7 +86,13 @@ func (osFS) OpenRW(path string) (File, error) {
 }
 
 func (osFS) Create(path string, p Perm) (File, error) {
-	return patiently(func() (File, error) { return create(path, unix.O_CREAT|unix.O_EXCL, p) })
+	attempt := func() (File, error) { return create(path, unix.O_CREAT|unix.O_EXCL, p) }
+	f, err := patiently(attempt)
+	// On macOS, the loser of a race to make a file may be told that there is no such folder.
+	for i := 0; i < 4 && runtime.GOOS == "darwin" && errors.Is(err, unix.ENOENT); i++ {
+		f, err = patiently(attempt)
+	}
+	return f, err
 }
 
 func create(path string, flags int, p Perm) (File, error) {
@@ -134,8 +141,10 @@ func (osFS) Link(from, to string) error {
 	return linkError(to, restart(func() error { return unix.Link(from, to) }))
 }
 
+// linkError takes every refusal for a lack of hard links, since SELinux and Android
+// forbid them with EACCES. If the folder itself is closed, the other way says so.
 func linkError(path string, err error) error {
-	if errors.Is(err, unix.EPERM) || errors.Is(err, unix.EXDEV) || errors.Is(err, unix.EMLINK) {
+	if errors.Is(err, fs.ErrPermission) || errors.Is(err, unix.EXDEV) || errors.Is(err, unix.EMLINK) {
 		err = errors.ErrUnsupported
 	}
 	return pathError("link", path, err)
@@ -192,7 +201,7 @@ func (l osLock) Stat() (Info, error) {
 		return Info{}, err
 	}
 	st := fi.Sys().(*syscall.Stat_t)
-	return Info{Kind: Regular, ID: ID{uint64(st.Dev), uint64(st.Ino)}, ModTime: fi.ModTime().UnixNano()}, nil
+	return Info{Kind: Regular, ID: ID{uint64(st.Dev), uint64(st.Ino)}, Size: fi.Size(), ModTime: fi.ModTime().UnixNano()}, nil
 }
 
 func (osFS) SyncFile(path string) error {

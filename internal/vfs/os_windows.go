@@ -20,9 +20,6 @@ func IsFull(err error) bool {
 	return errors.Is(err, windows.ERROR_DISK_FULL) || errors.Is(err, windows.ERROR_HANDLE_DISK_FULL) || errors.Is(err, syscall.ENOSPC)
 }
 
-// Pause sleeps.
-func Pause(d time.Duration) { time.Sleep(d) }
-
 // passes is true of the errors for a file that someone is removing or replacing.
 func passes(err error) bool {
 	return errors.Is(err, windows.ERROR_SHARING_VIOLATION) || errors.Is(err, windows.ERROR_ACCESS_DENIED) || errors.Is(err, windows.ERROR_DELETE_PENDING)
@@ -74,14 +71,11 @@ func (osFS) Create(path string, _ Perm) (File, error) {
 	return open(path, readWrite, windows.CREATE_NEW, windows.FILE_ATTRIBUTE_NORMAL)
 }
 
-func (osFS) CreateNameless(string, Perm) (File, error) { return nil, errors.ErrUnsupported }
-func (osFS) CanCreate(string) error                    { return errors.ErrUnsupported }
-func (osFS) SyncAll(string) error                      { return errors.ErrUnsupported }
-func (osFS) Mkdir(path string, p Perm) error           { return os.Mkdir(path, p.Mode) }
-func (osFS) Remove(path string) error                  { return os.Remove(path) }
-func (osFS) RemoveDir(path string) error               { return os.Remove(path) }
-func (osFS) Stat(path string) (Info, error)            { return stat(path, 0) }
-func (osFS) Lstat(path string) (Info, error)           { return stat(path, windows.FILE_FLAG_OPEN_REPARSE_POINT) }
+func (osFS) Mkdir(path string, p Perm) error { return os.Mkdir(path, p.Mode) }
+func (osFS) Remove(path string) error        { return retried(func() error { return os.Remove(path) }) }
+func (o osFS) RemoveDir(path string) error   { return o.Remove(path) }
+func (osFS) Stat(path string) (Info, error)  { return stat(path, 0) }
+func (osFS) Lstat(path string) (Info, error) { return stat(path, windows.FILE_FLAG_OPEN_REPARSE_POINT) }
 
 func (osFS) Link(from, to string) error {
 	err := os.Link(from, to)
@@ -97,7 +91,22 @@ func (osFS) Rename(from, to string) error {
 	if err := errors.Join(err1, err2); err != nil {
 		return pathError("rename to", to, err)
 	}
-	return pathError("rename to", to, windows.MoveFileEx(source, target, 0))
+	return pathError("rename to", to, retried(func() error { return windows.MoveFileEx(source, target, 0) }))
+}
+
+func (osFS) Describe(dir string) (System, error) {
+	name, err := wide(dir)
+	if err != nil {
+		return System{}, pathError("describe the file system of", dir, err)
+	}
+	root := make([]uint16, windows.MAX_LONG_PATH)
+	if err := windows.GetVolumePathName(name, &root[0], uint32(len(root))); err != nil {
+		return System{}, pathError("describe the file system of", dir, err)
+	}
+	if windows.GetDriveType(&root[0]) == windows.DRIVE_REMOTE {
+		return System{Network: "SMB"}, nil
+	}
+	return System{}, nil
 }
 
 func (osFS) Spelling(path string) (string, error) {
@@ -153,11 +162,7 @@ func (f *osFile) Stat() (Info, error) {
 	return info, nil
 }
 
-func (f *osFile) handle() windows.Handle    { return windows.Handle(f.Fd()) }
-func (f *osFile) Allocate(size int64) error { return f.fillWithNoise(size) }
-func (f *osFile) StartSync(int64, int64)    {}
-func (f *osFile) SyncData() error           { return f.Sync() }
-func (f *osFile) Link(string) error         { return errors.ErrUnsupported }
+func (f *osFile) handle() windows.Handle { return windows.Handle(f.Fd()) }
 
 func (f *osFile) SetModTime(t time.Time) error {
 	written := windows.NsecToFiletime(t.UnixNano())

@@ -54,9 +54,14 @@ type FS interface {
 	SyncFile(path string) error
 	// SyncDir makes the names in a folder durable.
 	SyncDir(path string) error
-	// SyncAll makes everything on the file system that holds dir durable, or
-	// fails with [errors.ErrUnsupported].
-	SyncAll(dir string) error
+	// OpenVolume opens the file system that holds dir. It fails with
+	// [errors.ErrUnsupported] unless [Volume.Sync] is known to keep its promise there.
+	OpenVolume(dir string) (Volume, error)
+	// Describe says what kind of file system holds dir.
+	Describe(dir string) (System, error)
+	// DisableCopyOnWrite asks that files made in dir from now on be overwritten in
+	// place, which then takes no new space. Most file systems do that anyway.
+	DisableCopyOnWrite(dir string)
 
 	// NewLock returns an unlocked handle on an existing lock file. Each attempt
 	// to lock opens the path anew.
@@ -64,6 +69,26 @@ type FS interface {
 	// NewWatcher returns a watcher of no folders, or fails with
 	// [errors.ErrUnsupported]. It calls on from one goroutine of its own.
 	NewWatcher(on func(Event)) (Watcher, error)
+}
+
+// Volume is an open file system.
+type Volume interface {
+	// Sync makes everything on the file system durable. It fails if any write to
+	// the device has failed since the Volume was opened or Sync last failed, whoever
+	// else has heard of that. It knows nothing of earlier failures.
+	Sync() error
+	io.Closer
+}
+
+// System describes a file system. The zero value is an ordinary local one.
+type System struct {
+	// Network names the protocol of a file system that another machine serves.
+	Network string
+	// Layered means that a file moves when it is first opened for writing, and that
+	// an earlier mapping stays with the old copy.
+	Layered bool
+	// SlowNameless means that naming a nameless file waits for the disk.
+	SlowNameless bool
 }
 
 // File is an open file. Locks on it belong to this handle, and conflict with
@@ -89,6 +114,9 @@ type File interface {
 	// StartSync sends a range on its way to the disk, if the system can, and does
 	// not wait. The next flush reports any failure.
 	StartSync(off, size int64)
+	// DropCache makes later reads of flushed content come from the disk, if the
+	// system can.
+	DropCache()
 	// Link gives a nameless file a name, which must be new.
 	Link(path string) error
 	// TryLock locks the file unless that would mean waiting.
@@ -107,7 +135,7 @@ type Lock interface {
 	TryRLock() (bool, error)
 	// Unlock does nothing unless the lock is held.
 	Unlock() error
-	// Stat gives the ID and ModTime of the locked file, which may have lost its name.
+	// Stat gives the ID, Size and ModTime of the locked file, which may have lost its name.
 	Stat() (Info, error)
 }
 

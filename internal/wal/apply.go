@@ -10,6 +10,15 @@ import (
 	"github.com/fsjournal/fsjournal/internal/vfs"
 )
 
+// ApplyError means that a committed write's file cannot be made.
+type ApplyError struct {
+	Path string
+	Err  error
+}
+
+func (e *ApplyError) Error() string { return fmt.Sprintf("cannot make %s: %v", e.Path, e.Err) }
+func (e *ApplyError) Unwrap() error { return e.Err }
+
 // apply names the files of the flushed records up to a position, in order, and
 // of this process's own that follow. Others are left to their writers, who have
 // made the files already.
@@ -67,7 +76,7 @@ func (l *Log) applyIfOwn(pos Pos) (own bool, err error) {
 func (l *Log) name(r Record) error {
 	err := parallel.For(len(r.Ops), parallel.Cores(), func(i int) error {
 		if err := l.applyOp(r.Ops[i]); err != nil {
-			return fmt.Errorf("cannot make %s: %w", l.dir.Path(r.Ops[i].Version), err)
+			return &ApplyError{l.dir.Path(r.Ops[i].Version), err}
 		}
 		return nil
 	})

@@ -1,6 +1,7 @@
 package wal
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -35,12 +36,15 @@ func (l *Log) withCheckpointLock(ctx context.Context, work func() error) error {
 		return err
 	}
 	defer l.checkpointLock.Unlock()
+	if err := l.Verify(); err != nil {
+		return err
+	}
 	// A flush reports a failure once, and it may have been any file's.
 	if p := l.dir.Page(); p.FlushingFiles.Load() {
 		p.Suspect.Store(l.tail().gen())
 		p.FlushingFiles.Store(false)
 	}
-	return work()
+	return cmp.Or(work(), l.dir.Err())
 }
 
 // checkpoint needs the checkpoint lock. The final one announces no new
@@ -97,7 +101,8 @@ func (l *Log) retire(ctx context.Context, final bool) error {
 	}
 	var files fileSet
 	suspect := gen <= p.Suspect.Load()
-	err := l.Read(startOf(gen), end, func(r Record) error {
+	all := func(each func(Record) error) error { return l.Read(startOf(gen), end, each) }
+	err := all(func(r Record) error {
 		files.add(r)
 		if suspect {
 			return l.refresh(r)
@@ -107,13 +112,20 @@ func (l *Log) retire(ctx context.Context, final bool) error {
 	if err != nil {
 		return err
 	}
-	if err := l.flushFiles(&files.FlushSet); err != nil {
+	err = l.flushFiles(func() error { return l.flushRecords(&files.FlushSet, all) })
+	if errors.Is(err, errWriteLost) && !suspect {
+		return l.retire(ctx, final) // which now writes the files again
+	} else if err != nil {
 		return err
 	}
 	if err := files.dropSpooled(l.dir); err != nil {
 		return err
 	}
 
+	// The flush passes over missing files, and all are missing if the store has moved.
+	if err := l.Verify(); err != nil {
+		return err
+	}
 	if err := l.announceRetired(ctx, gen, final); err != nil {
 		return err
 	}
@@ -139,7 +151,7 @@ func (l *Log) announceRetired(ctx context.Context, gen uint32, final bool) error
 
 // shrink cuts the file of a retired generation down to size.
 func (l *Log) shrink(gen uint32, size int64) error {
-	if have := &l.dir.Page().LogSizes[gen%2]; have.Load() > size {
+	if have := l.dir.Page().LogSizes[gen%2]; have.Load() > size {
 		have.Store(size)
 		return l.files[gen%2].Truncate(size)
 	}
@@ -177,8 +189,8 @@ func (l *Log) refresh(r Record) error {
 		if op.Temp != "" {
 			continue // flushed before it was logged
 		}
-		state, err := l.compare(op)
-		if err == nil && state == edited {
+		state, err := l.compare(op, false)
+		if err == nil && (state == edited || state == shortened) {
 			err = l.dir.Redirty(op.Version)
 		} else if err == nil && state != missing {
 			err = l.dir.Rewrite(op.Version, op.Data)
@@ -190,10 +202,11 @@ func (l *Log) refresh(r Record) error {
 	return nil
 }
 
-func (l *Log) flushFiles(set *disk.FlushSet) error {
+// flushFiles runs a flush, and records its failure for every process.
+func (l *Log) flushFiles(flush func() error) error {
 	p := l.dir.Page()
 	p.FlushingFiles.Store(true)
-	err := l.dir.Flush(set)
+	err := flush()
 	if err != nil {
 		p.Suspect.Store(l.tail().gen()) // at once, for readers
 	}
@@ -208,7 +221,7 @@ func (l *Log) FlushFiles(ctx context.Context, set *disk.FlushSet) error {
 		if p := l.dir.Page(); p.Suspect.Load() > p.Retired.Load() {
 			return lockfile.ErrBusy
 		}
-		return l.flushFiles(set)
+		return l.flushFiles(func() error { return l.dir.Flush(set) })
 	})
 }
 

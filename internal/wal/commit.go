@@ -1,6 +1,7 @@
 package wal
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -59,14 +60,15 @@ func (l *Log) Sync(ctx context.Context) error {
 
 func (l *Log) settle(ctx context.Context, upTo Pos) error {
 	if upTo.offset() == 0 && l.applied() == l.endOf(upTo.gen()-1) {
-		return nil // a new generation is no news
+		return l.dir.Err() // a new generation is no news
 	}
 	flush := func(ctx context.Context) error { return l.flush(ctx, upTo) }
-	if err := l.flushing.until(ctx, func() bool { return l.flushed() >= upTo }, flush); err != nil {
+	if err := l.flushing.until(ctx, func() bool { return l.flushed() >= upTo || l.dir.Err() != nil }, flush); err != nil {
 		return err
 	}
 	apply := func(ctx context.Context) error { return l.apply(ctx, upTo) }
-	return l.applying.until(ctx, func() bool { return l.applied() >= upTo }, apply)
+	err := l.applying.until(ctx, func() bool { return l.applied() >= upTo || l.dir.Err() != nil }, apply)
+	return cmp.Or(l.dir.Err(), err)
 }
 
 // lockAppend takes the append lock, and then the record of a writer that died
@@ -84,6 +86,11 @@ func (l *Log) lockAppend(ctx context.Context) error {
 
 func (l *Log) adopt() error {
 	p := l.dir.Page()
+	// Only a page from an older copy of the store goes back.
+	if l.tail() < l.seenTail {
+		return l.overwritten()
+	}
+	l.seenTail = l.tail()
 	if !p.Appending.Load() {
 		return nil
 	}
@@ -147,7 +154,7 @@ func (l *Log) append(ctx context.Context, plan Plan) (*commit, error) {
 	l.own[c.Pos] = c
 	l.ownMu.Unlock()
 	l.alone.Store(c.Pos == l.ownEnd)
-	l.ownEnd = c.End
+	l.ownEnd, l.seenTail = c.End, c.End
 	l.publish(c.Record)
 	p.Appending.Store(false)
 	l.growPast(c.End)
@@ -190,7 +197,7 @@ func (l *Log) MarkTime(ctx context.Context, t int64) error {
 // growPast writes the file out in advance, so that most flushes have no change
 // of size to record. That is only quicker, so a failure is of no account.
 func (l *Log) growPast(end Pos) {
-	size := &l.dir.Page().LogSizes[end.gen()%2]
+	size := l.dir.Page().LogSizes[end.gen()%2]
 	if end.offset() > size.Load() {
 		n, _ := l.file(end).Zero(end.offset(), int(min(end.offset(), maxGrowth)))
 		size.Store(end.offset() + int64(n))

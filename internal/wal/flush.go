@@ -45,6 +45,10 @@ func (l *Log) flushTail() error {
 		if err := l.file(tail).SyncData(); err != nil {
 			return err
 		}
+		// Or the records could be acknowledged in a log that no recovery will read.
+		if err := l.Verify(); err != nil {
+			return err
+		}
 	}
 	p.Flushed.Store(uint64(tail))
 	p.Flushing.Store(false)

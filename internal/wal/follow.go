@@ -1,6 +1,7 @@
 package wal
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"math"
@@ -20,7 +21,11 @@ type coldState struct {
 // OpenReadOnly opens the log without writing anything, and takes over d. With
 // formatted false, the directory need not have a log.
 func OpenReadOnly(d *disk.Dir, formatted bool) (*Log, error) {
-	l := &Log{dir: d}
+	system, err := d.FS.Describe(d.Root)
+	if err != nil {
+		return nil, err
+	}
+	l := &Log{dir: d, layered: system.Layered}
 	if err := l.observe(formatted); err != nil {
 		return nil, errors.Join(err, l.release())
 	}
@@ -58,7 +63,9 @@ func (l *Log) observe(formatted bool) error {
 }
 
 func (l *Log) mapIfThere() error {
-	if l.dir.Mapped() {
+	if l.dir.Mapped() && l.layered {
+		return l.dir.RemapPage()
+	} else if l.dir.Mapped() {
 		return nil
 	}
 	return vfs.Ignore(l.dir.MapPage(false), fs.ErrNotExist)
@@ -89,7 +96,11 @@ func (l *Log) readCold(cold *coldState) (err error) {
 	for _, end := range ends {
 		// A killed writer's record must not be shown while a power cut could take
 		// it back. Read-only media refuse this, and have nothing unflushed.
-		if syncErr := l.file(end).SyncData(); !vfs.IsRefusal(syncErr) {
+		syncErr := l.file(end).SyncData()
+		if errors.Is(syncErr, fs.ErrPermission) {
+			syncErr = l.dir.FS.SyncFile(l.path(end)) // Windows flushes only through a writable handle
+		}
+		if !vfs.IsRefusal(syncErr) {
 			err = errors.Join(err, syncErr)
 		}
 	}
@@ -103,7 +114,8 @@ func (l *Log) Applied() (Pos, error) {
 	if cold != nil {
 		return startOf(cold.head.Begun + 1), err
 	}
-	return l.applied(), err
+	applied := l.applied()
+	return applied, cmp.Or(err, l.dir.Err())
 }
 
 // Flushed returns the position up to which writes may have files.
@@ -112,7 +124,8 @@ func (l *Log) Flushed() (Pos, error) {
 	if cold != nil {
 		return startOf(cold.head.Begun + 1), err
 	}
-	return l.flushed(), err
+	flushed := l.flushed()
+	return flushed, cmp.Or(err, l.dir.Err())
 }
 
 func (l *Log) stillCold() (*coldState, error) {
@@ -123,9 +136,9 @@ func (l *Log) stillCold() (*coldState, error) {
 	l.thawing.Lock()
 	defer l.thawing.Unlock()
 	if err := l.mapIfThere(); err != nil || l.dir.Page().Session.Load() == cold.session {
-		return cold, err
+		return cold, cmp.Or(l.dir.Err(), err)
 	}
-	if err := l.warm(); err != nil {
+	if err := cmp.Or(l.dir.Err(), l.warm()); err != nil {
 		return cold, err
 	}
 	l.cold.Store(nil)

@@ -37,8 +37,10 @@ const (
 func (h head) slot() (data []byte, offset int64) {
 	data, _ = binary.Append(nil, le, h) // its size is fixed, so this cannot fail
 	data = le.AppendUint32(data, checksum(data))
-	return bytes.Repeat(data, 2), int64(h.Seq%headSlots) * 2 * headSize
+	return bytes.Repeat(data, 2), slotOffset(h.Seq)
 }
+
+func slotOffset(seq uint64) int64 { return int64(seq%headSlots) * 2 * headSize }
 
 func (h head) newFile() []byte {
 	file := make([]byte, headSlots*2*headSize)
@@ -52,18 +54,35 @@ func readHead(d *disk.Dir) (head, error) {
 	if vfs.Ignore(err, fs.ErrNotExist) != nil {
 		return head{}, err
 	}
-	var newest head
-	for ; len(file) >= headSize; file = file[headSize:] {
-		var h head
-		n, err := binary.Decode(file, le, &h)
-		if err == nil && le.Uint32(file[n:]) == checksum(file[:n]) && h.Seq > newest.Seq && h.Begun-h.Retired <= 2 {
-			newest = h
-		}
-	}
+	newest := newestHead(file)
 	if newest.Seq == 0 {
 		return head{}, &disk.DamageError{Path: d.Meta(headFile), Err: errors.New("it is missing or holds no valid copy")}
 	}
 	return newest, nil
+}
+
+// newestHead returns the zero head if the file has no valid copy.
+func newestHead(file []byte) (newest head) {
+	for ; len(file) >= headSize; file = file[headSize:] {
+		const n = headSize - 4
+		if le.Uint64(file) <= newest.Seq || le.Uint32(file[n:]) != checksum(file[:n]) {
+			continue
+		}
+		var h head
+		if _, err := binary.Decode(file, le, &h); err == nil && h.Begun-h.Retired <= 2 {
+			newest = h
+		}
+	}
+	return newest
+}
+
+func (l *Log) openHead() (err error) {
+	if l.head, err = l.dir.FS.OpenRW(l.dir.Meta(headFile)); err != nil {
+		return err
+	}
+	info, err := l.head.Stat()
+	l.headID = info.ID
+	return err
 }
 
 // writeHead needs the append lock. After a failure, or a death, the next call
@@ -88,13 +107,9 @@ func (l *Log) writeHead(retired, begun uint32) error {
 
 func (l *Log) storeHead(h head) error {
 	return l.dir.WithReserve(func() error {
-		f, err := l.dir.FS.OpenRW(l.dir.Meta(headFile))
-		if err != nil {
+		if _, err := l.head.WriteAt(h.slot()); err != nil {
 			return err
 		}
-		if _, err = f.WriteAt(h.slot()); err == nil {
-			err = f.SyncData()
-		}
-		return errors.Join(err, f.Close())
+		return l.head.SyncData()
 	})
 }

@@ -3,6 +3,7 @@ package wal
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"log/slog"
 	"math/rand/v2"
@@ -62,24 +63,40 @@ func Open(d *disk.Dir, logger *slog.Logger, now int64) (*Log, error) {
 }
 
 func (l *Log) join(now int64) error {
+	if err := l.dir.OpenVolume(); err != nil {
+		return err
+	}
 	others, _, err := l.dir.Writers()
 	if err != nil {
 		return err
 	}
 	if others == 0 {
 		err = l.start(now)
-	} else if err = l.dir.MapPage(true); err == nil {
-		err = l.openFiles(l.dir.FS.OpenRW)
+	} else {
+		err = l.attach()
 	}
 	if err != nil {
 		return err
+	}
+	if err := l.Verify(); err != nil {
+		return fmt.Errorf("a program that has the store open must first stop: %w", err)
 	}
 	// Only now, so that a live writer always stands for a finished recovery.
 	if err := l.dir.Join(); err != nil {
 		return err
 	}
 	l.dir.Page().Session.Store(rand.Uint64())
-	return nil
+	// A record from here on is applied after that change, so its files are made after it too.
+	l.joinedAt = l.tail()
+	return l.dir.Err()
+}
+
+// attach opens the files that every writer uses.
+func (l *Log) attach() error {
+	if err := l.dir.MapPage(true); err != nil {
+		return err
+	}
+	return missingIsDamage(errors.Join(l.openFiles(l.dir.FS.OpenRW), l.openHead()))
 }
 
 // start is the first writer's work.
@@ -102,11 +119,8 @@ func (l *Log) start(now int64) error {
 	if err != nil {
 		return err
 	}
-	if err := d.MapPage(true); err != nil {
+	if err := l.attach(); err != nil {
 		return err
-	}
-	if err := l.openFiles(d.FS.OpenRW); err != nil {
-		return missingIsDamage(err)
 	}
 	if h.Begun != h.Retired {
 		if h, err = l.recover(h, now); err != nil {
@@ -170,24 +184,52 @@ func (l *Log) Close() error {
 	if !l.writable {
 		return l.release()
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), closeWait)
-	defer cancel()
-	last, err := l.leaveUnlessLast(ctx)
-	if last {
-		ctx = context.WithoutCancel(ctx)
-		err = errors.Join(err, l.withCheckpointLock(ctx, func() error { return l.checkpoint(ctx, true) }))
+	if err := l.Verify(); errors.Is(err, disk.ErrMustReopen) {
+		return errors.Join(err, l.release())
 	}
-	return errors.Join(vfs.Ignore(err, context.DeadlineExceeded), l.release())
+	return errors.Join(vfs.Ignore(l.leave(), context.DeadlineExceeded), l.release())
 }
 
-// leaveUnlessLast holds the gate, or two writers could each leave the work to the other.
-func (l *Log) leaveUnlessLast(ctx context.Context) (last bool, err error) {
-	err = l.dir.WithGate(ctx, func() error {
-		others, _, err := l.dir.Writers()
-		if last = err == nil && others == 0; err != nil || last {
-			return err
+// leave takes the gate for each decision, or two writers could each leave the work
+// to the other. The first checkpoint runs without the gate, so that a long one keeps
+// nobody from opening the store. The second covers what a process wrote that came
+// and went meanwhile, and writes again what the first failed to flush.
+func (l *Log) leave() error {
+	checkpoint := func() error {
+		ctx := context.Background()
+		return l.withCheckpointLock(ctx, func() error { return l.checkpoint(ctx, true) })
+	}
+	last := false
+	gateErr := l.atGate(func(isLast bool) error {
+		last = isLast
+		if last {
+			return nil
 		}
 		return l.dir.Leave()
 	})
-	return last, err
+	if !last {
+		return gateErr
+	}
+	if err := checkpoint(); err != nil {
+		l.logger.Error("checkpoint failed", "store", l.dir.Root, "error", err)
+	}
+	return l.atGate(func(isLast bool) (err error) {
+		if isLast {
+			err = checkpoint()
+		}
+		return errors.Join(err, l.dir.Leave())
+	})
+}
+
+// atGate calls work under the gate, and tells it whether no other writer is live.
+func (l *Log) atGate(work func(last bool) error) error {
+	ctx, cancel := context.WithTimeout(context.Background(), closeWait)
+	defer cancel()
+	return l.dir.WithGate(ctx, func() error {
+		others, _, err := l.dir.Writers()
+		if err != nil {
+			return err
+		}
+		return work(others == 0)
+	})
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"syscall"
 
 	"github.com/fsjournal/fsjournal/internal/vfs"
 )
@@ -33,7 +34,7 @@ func (l *Log) recover(h head, now int64) (head, error) {
 	if h.LastTime, err = l.restoreAll(h, h.LastTime, &files); err != nil {
 		return h, err
 	}
-	if err := l.dir.Flush(&files.FlushSet); err != nil {
+	if err := l.flushRecords(&files.FlushSet, l.unretired(h)); err != nil {
 		return h, err
 	}
 	if err := files.dropSpooled(l.dir); err != nil {
@@ -50,12 +51,12 @@ func (l *Log) recover(h head, now int64) (head, error) {
 // restoreAll restores the files of the unretired records and adds them to files.
 // It returns lastTime, raised to theirs.
 func (l *Log) restoreAll(h head, lastTime int64, files *fileSet) (int64, error) {
-	_, err := l.readUnretired(h, func(r Record, _ []byte) error {
+	err := l.unretired(h)(func(r Record) error {
 		files.add(r)
 		lastTime = max(lastTime, r.Time)
 		for _, op := range r.Ops {
 			if err := l.restore(op); err != nil {
-				return err
+				return &ApplyError{l.dir.Path(op.Version), err}
 			}
 		}
 		return nil
@@ -63,16 +64,23 @@ func (l *Log) restoreAll(h head, lastTime int64, files *fileSet) (int64, error) 
 	return lastTime, err
 }
 
+func (l *Log) unretired(h head) records {
+	return func(each func(Record) error) error {
+		_, err := l.readUnretired(h, func(r Record, _ []byte) error { return each(r) })
+		return err
+	}
+}
+
 func (l *Log) restore(op Op) error {
 	if op.Temp != "" {
 		return l.applyOp(op)
 	}
-	state, err := l.compare(op)
+	state, err := l.compare(op, false)
 	if err != nil {
 		return err
 	}
 	switch state {
-	case same, torn: // even the same may not be on the disk, if a flush has failed
+	case same, torn, shortened: // even the same may not be on the disk, if a flush has failed
 		return l.dir.Rewrite(op.Version, op.Data)
 	case edited:
 		aside, err := l.dir.MoveAside(l.dir.Path(op.Version))
@@ -89,26 +97,45 @@ func (l *Log) restore(op Op) error {
 type fileState int
 
 const (
-	same    fileState = iota
-	missing           // there is no file
-	torn              // it holds nothing but parts of the value, and zeros
-	edited            // it holds something else, which a person may have put there
+	same      fileState = iota
+	missing             // there is no file
+	torn                // it holds nothing but parts of the value, and zeros
+	shortened           // it holds the start of the value, and has another time; after a crash that means torn
+	edited              // it holds something else, which a person may have put there
 )
 
-func (l *Log) compare(op Op) (fileState, error) {
+// compare reads a file, if fromDevice not from the cache, and classifies it.
+func (l *Log) compare(op Op, fromDevice bool) (fileState, error) {
 	f, err := l.dir.FS.Open(l.dir.Path(op.Version))
 	if err != nil {
 		return missing, vfs.Ignore(err, fs.ErrNotExist)
 	}
+	if fromDevice {
+		f.DropCache()
+	}
 	content := make([]byte, len(op.Data)+1)
 	n, err := f.ReadAt(content, 0)
-	if err := errors.Join(vfs.Ignore(err, io.EOF), f.Close()); err != nil {
+	var info vfs.Info
+	var statErr error
+	if n < len(op.Data) {
+		info, statErr = f.Stat()
+	}
+	if err := errors.Join(statErr, f.Close()); err != nil {
 		return missing, err
 	}
-	if bytes.Equal(content[:n], op.Data) {
-		return same, nil
+	if errors.Is(err, syscall.EIO) && op.Untouched(info) {
+		return torn, nil // after a failed write, the system may refuse to read the page
+	} else if vfs.Ignore(err, io.EOF) != nil {
+		return missing, err
 	}
-	for i, c := range content[:n] {
+	content = content[:n]
+	switch {
+	case bytes.Equal(content, op.Data):
+		return same, nil
+	case bytes.HasPrefix(op.Data, content) && !op.Untouched(info):
+		return shortened, nil
+	}
+	for i, c := range content {
 		if i == len(op.Data) || c != op.Data[i] && c != 0 {
 			return edited, nil
 		}

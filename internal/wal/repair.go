@@ -4,14 +4,16 @@ import (
 	"errors"
 	"io/fs"
 	"log/slog"
+	"slices"
+	"syscall"
 
 	"github.com/fsjournal/fsjournal/internal/disk"
 	"github.com/fsjournal/fsjournal/internal/vfs"
 )
 
-// Replace moves a damaged log aside and starts a new one. It first restores the
-// files of the records that can still be read. The caller holds the gate, and no
-// writer is live.
+// Replace moves aside a log that cannot be recovered, and starts a new one. It first
+// restores the files that can still be read and made. The caller holds the gate, and
+// no writer is live.
 func Replace(d *disk.Dir, now int64) error {
 	past := Past{LastTime: now - 1, Collected: now, Forgotten: now}
 	if err := salvage(d, &past); vfs.Ignore(err, disk.ErrDamaged) != nil {
@@ -37,9 +39,38 @@ func salvage(d *disk.Dir, past *Past) error {
 	past.LastTime = max(past.LastTime, h.LastTime)
 	d.Name()
 	l := &Log{dir: d, logger: slog.New(slog.DiscardHandler)} // the check reports what is aside
-	var files fileSet
-	if err = missingIsDamage(l.openFiles(d.FS.Open)); err == nil {
-		past.LastTime, err = l.restoreAll(h, past.LastTime, &files)
+	var files disk.FlushSet
+	err = missingIsDamage(l.openFiles(d.FS.Open))
+	if err == nil {
+		err = l.unretired(h)(func(r Record) error {
+			past.LastTime = max(past.LastTime, r.Time)
+			return l.salvage(r, &files)
+		})
 	}
-	return errors.Join(vfs.Ignore(err, disk.ErrDamaged), d.Flush(&files.FlushSet), l.release())
+	return errors.Join(vfs.Ignore(err, disk.ErrDamaged), d.Flush(&files), l.release())
+}
+
+// impossible lists the errors that say that a file cannot have its name or size here.
+var impossible = []error{
+	disk.ErrTaken, syscall.ENAMETOOLONG, syscall.ENOTDIR, syscall.EISDIR, syscall.ELOOP,
+	syscall.EINVAL, syscall.EILSEQ, syscall.EMLINK, syscall.EFBIG, errors.ErrUnsupported,
+}
+
+// salvage restores those of a record's files that can be made. The content of any
+// other stays in the old log or, if it is large, is moved aside with it.
+func (l *Log) salvage(r Record, files *disk.FlushSet) error {
+	for _, op := range r.Ops {
+		err := l.restore(op)
+		switch {
+		case err == nil:
+			files.AddFile(op.Version)
+		case !slices.ContainsFunc(impossible, func(cause error) bool { return errors.Is(err, cause) }):
+			return err // making room, mounting the disk or granting access loses nothing
+		case op.Temp != "":
+			if _, err := l.dir.MoveAside(l.dir.In(op.Folder(), op.Temp)); vfs.Ignore(err, fs.ErrNotExist) != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }

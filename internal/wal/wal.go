@@ -18,6 +18,7 @@ import (
 	"sync/atomic"
 
 	"github.com/fsjournal/fsjournal/internal/disk"
+	"github.com/fsjournal/fsjournal/internal/shm"
 	"github.com/fsjournal/fsjournal/internal/vfs"
 	"github.com/fsjournal/fsjournal/lockfile"
 )
@@ -45,16 +46,22 @@ type Log struct {
 	logger *slog.Logger
 	files  [2]vfs.File
 
+	head     vfs.File // nil if read-only
+	headID   vfs.ID
+	joinedAt Pos  // a write that failed before this position may have gone unheard here
+	layered  bool // see [vfs.System]
+
 	cold     atomic.Pointer[coldState] // set while a read-only Log distrusts the page
 	thawing  sync.Mutex
 	writable bool
-	suspects atomic.Pointer[suspects] // see Suspect
+	recent   recentValues
 
 	appendLock, flushLock, applyLock, checkpointLock *lockfile.Mutex
 
 	flushing, applying rounds
 	scratch            []byte      // for encoding, under the append lock
 	ownEnd             Pos         // of this process's last record, likewise
+	seenTail           Pos         // the tail when this process last had the append lock
 	alone              atomic.Bool // that record followed its one before
 
 	ownMu sync.Mutex
@@ -68,9 +75,9 @@ func (l *Log) tail() Pos    { return Pos(l.dir.Page().Tail.Load()) }
 func (l *Log) flushed() Pos { return Pos(l.dir.Page().Flushed.Load()) }
 func (l *Log) applied() Pos { return Pos(l.dir.Page().Applied.Load()) }
 
-func (l *Log) endSlot(gen uint32) *atomic.Uint64 {
+func (l *Log) endSlot(gen uint32) shm.Word[uint64] {
 	ends := &l.dir.Page().Ends
-	return &ends[gen%uint32(len(ends))]
+	return ends[gen%uint32(len(ends))]
 }
 
 // endOf returns where a sealed generation ended. For one that is long gone the
@@ -91,7 +98,7 @@ func (l *Log) openFiles(open func(string) (vfs.File, error)) (err error) {
 // release closes everything, and writes nothing.
 func (l *Log) release() error {
 	var errs []error
-	for _, f := range l.files {
+	for _, f := range append(l.files[:], l.head) {
 		if f != nil {
 			errs = append(errs, f.Close())
 		}

@@ -136,7 +136,7 @@ func (j *Job) start(ctx context.Context) (ready bool, err error) {
 
 func (j *Job) record(ctx context.Context, t tries, giveUp bool) error {
 	var b persist.Batch
-	if b.Store(j.Class, triesFolder+j.ID, t, persist.Ext("json")); giveUp {
+	if b.Store(j.Class, triesFolder+j.ID, t, persist.Ext("json"), persist.UseReserve()); giveUp {
 		b.Rename(j.Class, j.Key, deadFolder+j.ID)
 	}
 	_, err := j.lock.Commit(ctx, &b)
@@ -160,7 +160,7 @@ func (j *Job) AckWith(ctx context.Context, writes *persist.Batch) error {
 	return j.finish(func() error {
 		var b persist.Batch
 		b.Append(writes)
-		b.Delete(j.Class, j.Key)
+		b.Delete(j.Class, j.Key, persist.UseReserve())
 		b.Delete(j.Class, triesFolder+j.ID)
 		_, err := j.lock.Commit(ctx, &b)
 		return err

@@ -1,0 +1,5 @@
+//go:build !mips && !mipsle && (!arm || arm.6)
+
+package shm
+
+const has64BitAtomics = true
