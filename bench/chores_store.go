@@ -82,7 +82,8 @@ func watch(t *harness.Trial, n int) error {
 			if err := errors.Join(err, expect("change", change.Version, awaited)); err != nil {
 				return err
 			}
-			if pairs = pairs[1:]; len(pairs) == 0 {
+			pairs = pairs[1:]
+			if len(pairs) == 0 {
 				break
 			}
 			if awaited, err = db.Store(ctx, kv.Class, pairs[0].Key, pairs[0].Value); err != nil {

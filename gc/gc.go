@@ -127,7 +127,7 @@ func (c *Collector) review() error {
 	if err != nil {
 		return err
 	}
-	died, err := c.dir.Bury()
+	died, err := c.dir.RemoveDeadWriters()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.dir.HasAbandoned() || died || !maps.Equal(loaded.classes, c.scannedWith) {
@@ -162,7 +162,8 @@ func (c *Collector) Pass(ctx context.Context, class string) (r Report, err error
 // anything is flushed: they mostly have not reached the disk, which makes them
 // far cheaper to remove.
 func (c *Collector) Sweep(ctx context.Context, full bool) (r Report, err error) {
-	if err = c.sweepAgenda(ctx, &r, youngOnly); full {
+	err = c.sweepAgenda(ctx, &r, youngOnly)
+	if full {
 		err = errors.Join(err, c.sweepAgenda(ctx, &r, thorough))
 	}
 	return r, err
@@ -213,7 +214,8 @@ const holdFile = "gc.lock"
 func (c *Collector) held() (err error) {
 	for range 4 { // another process's GC may be asking just now
 		var lock *lockfile.Lock
-		if lock, err = lockfile.TryExisting(c.dir.Meta(holdFile), lockfile.Exclusive); err == nil {
+		lock, err = lockfile.TryExisting(c.dir.Meta(holdFile), lockfile.Exclusive)
+		if err == nil {
 			return lock.Release()
 		}
 		if !errors.Is(err, lockfile.ErrBusy) {

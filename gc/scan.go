@@ -49,7 +49,8 @@ func (c *Collector) scanAll(ctx context.Context, r *Report, paced bool) error {
 func (s *scan) tree(f disk.Folder) error {
 	began := time.Now()
 	below, first := s.folder(f)
-	if s.owed += 4 * time.Since(began); s.paced && s.owed > 10*time.Millisecond {
+	s.owed += 4 * time.Since(began)
+	if s.paced && s.owed > 10*time.Millisecond {
 		select {
 		case <-time.After(s.owed):
 		case <-s.ctx.Done():
@@ -79,7 +80,8 @@ func (s *scan) folder(f disk.Folder) (below []disk.Folder, err error) {
 	err = s.dir.List(f, func(e disk.Entry) {
 		switch e.Role {
 		case disk.VersionFile:
-			if seen.add(e.Segment); policy.Expire > 0 || !policy.All && (disk.Version{Ext: e.Ext}).Tombstone() {
+			seen.add(e.Segment)
+			if policy.Expire > 0 || !policy.All && (disk.Version{Ext: e.Ext}).Tombstone() {
 				s.found(f.Key(strings.Clone(e.Segment)))
 			}
 		case disk.Subfolder:
@@ -104,14 +106,16 @@ func (s *scan) folder(f disk.Folder) (below []disk.Folder, err error) {
 	for _, leaf := range locks {
 		if !seen.has(leaf) {
 			removed, lockErr := s.removeLock(f.Key(leaf))
-			if err = errors.Join(err, vfs.Ignore(lockErr, lockfile.ErrBusy)); removed {
+			err = errors.Join(err, vfs.Ignore(lockErr, lockfile.ErrBusy))
+			if removed {
 				s.report.Leftovers++
 			}
 		}
 	}
 	for _, name := range temps {
 		dead, tempErr := s.dir.Orphaned(name)
-		if err = errors.Join(err, tempErr); dead {
+		err = errors.Join(err, tempErr)
+		if dead {
 			s.orphans = append(s.orphans, orphan{f, name})
 		}
 	}

@@ -43,9 +43,9 @@ func (p Policy) Garbage(versions []disk.Version, now int64) int {
 	return p.judge(versions, now).garbage
 }
 
-// Vouches reports whether GC must have left what was current at time t, given
+// HistoryIntact reports whether GC must have left what was current at time t, given
 // the newest surviving version up to t, if any, and how many are newer.
-func (p Policy) Vouches(v disk.Version, newer int, t, now int64) bool {
+func (p Policy) HistoryIntact(v disk.Version, newer int, t, now int64) bool {
 	found := v.Ext != ""
 	if found && (newer == 0 || v.Time == t) {
 		return true
@@ -75,7 +75,8 @@ func (s *Settings) Of(class string) (Policy, error) {
 func (s *Settings) reload() (*loadedSettings, error) {
 	loaded := &loadedSettings{count: s.dir.Page().Settings.Load()}
 	var err error
-	if loaded.classes, err = readSettings(s.dir); errors.Is(err, fs.ErrNotExist) {
+	loaded.classes, err = readSettings(s.dir)
+	if errors.Is(err, fs.ErrNotExist) {
 		loaded.classes, err = keepEverything(s.dir)
 	}
 	if err != nil {
@@ -131,7 +132,8 @@ func (s *Settings) Update(ctx context.Context, class string, edit func(*Retentio
 	return s.change(ctx, class, func(p Policy) (Policy, error) {
 		r := p.Retention
 		edit(&r)
-		switch r.Permanent = r.Permanent || p.Permanent; {
+		r.Permanent = r.Permanent || p.Permanent
+		switch {
 		case r.negative():
 			return p, fmt.Errorf("%w: a number is negative", ErrRetention)
 		case r.Permanent && r.Expire > 0:
@@ -140,7 +142,7 @@ func (s *Settings) Update(ctx context.Context, class string, edit func(*Retentio
 			return p, nil
 		}
 		if _, err := s.dir.FS.Stat(s.dir.FolderPath(disk.Folder{Class: class})); !errors.Is(err, fs.ErrNotExist) && (!p.All || p.Expire > 0) {
-			p.since = max(p.since, s.dir.Page().Collected.Load())
+			p.since = max(p.since, s.dir.Page().GCHorizon.Load())
 		}
 		p.Retention = r
 		return p, nil

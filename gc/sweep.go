@@ -68,8 +68,9 @@ func (s *sweep) run(keys []disk.Key) error {
 	}
 	// Or a read of the past could take a gap for history.
 	for _, p := range plans {
-		if disk.Raise(&s.dir.Page().Collected, p.until); p.dropKey {
-			disk.Raise(&s.dir.Page().Forgotten, p.until)
+		disk.Raise(&s.dir.Page().GCHorizon, p.until)
+		if p.dropKey {
+			disk.Raise(&s.dir.Page().DeleteHorizon, p.until)
 		}
 	}
 	if err := s.mark(plans); err != nil {
@@ -95,7 +96,7 @@ func (s *sweep) run(keys []disk.Key) error {
 		return s.giveUp(dead, err)
 	}
 	// Or a listing under way could do the same.
-	s.dir.Page().Sweeps.Add(1)
+	s.dir.Page().TombstoneRemovals.Add(1)
 	for i, p := range dead {
 		k := p.successor.Key
 		s.settle(k, s.dropKey(p))
@@ -148,7 +149,7 @@ func (s *sweep) planKey(k disk.Key) (p plan, err error) {
 	}
 	n := min(verdict.garbage, len(versions)-1)
 	p = plan{garbage: versions[:n], successor: versions[n], dropKey: verdict.garbage > n, until: verdict.until}
-	p.aged, p.expire, p.horizon = policy.For > 0, policy.Expire, s.dir.Page().Collected.Load()
+	p.aged, p.expire, p.horizon = policy.For > 0, policy.Expire, s.dir.Page().GCHorizon.Load()
 	if s.manner == purging {
 		p.needFlush = n > 0
 		return p, nil
@@ -192,7 +193,8 @@ func (s *sweep) restrict(p plan, successor vfs.Info) plan {
 	for old < len(p.garbage) && (p.garbage[old].Time <= retired || !ours || !past) {
 		old++
 	}
-	if p.needFlush = old > 0; p.needFlush && s.manner == youngOnly {
+	p.needFlush = old > 0
+	if p.needFlush && s.manner == youngOnly {
 		s.agenda.postpone(k, s.now)
 		if old < len(p.garbage) && slices.ContainsFunc(p.garbage[:old], s.mayBeEdited) {
 			return plan{}
@@ -263,7 +265,8 @@ func (s *sweep) flushSuccessors(plans []plan) error {
 		if !p.needFlush {
 			continue
 		}
-		if files.AddFile(p.successor); failed && p.byHand {
+		files.AddFile(p.successor)
+		if failed && p.byHand {
 			if err := vfs.Ignore(s.dir.Redirty(p.successor), fs.ErrNotExist); err != nil {
 				return err
 			}

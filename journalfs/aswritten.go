@@ -46,7 +46,8 @@ type lineCutter struct {
 func (c *lineCutter) until(before string, end byte) (field string) {
 	rest, ok := strings.CutPrefix(c.rest, before)
 	i := strings.IndexByte(rest, end)
-	if c.ok = c.ok && ok && i >= 0; c.ok {
+	c.ok = c.ok && ok && i >= 0
+	if c.ok {
 		field, c.rest = rest[:i], rest[i:]
 	}
 	return field

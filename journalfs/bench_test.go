@@ -95,7 +95,8 @@ func BenchmarkFilled(b *testing.B) {
 	f := filled(b)
 	count := func(b *testing.B, filter journalfs.Filter) (n int) {
 		for _, err := range f.Read(b.Context(), filter) {
-			if n++; err != nil {
+			n++
+			if err != nil {
 				b.Fatal(err)
 			}
 		}

@@ -19,8 +19,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/fsjournal/fsjournal/internal/crashtest"
-	"github.com/fsjournal/fsjournal/internal/simfs"
+	"github.com/fsjournal/fsjournal/internal/testing/crashtest"
+	"github.com/fsjournal/fsjournal/internal/testing/simfs"
 	"github.com/fsjournal/fsjournal/internal/vfs"
 	"github.com/fsjournal/fsjournal/journalfs"
 	"github.com/fsjournal/fsjournal/persist"

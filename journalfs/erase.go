@@ -154,7 +154,8 @@ func (e *erasure) eraseAtOnce(ctx context.Context) (Erased, error) {
 		if err := e.stagePacks(ctx, v); err != nil {
 			return err
 		}
-		if erased, err = e.commit(ctx, appends, v); errors.Is(err, persist.ErrConflict) {
+		erased, err = e.commit(ctx, appends, v)
+		if errors.Is(err, persist.ErrConflict) {
 			return &staleError{cause: err}
 		}
 		return err
@@ -224,7 +225,8 @@ func (e *erasure) stage(ctx context.Context, v *view, p *pack) (*rewrite, error)
 	if err := p.each(e.sift(r, &w)); err != nil {
 		return nil, err
 	}
-	if r.packs = e.j.storePacks(&b, w.finish(), e.writeOptions()...); b.Len() == 0 {
+	r.packs = e.j.storePacks(&b, w.finish(), e.writeOptions()...)
+	if b.Len() == 0 {
 		return r, nil
 	}
 	return r, e.j.commit(ctx, nil, &b)

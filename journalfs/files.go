@@ -108,7 +108,8 @@ func (o *openFiles) release(f *openFile) {
 }
 
 func (f *openFile) leave() {
-	if f.users--; f.users == 0 {
+	f.users--
+	if f.users == 0 {
 		_ = f.stream.Close() // it was only read
 	}
 }

@@ -50,7 +50,8 @@ func (j *Journal) appendTogether(ctx context.Context, requests []*request) error
 func (c *groupCommit) join(requests []*request) (g *group, leads bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if leads = c.forming == nil; leads {
+	leads = c.forming == nil
+	if leads {
 		c.forming = &group{done: make(chan struct{}), err: context.Canceled}
 		c.forming.ctx, c.forming.abandon = context.WithCancel(context.Background())
 	}

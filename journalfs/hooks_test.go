@@ -12,7 +12,8 @@ func (j *Journal) PackNow(ctx context.Context, merge bool) error {
 	defer j.unlock(lock)
 	v, err := j.current(ctx)
 	if err == nil && len(v.recent) > 1 {
-		if err = j.packSealed(ctx, v); err == nil {
+		err = j.packSealed(ctx, v)
+		if err == nil {
 			v, err = j.current(ctx)
 		}
 	}

@@ -100,7 +100,8 @@ func (im *importer) run(ctx context.Context, r io.Reader) error {
 			return err
 		}
 		// Rows with positions may come in any order, so none can be written until all are read.
-		if im.sorting = im.sorting || invalid == nil && e.Position > 0; im.sorting && invalid == nil {
+		im.sorting = im.sorting || invalid == nil && e.Position > 0
+		if im.sorting && invalid == nil {
 			return im.sorter.add(line, e)
 		}
 		return im.add(ctx, request{given: *e, invalid: invalid, line: line})
@@ -121,7 +122,8 @@ func (im *importer) add(ctx context.Context, r request) error {
 	if len(im.chunk) == cap(im.chunk) {
 		im.chunk = slices.Grow(im.chunk, min(7*len(im.chunk)+64, maxPackEntries-len(im.chunk)))
 	}
-	if im.chunk = append(im.chunk, r); len(im.chunk) < maxPackEntries {
+	im.chunk = append(im.chunk, r)
+	if len(im.chunk) < maxPackEntries {
 		return nil
 	}
 	return im.flush(ctx)
@@ -152,7 +154,8 @@ func (im *importer) wait(ctx context.Context) error {
 		return nil
 	}
 	err := <-im.writing
-	if im.writing = nil; err != nil {
+	im.writing = nil
+	if err != nil {
 		return err
 	}
 	for _, r := range im.job.requests {

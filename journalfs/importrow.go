@@ -116,7 +116,8 @@ func (d *rowDecoder) decode(row *importRow, e *Entry) (err error) {
 		e.Object = row[colObject]
 	}
 	if !isNull(row[colPosition]) {
-		if e.Position, err = importInt(fieldPosition, row[colPosition]); err == nil {
+		e.Position, err = importInt(fieldPosition, row[colPosition])
+		if err == nil {
 			err = validatePosition(e.Position)
 		}
 	}
@@ -166,7 +167,8 @@ func importInt(part, text string) (int64, error) {
 	if n, err := strconv.ParseInt(text, 10, 64); err == nil {
 		return n, nil
 	}
-	if text = strings.TrimSpace(text); groupedOrDecimal.MatchString(text) {
+	text = strings.TrimSpace(text)
+	if groupedOrDecimal.MatchString(text) {
 		return 0, invalid(part, "%q is ambiguous: its mark may set off thousands or decimals; write digits only", text)
 	}
 	if m := scientific.FindStringSubmatch(text); m != nil {

@@ -29,7 +29,8 @@ func (j *Journal) load(ctx context.Context) (*view, error) {
 		// Every change but an append replaces the manifest. If it is still the
 		// same, what was read belongs together, and what was missing is lost.
 		var after persist.Object
-		if after, err = j.fetch(ctx, manifestKey); err == nil && sameVersion(before.Version, after.Version) {
+		after, err = j.fetch(ctx, manifestKey)
+		if err == nil && sameVersion(before.Version, after.Version) {
 			if loadErr == nil || errors.Is(loadErr, persist.ErrDamaged) {
 				j.latest.Store(v) // nil, after damage, so that nobody goes on from the old view
 			}
@@ -128,7 +129,8 @@ func (v *view) trimCaches() {
 	var cached int64
 	for _, p := range slices.Backward(v.packs) {
 		if o := p.opened.Load(); o != nil {
-			if cached += o.index.Cached(); cached > limit {
+			cached += o.index.Cached()
+			if cached > limit {
 				o.index.Forget()
 			}
 		}

@@ -11,8 +11,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
-	"github.com/fsjournal/fsjournal/internal/crashtest"
-	"github.com/fsjournal/fsjournal/internal/simfs"
+	"github.com/fsjournal/fsjournal/internal/testing/crashtest"
+	"github.com/fsjournal/fsjournal/internal/testing/simfs"
 	"github.com/fsjournal/fsjournal/journalfs"
 	"github.com/fsjournal/fsjournal/persist"
 )

@@ -93,7 +93,8 @@ func (r *packReader) entry(row int) (*Entry, error) {
 func (r *packReader) verbs(q *query) (wanted []bool, n int) {
 	wanted = make([]bool, len(r.index.Verbs))
 	for i, verb := range r.index.Verbs {
-		if wanted[i] = q.verbs.match(verb.Name); wanted[i] {
+		wanted[i] = q.verbs.match(verb.Name)
+		if wanted[i] {
 			n++
 		}
 	}
@@ -174,7 +175,8 @@ func (r *packReader) scan(ctx context.Context, q *query, fn func(*Entry) error) 
 			return err
 		}
 		mine, theirs := rows[:r.together(rows, span)], 0
-		if rows = rows[len(mine):]; len(mine) >= longRun && len(rows) > 0 {
+		rows = rows[len(mine):]
+		if len(mine) >= longRun && len(rows) > 0 {
 			theirs = r.together(rows, span)
 			r.startAhead(&parsing, rows[:theirs], *q)
 			rows = rows[theirs:]
@@ -182,7 +184,8 @@ func (r *packReader) scan(ctx context.Context, q *query, fn func(*Entry) error) 
 		if err := r.each(mine, q, fn); err != nil {
 			return err
 		}
-		if parsing.Wait(); theirs > 0 {
+		parsing.Wait()
+		if theirs > 0 {
 			if err := r.ahead.each(fn); err != nil {
 				return err
 			}

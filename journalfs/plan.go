@@ -65,7 +65,8 @@ func (j *Journal) plan(ctx context.Context, job *appendJob) (p *plan, err error)
 }
 
 func (j *Journal) planOn(ctx context.Context, v *view, job *appendJob) (*plan, error) {
-	if clear(job.pending); job.pending == nil {
+	clear(job.pending)
+	if job.pending == nil {
 		job.pending = make(map[string]history, len(job.requests))
 	}
 	job.fresh = slices.Grow(job.fresh[:0], len(job.requests)) // never moved, since requests point into it
@@ -118,7 +119,8 @@ func (p *plan) decide(r *request, h history) error {
 	if e.Kind == Cancelled {
 		slot, e.Activity = &h.cancelled, h.recorded.Activity
 	}
-	if r.entry = *slot; r.entry != nil {
+	r.entry = *slot
+	if r.entry != nil {
 		p.sawDuplicate(e.Position, r.entry.Position)
 		return nil
 	}

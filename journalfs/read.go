@@ -88,7 +88,8 @@ func entries(f Filter, source func(q *query, emit func(*Entry) error) error) ite
 		if err == nil {
 			count := 0
 			err = source(&q, func(e *Entry) error {
-				if count++; !yield(*e, nil) || count == f.Limit {
+				count++
+				if !yield(*e, nil) || count == f.Limit {
 					return errEnough
 				}
 				return nil

@@ -19,7 +19,8 @@ func TestReadGoesOnAcrossMerging(t *testing.T) {
 		var got []journalfs.Entry
 		for e, err := range f.reopen().Read(t.Context(), journalfs.Filter{Reverse: reverse}) {
 			require.NoError(t, err)
-			if got = append(got, e); len(got) == 5 {
+			got = append(got, e)
+			if len(got) == 5 {
 				other := open(t, f.dir, nil, atNoon())
 				other.recordRange(100, 130)
 				require.NoError(t, other.PackNow(t.Context(), true))

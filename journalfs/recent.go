@@ -65,7 +65,8 @@ func (v *view) recentWith(fresh []Entry) *recentFile {
 	file := &recentFile{}
 	file.Key, file.Data = recentKey(v.last()+1), make([]byte, 0, min(len(fresh)*256, maxRecentFileBytes))
 	for i := range fresh {
-		if file.Data = appendLine(file.Data, &fresh[i]); len(file.Data) > maxRecentFileBytes {
+		file.Data = appendLine(file.Data, &fresh[i])
+		if len(file.Data) > maxRecentFileBytes {
 			return nil
 		}
 	}

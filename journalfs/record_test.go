@@ -224,7 +224,8 @@ func TestLaggingWriterCannotTakeAPackedPosition(t *testing.T) {
 	busy := fresh(t)
 	opts, calls := atNoon(), 0
 	opts.Clock = func() time.Time { // read after the view is taken, and before the commit
-		if calls++; calls == 2 {
+		calls++
+		if calls == 2 {
 			busy.layered()
 		}
 		return noon
@@ -291,7 +292,8 @@ func overtaken(t *testing.T, times int, then func()) *fixture {
 	rival := fresh(t)
 	opts := atNoon()
 	opts.Clock = func() time.Time {
-		if times--; times >= 0 {
+		times--
+		if times >= 0 {
 			rival.record(activity(100 + times))
 		} else if times == -1 {
 			then()

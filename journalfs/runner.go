@@ -76,7 +76,8 @@ func (r *runner) reach(ctx context.Context, position int64) error {
 		case r.Rebuild != nil && !r.Rebuild.Reset:
 			err = r.beginRebuild(ctx, r.Rebuild.Since)
 		case r.Rebuild != nil && r.Rebuild.Position >= max(min(r.Position, v.last()), position):
-			if err = r.finishRebuild(ctx); err == nil {
+			err = r.finishRebuild(ctx)
+			if err == nil {
 				return r.catchUp(ctx) // those who recorded meanwhile have left it to us
 			}
 		case r.Rebuild != nil || r.Position < position:
@@ -117,7 +118,8 @@ func (r *runner) step(ctx context.Context) error {
 	var changed bool
 	err := r.j.withView(ctx, func(v *view) (err error) {
 		before.Position, before.Erasures = v.last(), v.Erasures
-		if before.Checksum, err = v.checksumThrough(ctx, v.last()); err == nil {
+		before.Checksum, err = v.checksumThrough(ctx, v.last())
+		if err == nil {
 			changed, err = v.differsFrom(ctx, at)
 		}
 		return err
@@ -133,7 +135,8 @@ func (r *runner) step(ctx context.Context) error {
 	}
 	var checksum uint64
 	err = r.j.withView(ctx, func(v *view) (err error) {
-		if checksum, err = v.checksumThrough(ctx, through); err == nil {
+		checksum, err = v.checksumThrough(ctx, through)
+		if err == nil {
 			changed, err = v.differsFrom(ctx, &before)
 		}
 		return err

@@ -103,7 +103,8 @@ func TryExisting(path string, mode Mode) (*Lock, error) {
 		info, err := l.held.Stat()
 		l.info = info
 		if err == nil {
-			if info, err = fsys.Lstat(path); err == nil && info.ID == l.info.ID {
+			info, err = fsys.Lstat(path)
+			if err == nil && info.ID == l.info.ID {
 				return l, nil
 			}
 		}

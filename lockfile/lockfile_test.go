@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/fsjournal/fsjournal/internal/crashtest"
+	"github.com/fsjournal/fsjournal/internal/testing/crashtest"
 	"github.com/fsjournal/fsjournal/lockfile"
 )
 
@@ -92,7 +92,8 @@ func TestAWaiterGetsInBesideOneWhoNeverPauses(t *testing.T) {
 	var wg sync.WaitGroup
 	wg.Go(func() {
 		for lock, err := (*lockfile.Lock)(nil), error(nil); err == nil; rounds.Add(1) {
-			if lock, err = lockfile.Acquire(ctx, filepath.Join(dir, "a.lock"), lockfile.Exclusive); err == nil {
+			lock, err = lockfile.Acquire(ctx, filepath.Join(dir, "a.lock"), lockfile.Exclusive)
+			if err == nil {
 				time.Sleep(50 * time.Millisecond)
 				err = lock.Release()
 			}

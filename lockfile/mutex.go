@@ -62,7 +62,8 @@ func (m *Mutex) Unlock() {
 // Close closes the file of a Mutex that nobody is using.
 func (m *Mutex) Close() error {
 	file := m.file
-	if m.file = nil; file == nil {
+	m.file = nil
+	if file == nil {
 		return nil
 	}
 	return file.Close()

@@ -109,7 +109,8 @@ func (s *queueSet) wait(ctx context.Context, path string) (leave func(), err err
 	quit := func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		if q.members--; q.members == 0 {
+		q.members--
+		if q.members == 0 {
 			delete(s.byPath, path)
 		}
 	}

@@ -271,7 +271,8 @@ func (b *backup) write(ctx context.Context, name string, source vfs.Source, info
 	if err != nil {
 		return err
 	}
-	if _, err = vfs.Fill(ctx, file, b.meter.counting(io.NewSectionReader(source, 0, info.Size))); err == nil {
+	_, err = vfs.Fill(ctx, file, b.meter.counting(io.NewSectionReader(source, 0, info.Size)))
+	if err == nil {
 		_ = file.SetModTime(time.Unix(0, info.ModTime)) // without it, the next backup shares less and GC keeps more
 	}
 	// A later flush through another descriptor may not hear that writing the file failed.
@@ -307,7 +308,7 @@ func (b *backup) finish() error {
 	}
 	collected, forgotten := b.db.log.Horizons()
 	now := b.db.now()
-	past := wal.Past{LastTime: max(b.lastTime, now-1), Collected: min(collected, now), Forgotten: min(forgotten, now)}
+	past := wal.Past{LastTime: max(b.lastTime, now-1), GCHorizon: min(collected, now), DeleteHorizon: min(forgotten, now)}
 	if err := wal.Create(t, past); err != nil {
 		return err
 	}

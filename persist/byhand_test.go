@@ -15,7 +15,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/fsjournal/fsjournal/internal/crashtest"
+	"github.com/fsjournal/fsjournal/internal/testing/crashtest"
 	"github.com/fsjournal/fsjournal/persist"
 )
 

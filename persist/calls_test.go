@@ -8,13 +8,14 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/fsjournal/fsjournal/internal/simfs"
+	"github.com/fsjournal/fsjournal/internal/testing/simfs"
 )
 
 func TestAWriteFlushesOnceAndACachedGetCallsNothing(t *testing.T) {
 	var calls, flushes atomic.Int64
 	process := simfs.New(simfs.Options{}).Start(func(c simfs.Call) error {
-		if calls.Add(1); c.Op.Flushes() {
+		calls.Add(1)
+		if c.Op.Flushes() {
 			flushes.Add(1)
 		}
 		return nil

@@ -56,7 +56,8 @@ func Check(ctx context.Context, dir string, opts *CheckOptions) ([]Finding, erro
 	if d.Perm, err = vfs.PermOf(d.FS, d.Root); err != nil {
 		return nil, err
 	}
-	if err = c.aside(); err == nil {
+	err = c.aside()
+	if err == nil {
 		err = c.meta()
 	}
 	if err == nil {
@@ -264,7 +265,8 @@ func (c *checker) readVersion(path string, v disk.Version) (fault, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if c.read += info.Size; c.Progress != nil {
+	c.read += info.Size
+	if c.Progress != nil {
 		defer c.Progress(c.read, -1)
 	}
 	switch {

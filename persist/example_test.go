@@ -130,7 +130,8 @@ func ExampleDB_Watch() {
 	db.Delete(ctx, "orders", "A17")
 
 	for change, err := range changes {
-		if fmt.Println(change.Key, change.Ext); err != nil || change.Deleted() {
+		fmt.Println(change.Key, change.Ext)
+		if err != nil || change.Deleted() {
 			break
 		}
 	}

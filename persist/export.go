@@ -113,7 +113,8 @@ func (ex *exporter) key(ctx context.Context, v Version) (err error) {
 	defer value.Close() //nolint:errcheck // it is only read
 
 	name := ex.nameOf(v.Key)
-	if err = ex.enterFolder(path.Dir(name)); err == nil {
+	err = ex.enterFolder(path.Dir(name))
+	if err == nil {
 		err = ex.write(ctx, path.Base(name), value)
 	}
 	switch {
@@ -141,7 +142,8 @@ func (ex *exporter) enterFolder(name string) (err error) {
 
 func (ex *exporter) leaveFolder() error {
 	folder := ex.folder
-	if ex.folder = nil; folder == nil {
+	ex.folder = nil
+	if folder == nil {
 		return nil
 	}
 	return folder.Close()
@@ -168,7 +170,8 @@ func (ex *exporter) compare(name string, value *Stream) error {
 	same := false
 	if err == nil && info.Mode().IsRegular() {
 		var file *os.File
-		if file, err = ex.folder.Open(name); err == nil {
+		file, err = ex.folder.Open(name)
+		if err == nil {
 			same, err = value.equals(io.NewSectionReader(file, 0, info.Size()))
 			err = errors.Join(err, file.Close())
 		}

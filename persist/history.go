@@ -70,7 +70,8 @@ func (db *DB) withVersionAt(ctx context.Context, class, key string, t time.Time,
 		} else if !live {
 			return db.notFound(v)
 		}
-		if err = read(v); errors.Is(err, fs.ErrNotExist) {
+		err = read(v)
+		if errors.Is(err, fs.ErrNotExist) {
 			return keyError(k, ErrCollected)
 		}
 		return err
@@ -86,17 +87,17 @@ func (db *DB) versionAt(ctx context.Context, k disk.Key, t int64) (v disk.Versio
 	if err != nil {
 		return v, false, err
 	}
-	if !db.vouches(policy, v, newer, t) {
+	if !db.historyIntact(policy, v, newer, t) {
 		return v, false, keyError(k, ErrCollected)
 	}
 	return v, v.Live() && !policy.Expired(v, t), nil
 }
 
-// vouches is [gc.Policy.Vouches] by what GC has done, and by the latest clock
+// historyIntact is [gc.Policy.HistoryIntact] by what GC has done, and by the latest clock
 // that it has gone by: ours may have been set back since.
-func (db *DB) vouches(policy gc.Policy, v disk.Version, newer int, t int64) bool {
+func (db *DB) historyIntact(policy gc.Policy, v disk.Version, newer int, t int64) bool {
 	collected, _ := db.log.Horizons()
-	return t >= collected || policy.Vouches(v, newer, t, max(db.now(), db.log.LastTime()+1))
+	return t >= collected || policy.HistoryIntact(v, newer, t, max(db.now(), db.log.LastTime()+1))
 }
 
 // Revert stores again what a key held at time t, with the errors of [DB.GetAt].

@@ -52,7 +52,8 @@ func (db *DB) Import(ctx context.Context, class, folder string, progress Progres
 	im := &importer{db: db, class: class, meter: meter{progress: progress}}
 	names, err := im.list(ctx, folder)
 	for i := 0; i < len(names) && err == nil; i++ {
-		if err = im.file(ctx, names[i]); err == nil && (im.batch.Len() >= importFiles || im.batchBytes >= importBytes) {
+		err = im.file(ctx, names[i])
+		if err == nil && (im.batch.Len() >= importFiles || im.batchBytes >= importBytes) {
 			err = im.commit(ctx)
 		}
 	}

@@ -61,7 +61,8 @@ func (op *operation) from(r request, preferJSON bool) (err error) {
 		choice.Keep, choice.Old = r.keep.Ext, r.keep.Data
 	}
 	if r.ext != nil {
-		if choice.Ext = *r.ext; r.kind != opStore {
+		choice.Ext = *r.ext
+		if r.kind != opStore {
 			return &keys.Error{Part: "extension", Value: choice.Ext, Reason: "only a store takes one"}
 		}
 		if err := keys.CheckExt(choice.Ext); err != nil {

@@ -37,7 +37,8 @@ func (w *writing) plan(tail wal.Pos, lastTime int64) ([]wal.Op, int64, error) {
 	if err := p.checkPremises(logged); err != nil {
 		return nil, 0, err
 	}
-	if logged = logged[len(w.assumed):]; len(w.ops) > 1 {
+	logged = logged[len(w.assumed):]
+	if len(w.ops) > 1 {
 		p.added = make(map[disk.Key]disk.Version, len(w.keys))
 	}
 	w.versions = make([]Version, len(w.ops))
@@ -63,7 +64,8 @@ func (p *planner) checkPremises(logged []disk.Version) error {
 		}
 		outdated = outdated || !s.is(v)
 	}
-	if p.refused = outdated; outdated {
+	p.refused = outdated
+	if outdated {
 		return errOutdated
 	}
 	return nil

@@ -17,7 +17,8 @@ type meter struct {
 }
 
 func (m *meter) add(n int64) {
-	if m.done += n; m.progress != nil {
+	m.done += n
+	if m.progress != nil {
 		m.progress(min(m.done, m.total), m.total)
 	}
 }

@@ -116,7 +116,8 @@ func (db *DB) readTogether(ctx context.Context, moment func() ([]catalog.Found, 
 			if err := errors.Join(err, ctx.Err()); err != nil {
 				return nil, err
 			}
-			if objects[i].Version = versionOf(disk.Version{Key: f.Key}); !live {
+			objects[i].Version = versionOf(disk.Version{Key: f.Key})
+			if !live {
 				continue
 			}
 			data, ok := read[versionOf(f.Version)]

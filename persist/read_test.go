@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/fsjournal/fsjournal/internal/crashtest"
+	"github.com/fsjournal/fsjournal/internal/testing/crashtest"
 	"github.com/fsjournal/fsjournal/persist"
 )
 
@@ -46,7 +46,8 @@ func TestSearchMatchesAFilterOfAllKeys(t *testing.T) {
 		var b persist.Batch
 		for range 400 {
 			key := "a" + word(4)
-			if live[key] = random.IntN(3) > 0; live[key] {
+			live[key] = random.IntN(3) > 0
+			if live[key] {
 				b.Store("c", key, "")
 			} else {
 				b.Delete("c", key)
@@ -69,7 +70,8 @@ func TestSearchMatchesAFilterOfAllKeys(t *testing.T) {
 					want = append(want, key)
 				}
 			}
-			if slices.Sort(want); q.Reverse {
+			slices.Sort(want)
+			if q.Reverse {
 				slices.Reverse(want)
 			}
 			if q.Limit > 0 && len(want) > q.Limit {

@@ -79,7 +79,8 @@ func (db *DB) search(ctx context.Context, q Query, shallow bool, yield func(Vers
 	const pageSize = 128
 	page, left := make([]disk.Version, 0, min(cmp.Or(q.Limit, pageSize), pageSize)), q.Limit
 	for i := range classes {
-		if r.Class, r.After = classes[i], q.After; q.Reverse {
+		r.Class, r.After = classes[i], q.After
+		if q.Reverse {
 			r.Class = classes[len(classes)-1-i]
 		}
 		for more := true; more; {
@@ -87,7 +88,8 @@ func (db *DB) search(ctx context.Context, q Query, shallow bool, yield func(Vers
 				return err
 			}
 			for _, v := range page {
-				if left--; !yield(versionOf(v)) || left == 0 {
+				left--
+				if !yield(versionOf(v)) || left == 0 {
 					return nil
 				}
 			}
@@ -113,10 +115,11 @@ func (db *DB) searchPage(ctx context.Context, q Query, r *catalog.Range, page []
 		return nil, false, err
 	}
 	// Whole keys may be gone, and nothing is left to say so.
-	if !q.At.IsZero() && !db.vouches(policy, disk.Version{}, 0, nanos(q.At)) {
+	if !q.At.IsZero() && !db.historyIntact(policy, disk.Version{}, 0, nanos(q.At)) {
 		return nil, false, fmt.Errorf("class %s: %w", r.Class, ErrCollected)
 	}
-	if more = len(page) == cap(page); more {
+	more = len(page) == cap(page)
+	if more {
 		r.After = page[len(page)-1].Name
 	}
 	matches = page[:0]

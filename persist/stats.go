@@ -63,7 +63,8 @@ func (db *DB) count(stats *ClassStats, versions []disk.Version) error {
 			return err
 		}
 		stats.Versions++
-		if stats.Bytes += info.Size; i < garbage {
+		stats.Bytes += info.Size
+		if i < garbage {
 			stats.Garbage++
 			stats.GarbageBytes += info.Size
 		}

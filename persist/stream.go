@@ -102,7 +102,8 @@ func (s *Stream) Close() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	file := s.file
-	if s.file = nil; file == nil {
+	s.file = nil
+	if file == nil {
 		return nil
 	}
 	defer s.db.untrack(s)
@@ -136,7 +137,8 @@ func (db *DB) Stat(ctx context.Context, v Version) (fs.FileInfo, error) {
 	}
 	var info vfs.Info
 	err := db.during(ctx, func() (err error) {
-		if info, err = db.catalog.Stat(v.file()); errors.Is(err, fs.ErrNotExist) {
+		info, err = db.catalog.Stat(v.file())
+		if errors.Is(err, fs.ErrNotExist) {
 			return keyError(v.file().Key, ErrCollected)
 		}
 		return err

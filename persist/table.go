@@ -43,7 +43,8 @@ func NewTable[T any](db *DB, opts *TableOptions[T]) (*Table[T], error) {
 	}
 	t := &Table[T]{db: db, class: cmp.Or(opts.Class, named.Name()), index: opts.Index}
 	err := keys.CheckClass(t.class)
-	if t.indexClass = t.class + ".index"; err == nil && t.index != nil {
+	t.indexClass = t.class + ".index"
+	if err == nil && t.index != nil {
 		err = keys.CheckClass(t.indexClass)
 	}
 	if err != nil {
@@ -86,7 +87,8 @@ func (t *Table[T]) read(ctx context.Context, v Version, q Query) (row Row[T], er
 		return t.Get(ctx, v.Key)
 	}
 	o, err := t.db.GetAt(ctx, t.class, v.Key, q.At)
-	if row.Version = o.Version; err == nil {
+	row.Version = o.Version
+	if err == nil {
 		err = o.Decode(&row.Value)
 	}
 	return row, err
@@ -113,7 +115,8 @@ func (t *Table[T]) owner(ctx context.Context, name string) (entry Object, row Ro
 	if t.index == nil {
 		return entry, row, errors.New("the table " + t.class + " has no index")
 	}
-	if entry, err = t.db.Get(ctx, t.indexClass, name); err == nil {
+	entry, err = t.db.Get(ctx, t.indexClass, name)
+	if err == nil {
 		row, err = t.Get(ctx, string(entry.Data))
 	}
 	return entry, row, ignoreAbsence(err)
@@ -215,7 +218,8 @@ func (t *Table[T]) claim(ctx context.Context, b *Batch, name, key string) error 
 	if err != nil {
 		return err
 	}
-	if b.assume(entry.Version); owner.Key == key {
+	b.assume(entry.Version)
+	if owner.Key == key {
 		return nil
 	}
 	if t.hasName(owner, name) {

@@ -53,7 +53,8 @@ func (db *DB) Children(ctx context.Context, class, folder string) iter.Seq2[Chil
 					return yield(Child{Name: v.Key[len(prefix):], Version: v}, nil)
 				}
 				var used bool
-				if used, inner = db.anyUnder(ctx, class, v.Key); !used {
+				used, inner = db.anyUnder(ctx, class, v.Key)
+				if !used {
 					return inner == nil
 				}
 				return yield(Child{Name: v.Key[len(prefix) : len(v.Key)-1], Folder: true}, nil)
@@ -277,7 +278,8 @@ func (db *DB) rewriteTree(ctx context.Context, class, prefix string, plan func(b
 			if err == nil {
 				_, err = db.Commit(ctx, &b)
 			}
-			if left--; !errors.Is(err, errOutdated) {
+			left--
+			if !errors.Is(err, errOutdated) {
 				return err
 			} else if left == 0 {
 				return fmt.Errorf("%s/%s: %w: %w", class, prefix, ErrConflict, err)

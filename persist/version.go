@@ -51,7 +51,8 @@ func (v Version) String() string {
 // ParseVersion reverses [Version.String], for [IfVersion], [DB.GetAt] and
 // [DB.Watch]. It also takes RFC 3339. Only the Time of the result is set.
 func ParseVersion(text string) (Version, error) {
-	if text = strings.ToUpper(strings.TrimSpace(text)); text == "" {
+	text = strings.ToUpper(strings.TrimSpace(text))
+	if text == "" {
 		return Version{}, nil
 	}
 	t, err := keys.ParseTime(text)

@@ -55,7 +55,8 @@ func (db *DB) Watch(ctx context.Context, class, prefix string, after Version) it
 			}
 			err := db.patiently(ctx, func(ctx context.Context) (err error) {
 				for changes = nil; len(changes) == 0 && err == nil; {
-					if changes, err = feed.Take(ctx); len(changes) == 0 && err == nil {
+					changes, err = feed.Take(ctx)
+					if len(changes) == 0 && err == nil {
 						feed.Wait(ctx)
 						err = ctx.Err()
 					}
@@ -91,7 +92,8 @@ func (db *DB) subscribe(ctx context.Context, r catalog.Range, after Version) (fe
 		}
 	}
 	feed = db.catalog.Subscribe(r)
-	if err = feed.Snapshot(ctx, resume); err == nil && resume != nil {
+	err = feed.Snapshot(ctx, resume)
+	if err == nil && resume != nil {
 		missed, err = db.admitGaps(r.Class, since, missed)
 	}
 	if err != nil {
@@ -104,7 +106,7 @@ func (db *DB) subscribe(ctx context.Context, r catalog.Range, after Version) (fe
 func (db *DB) admitGaps(class string, since int64, changes []catalog.Change) ([]catalog.Change, error) {
 	catalog.SortChanges(changes)
 	policy, err := db.settings.Of(class)
-	if err != nil || db.vouches(policy, disk.Version{}, 0, since) {
+	if err != nil || db.historyIntact(policy, disk.Version{}, 0, since) {
 		return changes, err
 	}
 	collected, forgotten := db.log.Horizons()

@@ -109,7 +109,8 @@ func (db *DB) write(ctx context.Context, ops []operation, p premises, held *Lock
 	for retries := (retries{}); ; {
 		// Make the files first, so that a full disk or an unwritable folder fails
 		// before anything is promised.
-		if err = w.prepare(ctx); err == nil {
+		err = w.prepare(ctx)
+		if err == nil {
 			// Conditional writers queue on the key's lock file.
 			err = w.lockFirstKey(ctx)
 		}

@@ -160,7 +160,8 @@ func TestUpdateRunsAgainAfterAPlainWriteOrAnEdit(t *testing.T) {
 	put(t, db, "k", "a", persist.Ext("md"))
 	var seen []string
 	v, err := db.Update(t.Context(), "c", "k", func(o persist.Object) (any, error) {
-		switch seen = append(seen, string(o.Data)); len(seen) {
+		seen = append(seen, string(o.Data))
+		switch len(seen) {
 		case 1:
 			put(t, db, "k", "b", persist.Ext("md"))
 		case 2:

@@ -43,7 +43,8 @@ func (a *app) check(ctx context.Context, repair bool) error {
 	done()
 	remaining := 0
 	for _, f := range findings {
-		if err = errors.Join(err, a.printFinding(f)); f.Damage && f.MovedTo == "" {
+		err = errors.Join(err, a.printFinding(f))
+		if f.Damage && f.MovedTo == "" {
 			remaining++
 		}
 	}

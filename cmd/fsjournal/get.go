@@ -65,7 +65,8 @@ func (a *app) printValue(ctx context.Context, value io.Reader) error {
 	endsLine := true
 	for chunks.Scan() && ctx.Err() == nil {
 		chunk := chunks.Bytes()
-		if endsLine = chunk[len(chunk)-1] == '\n'; a.terminal {
+		endsLine = chunk[len(chunk)-1] == '\n'
+		if a.terminal {
 			chunk = []byte(escapedExcept(string(bytes.ReplaceAll(chunk, []byte("\r\n"), []byte("\n"))), "\n\t"))
 		}
 		if _, err := a.out.Write(chunk); err != nil {

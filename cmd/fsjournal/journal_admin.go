@@ -58,7 +58,8 @@ func (a *journalApp) confirmErasure(ctx context.Context, j *journalfs.Journal, m
 	}
 	entries := 0
 	for _, err := range j.Read(ctx, journalfs.Filter{Member: member}) {
-		if entries++; err != nil {
+		entries++
+		if err != nil {
 			return err
 		}
 	}
@@ -70,7 +71,8 @@ func (a *journalApp) confirmErasure(ctx context.Context, j *journalfs.Journal, m
 	if err != nil && !errors.Is(err, io.EOF) {
 		return err
 	}
-	if answer = strings.ToLower(strings.TrimSpace(answer)); answer != "y" && answer != "yes" {
+	answer = strings.ToLower(strings.TrimSpace(answer))
+	if answer != "y" && answer != "yes" {
 		return adviceError{errors.New("nothing was erased"), "answer y, or pass --yes"}
 	}
 	return nil

@@ -97,7 +97,8 @@ func (a *journalApp) importAccess(dryRun bool) (access, error) {
 		return reading, nil
 	}
 	a.message("there is no store in %s yet, so this counts as if it were empty", dir)
-	if a.dir, err = os.MkdirTemp("", "fsjournal-"); err == nil {
+	a.dir, err = os.MkdirTemp("", "fsjournal-")
+	if err == nil {
 		a.atExit(func() error { return os.RemoveAll(a.dir) })
 	}
 	return creating, err
@@ -159,7 +160,8 @@ type meter struct {
 
 func (m *meter) Write(p []byte) (int, error) {
 	const step = 64 << 10
-	if m.done += int64(len(p)); m.done-m.shown >= step {
+	m.done += int64(len(p))
+	if m.done-m.shown >= step {
 		m.shown = m.done
 		m.update(m.done, m.total)
 	}

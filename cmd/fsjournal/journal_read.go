@@ -100,7 +100,8 @@ func (a *journalApp) following(ctx context.Context, j *journalfs.Journal, f jour
 			if e.Position < backlogEnd {
 				continue
 			}
-			if t.flush(); a.out.Flush() != nil {
+			t.flush()
+			if a.out.Flush() != nil {
 				return // finish reports it
 			}
 		}

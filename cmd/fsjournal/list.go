@@ -35,7 +35,8 @@ func lsCommand(a *app) *cobra.Command {
 		Args:              takes,
 		ValidArgsFunction: a.completeKeys(1),
 		RunE: a.withStore(reading, func(ctx context.Context, db *persist.DB, args []string) error {
-			if q.Class, q.Prefix, q.At = arg(args, 0), arg(args, 1), at.Time; q == (persist.Query{}) && !long {
+			q.Class, q.Prefix, q.At = arg(args, 0), arg(args, 1), at.Time
+			if q == (persist.Query{}) && !long {
 				return a.listClasses(ctx, db)
 			}
 			return a.listKeys(ctx, db, q, long)
@@ -64,7 +65,8 @@ func (a *app) listKeys(ctx context.Context, db *persist.DB, q persist.Query, lon
 	defer t.flush()
 	for v, err := range db.Search(ctx, q) {
 		name := v.Key
-		if none = false; q.Class == "" {
+		none = false
+		if q.Class == "" {
 			name = v.Class + "/" + name
 		}
 		switch {
@@ -117,7 +119,8 @@ func historyCommand(a *app) *cobra.Command {
 			defer t.flush()
 			var result error = &persist.NotFoundError{Class: args[0], Key: args[1]}
 			for v, err := range db.History(ctx, args[0], args[1]) {
-				if result = nil; err == nil {
+				result = nil
+				if err == nil {
 					err = a.printVersion(ctx, db, t, v)
 				}
 				if err != nil {
@@ -156,7 +159,8 @@ func watchCommand(a *app) *cobra.Command {
 				if err == nil {
 					err = a.printChange(t, change)
 				}
-				if t.flush(); err != nil || a.out.Flush() != nil {
+				t.flush()
+				if err != nil || a.out.Flush() != nil {
 					return err
 				}
 			}

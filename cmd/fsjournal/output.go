@@ -117,7 +117,8 @@ func (t *table) row(cells ...string) {
 	if t.header != nil {
 		t.rows, t.header = append(t.rows, t.header), nil
 	}
-	if t.rows = append(t.rows, cells); len(t.rows) >= tableRows {
+	t.rows = append(t.rows, cells)
+	if len(t.rows) >= tableRows {
 		t.flush()
 	}
 }

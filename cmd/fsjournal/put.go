@@ -191,7 +191,8 @@ func (p *put) store(ctx context.Context, db *persist.DB, class, key string, inpu
 	if p.raw {
 		given = ext
 	}
-	if err = codec.Validate(given, data); len(data) > maxStructured {
+	err = codec.Validate(given, data)
+	if len(data) > maxStructured {
 		err = errors.New("it is over 256 MiB")
 	}
 	if err != nil {

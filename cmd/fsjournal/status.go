@@ -123,7 +123,8 @@ func aboutKey(err error) bool {
 
 func (a *app) messageLines(texts ...string) {
 	for line := range strings.Lines(strings.Join(texts, "\n")) {
-		if line = strings.TrimSpace(line); line != "" {
+		line = strings.TrimSpace(line)
+		if line != "" {
 			a.message("%s", line)
 		}
 	}

@@ -85,7 +85,8 @@ func (s site) postEdit(w http.ResponseWriter, r *http.Request, c change) error {
 	view := editorView{form: newForm(r, c.Page, c.Base), Text: text, Problem: problem}
 	if errors.Is(err, persist.ErrConflict) {
 		// Having been shown the other text, the editor may save over it.
-		if view.Theirs, err = s.follow(r.Context(), c.Page); err == nil {
+		view.Theirs, err = s.follow(r.Context(), c.Page)
+		if err == nil {
 			view.Page, view.Base = view.Theirs.Key, view.Theirs.Version
 		} else if errors.Is(err, persist.ErrNotFound) {
 			view.Base = persist.Version{}

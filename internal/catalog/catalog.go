@@ -62,11 +62,11 @@ type Catalog struct {
 // lookahead is the log past the catalog's position. Conditions must count these
 // versions, and readers must not see them though their files may exist.
 type lookahead struct {
-	to      wal.Pos
-	voids   uint64
-	records []aheadRecord
-	byKey   map[disk.Key][]disk.Version
-	removed int // from byKey
+	to          wal.Pos
+	lostRecords uint64
+	records     []aheadRecord
+	byKey       map[disk.Key][]disk.Version
+	removed     int // from byKey
 }
 
 type aheadRecord struct {
@@ -98,7 +98,7 @@ func (c *Catalog) now() moment { return moment(time.Since(c.started)) + 1 }
 
 func (c *Catalog) restartAt(pos wal.Pos) {
 	c.pos.Store(uint64(pos))
-	c.ahead = lookahead{to: pos, voids: c.dir.Page().Voids.Load(), byKey: map[disk.Key][]disk.Version{}}
+	c.ahead = lookahead{to: pos, lostRecords: c.log.LostRecords(), byKey: map[disk.Key][]disk.Version{}}
 }
 
 // Follow brings the catalog up to date with the log. When it already is, that
@@ -150,7 +150,7 @@ func (c *Catalog) advance() error {
 }
 
 func (c *Catalog) readAhead(to wal.Pos) error {
-	if c.ahead.voids != c.dir.Page().Voids.Load() {
+	if c.ahead.lostRecords != c.log.LostRecords() {
 		c.restartAt(wal.Pos(c.pos.Load()))
 	}
 	err := c.log.Read(c.ahead.to, to, func(r wal.Record) error {
@@ -181,7 +181,8 @@ func (c *Catalog) advanceAndLookAhead() error {
 	if err != nil {
 		return err
 	}
-	if err = c.readAhead(flushed); errors.Is(err, wal.ErrUnreadable) {
+	err = c.readAhead(flushed)
+	if errors.Is(err, wal.ErrUnreadable) {
 		if applied, _ := c.log.Applied(); uint64(applied) != c.pos.Load() {
 			return c.advanceAndLookAhead() // the log moved on between the two reads
 		}
@@ -235,7 +236,8 @@ func (c *Catalog) reach(id disk.Folder, create bool) *folder {
 	parent.addSubfolder(segment)
 	f := parent.children[segment]
 	if create {
-		if f = c.node(id); f.entries == nil {
+		f = c.node(id)
+		if f.entries == nil {
 			f.entries = map[string]*entry{}
 		}
 	}

@@ -61,7 +61,8 @@ func (feed *Feed) Close() {
 	others := func(feeds []*Feed) []*Feed {
 		return slices.DeleteFunc(feeds, func(f *Feed) bool { return f == feed })
 	}
-	if c.feeds = others(c.feeds); feed.hearsLog && c.watcher != nil {
+	c.feeds = others(c.feeds)
+	if feed.hearsLog && c.watcher != nil {
 		c.hints.mu.Lock()
 		c.hints.feeds = others(c.hints.feeds)
 		last := len(c.hints.feeds) == 0

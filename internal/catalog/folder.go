@@ -96,7 +96,8 @@ func (e *entry) at(k disk.Key, t int64) (v disk.Version, newer int) {
 	}
 	older := e.olderStamps()
 	after, _ := slices.BinarySearchFunc(older, t, func(s stamp, t int64) int { return cmp.Or(cmp.Compare(s.time, t), -1) })
-	if v.Key = k; after > 0 {
+	v.Key = k
+	if after > 0 {
 		v = older[after-1].of(k)
 	}
 	return v, len(older) - after + 1

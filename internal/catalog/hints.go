@@ -106,7 +106,8 @@ func (q *hintQueue) add(e vfs.Event) {
 	if len(q.events) == maxHints {
 		q.events = []vfs.Event{{Op: vfs.Lost}}
 	}
-	if q.events = append(q.events, e); len(q.events) == 1 {
+	q.events = append(q.events, e)
+	if len(q.events) == 1 {
 		signal(q.ready)
 	}
 }
@@ -248,7 +249,8 @@ func (c *Catalog) restat(f *folder, v disk.Version) {
 	case vfs.Ignore(err, fs.ErrNotExist) != nil:
 		f.distrust()
 	case err != nil || info.Kind != vfs.Regular:
-		if f.remove(leaf, stampOf(v)); before == v {
+		f.remove(leaf, stampOf(v))
+		if before == v {
 			c.fallBack(f, leaf)
 		}
 	case before == v && !v.Untouched(info):

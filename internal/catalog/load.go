@@ -53,7 +53,8 @@ func (c *Catalog) load(ctx context.Context, id disk.Folder, view *View) error {
 	var listed *folder // nil if the last listing still holds
 	if err == nil && (settled.ChangeTime == 0 || info != settled) {
 		// Any change would now show in its times, even where those are coarse.
-		if settled = info; time.Since(time.Unix(0, info.ChangeTime)) < 3*time.Second {
+		settled = info
+		if time.Since(time.Unix(0, info.ChangeTime)) < 3*time.Second {
 			settled = vfs.Info{}
 		}
 		listed, err = c.list(id, info.Kind == vfs.Dir)
@@ -113,9 +114,9 @@ func (c *Catalog) list(id disk.Folder, exists bool) (*folder, error) {
 	if !exists {
 		return &folder{entries: map[string]*entry{}}, nil
 	}
-	sweeps := c.dir.Page().Sweeps.Load()
+	sweeps := c.log.TombstoneRemovals()
 	first, err := c.listOnce(id)
-	if err != nil || c.dir.Page().Sweeps.Load() == sweeps {
+	if err != nil || c.log.TombstoneRemovals() == sweeps {
 		return first, err
 	}
 	// GC has removed a tombstone, so the listing may have caught a deleted
@@ -157,7 +158,8 @@ func (c *Catalog) listOnce(id disk.Folder) (*folder, error) {
 		if len(block) == cap(block) {
 			blocks, block = append(blocks, block), make([]entry, 0, min(4+count, blockSize))
 		}
-		if count++; e.Ext != lastExt {
+		count++
+		if e.Ext != lastExt {
 			lastExt, ext = e.Ext, unique.Make(e.Ext)
 		}
 		block = append(block, entry{name: strings.Clone(e.Segment), stamp: stamp{e.Time, ext}})
@@ -212,7 +214,8 @@ func (c *Catalog) Distrust(id disk.Folder) {
 }
 
 func (f *folder) distrust() {
-	if f.until, f.settled = 0, (vfs.Info{}); f.listing != nil {
+	f.until, f.settled = 0, (vfs.Info{})
+	if f.listing != nil {
 		f.listing.spoiled = true
 	}
 }

@@ -30,7 +30,7 @@ func TestWhatHappensDuringAListingCounts(t *testing.T) {
 			x.collect(old, x.delete("old")[0])
 		}, []string{"kept"}},
 		"a delete that another process collects": {func(x *fixture, old disk.Version) {
-			x.dir.Page().Sweeps.Add(1)
+			x.dir.Page().TombstoneRemovals.Add(1)
 			require.NoError(x.t, os.Remove(x.dir.Path(old)))
 		}, []string{"kept"}},
 		"a file made by hand": {func(x *fixture, _ disk.Version) {

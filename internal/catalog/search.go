@@ -62,7 +62,8 @@ func (c *Catalog) Page(ctx context.Context, r Range, page []disk.Version) ([]dis
 
 func (c *Catalog) page(ctx context.Context, view *View, r Range, id disk.Folder, leafPrefix string, page []disk.Version) ([]disk.Version, error) {
 	from, inside := strings.CutPrefix(r.After, id.Prefix)
-	if inside = inside && r.After != ""; !inside && r.After != "" && (r.After > id.Prefix) != r.Reverse {
+	inside = inside && r.After != ""
+	if !inside && r.After != "" && (r.After > id.Prefix) != r.Reverse {
 		return page, nil
 	}
 	// A subfolder that holds After may also hold keys that come after it.

@@ -104,7 +104,8 @@ func (n normalizer) value(v reflect.Value, depth int) (err error) {
 		element := reflect.New(v.Type().Elem()).Elem()
 		for it := v.MapRange(); err == nil && it.Next(); {
 			element.SetIterValue(it)
-			if err = n.value(element, depth+1); it.Key().Equal(it.Key()) { // a NaN key would be added again
+			err = n.value(element, depth+1)
+			if it.Key().Equal(it.Key()) { // a NaN key would be added again
 				v.SetMapIndex(it.Key(), element)
 			}
 		}

@@ -84,11 +84,13 @@ func (d *Dir) copyDurably(from, to string) (info vfs.Info, err error) {
 	if err != nil {
 		return info, err
 	}
-	if _, err = vfs.Fill(context.Background(), target, io.NewSectionReader(source, 0, math.MaxInt64)); err == nil {
+	_, err = vfs.Fill(context.Background(), target, io.NewSectionReader(source, 0, math.MaxInt64))
+	if err == nil {
 		_ = target.SetModTime(time.Unix(0, info.ModTime)) // it only helps a person to recognise the file
 		err = target.Sync()
 	}
-	if err = errors.Join(err, target.Close()); err == nil {
+	err = errors.Join(err, target.Close())
+	if err == nil {
 		err = d.FlushPath(filepath.Dir(to))
 	}
 	if err != nil {

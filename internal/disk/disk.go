@@ -141,7 +141,8 @@ func (d *Dir) MetaPath() string { return vfs.Join(d.Root, MetaFolder) }
 func (d *Dir) FolderPath(f Folder) string { return string(d.appendFolder(make([]byte, 0, 256), f)) }
 
 func (d *Dir) appendFolder(path []byte, f Folder) []byte {
-	if path = append(path, d.Root...); f.Class == "" {
+	path = append(path, d.Root...)
+	if f.Class == "" {
 		return path
 	}
 	path = append(append(path, filepath.Separator), keys.FolderName(f.Class)...)

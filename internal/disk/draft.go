@@ -30,11 +30,13 @@ var openDrafts atomic.Int64
 func (d *Dir) Draft(f Folder, data []byte) (draft *Draft, err error) {
 	err = d.InFolder(f, func() error {
 		if len(data) > 0 { // to cover the spare's byte
-			if draft = d.takeSpare(f); draft != nil {
+			draft = d.takeSpare(f)
+			if draft != nil {
 				return draft.fill(data)
 			}
 		}
-		if draft = d.newDraft(f); draft.openNameless() == nil {
+		draft = d.newDraft(f)
+		if draft.openNameless() == nil {
 			return draft.fill(data)
 		}
 		return draft.makeNamed(data) // which may still work, or else fails for the same reason
@@ -58,7 +60,8 @@ func (draft *Draft) openNameless() (err error) {
 	if !d.namelessFits() {
 		return errors.ErrUnsupported
 	}
-	if draft.nameless, err = d.FS.CreateNameless(d.FolderPath(draft.folder), d.Perm); err == nil {
+	draft.nameless, err = d.FS.CreateNameless(d.FolderPath(draft.folder), d.Perm)
+	if err == nil {
 		openDrafts.Add(1)
 	} else if errors.Is(err, errors.ErrUnsupported) {
 		d.noNameless.Store(true)
@@ -181,7 +184,8 @@ func (d *Dir) Spool(ctx context.Context, f Folder, r io.Reader) (temp string, er
 	if err == nil {
 		err = file.Sync()
 	}
-	if err = errors.Join(err, file.Close()); err == nil {
+	err = errors.Join(err, file.Close())
+	if err == nil {
 		var path FlushSet
 		path.AddFolder(f)
 		err = d.Flush(&path)

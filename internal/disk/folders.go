@@ -49,7 +49,7 @@ type verifiedFolders struct {
 }
 
 func (d *Dir) verified() map[Folder]bool {
-	if prunes := d.Page().Prunes.Load(); d.folders.set == nil || prunes != d.folders.prunes || time.Since(d.folders.since) > time.Second {
+	if prunes := d.Page().FolderRemovals.Load(); d.folders.set == nil || prunes != d.folders.prunes || time.Since(d.folders.since) > time.Second {
 		d.folders = verifiedFolders{map[Folder]bool{{}: true}, prunes, time.Now()}
 	}
 	return d.folders.set
@@ -89,7 +89,8 @@ func (d *Dir) InFolder(f Folder, use func() error) (err error) {
 		if err := d.Err(); err != nil {
 			return err
 		}
-		if err = d.makeFolder(f); err == nil {
+		err = d.makeFolder(f)
+		if err == nil {
 			err = use()
 		}
 		if !errors.Is(err, fs.ErrNotExist) {
@@ -108,7 +109,7 @@ func (d *Dir) Prune(f Folder) error {
 		if err := vfs.Ignore(d.FS.RemoveDir(d.FolderPath(f)), fs.ErrNotExist); err != nil {
 			return vfs.Ignore(err, fs.ErrExist)
 		}
-		d.Page().Prunes.Add(1)
+		d.Page().FolderRemovals.Add(1)
 	}
 	return nil
 }
@@ -182,7 +183,8 @@ func (d *Dir) Walk(f Folder, visit func(Folder, []Entry) error) error {
 	var entries []Entry
 	var below []Folder
 	err := d.List(f, func(e Entry) {
-		if entries = append(entries, e); e.Role == Subfolder {
+		entries = append(entries, e)
+		if e.Role == Subfolder {
 			below = append(below, f.Child(e.Segment))
 		}
 	})

@@ -22,16 +22,16 @@ type Page struct {
 	Settings shm.Word[uint64] // changes with the retention settings
 	Salt     shm.Word[uint64] // opens each record of this store's log
 
-	Tail     shm.Word[uint64] // where the next record goes
-	Flushed  shm.Word[uint64] // the position up to which the log is durable
-	LastTime shm.Word[int64]  // no later write gets this time or an earlier one
-	Voids    shm.Word[uint64] // counts the times that unflushed records were given up
+	Tail        shm.Word[uint64] // where the next record goes
+	Flushed     shm.Word[uint64] // the position up to which the log is durable
+	LastTime    shm.Word[int64]  // no later write gets this time or an earlier one
+	LostRecords shm.Word[uint64] // counts the times that unflushed records were given up
 
 	// Each of these is set during a step and cleared by its success. Whoever
 	// takes the step's lock and finds it set knows of a death or a failure.
 	Appending, Flushing, FlushingFiles shm.Flag
 
-	Stuck shm.Flag // a committed file could not be named
+	ApplyFailed shm.Flag // a committed file could not be named
 
 	Begun       shm.Word[uint32]     // the newest generation that the head announces
 	Retired     shm.Word[uint32]     // the newest generation whose files are all durable
@@ -42,10 +42,10 @@ type Page struct {
 	Ends        [16]shm.Word[uint64] // where recent generations ended
 	LogSizes    [2]shm.Word[int64]
 
-	Collected shm.Word[int64]  // no version that GC removed was current at this time or later
-	Forgotten shm.Word[int64]  // no key that GC removed was deleted after this time
-	Sweeps    shm.Word[uint64] // rises before a tombstone is removed
-	Prunes    shm.Word[uint64] // rises after a folder is removed
+	GCHorizon         shm.Word[int64]  // no version that GC removed was current at this time or later
+	DeleteHorizon     shm.Word[int64]  // no key that GC removed was deleted after this time
+	TombstoneRemovals shm.Word[uint64] // rises before a tombstone is removed
+	FolderRemovals    shm.Word[uint64] // rises after a folder is removed
 }
 
 // pageIn lays the page out. The offsets are a part of the format, since processes of
@@ -54,12 +54,12 @@ func pageIn(r *shm.Region) Page {
 	u32, u64, i64 := shm.WordAt[uint32], shm.WordAt[uint64], shm.WordAt[int64]
 	p := Page{
 		Applied: u64(r, 0), Session: u64(r, 8), Settings: u64(r, 16), Salt: u64(r, 24),
-		Tail: u64(r, 64), Flushed: u64(r, 72), LastTime: i64(r, 80), Voids: u64(r, 88),
-		Appending: shm.FlagAt(r, 96), Flushing: shm.FlagAt(r, 100), FlushingFiles: shm.FlagAt(r, 104), Stuck: shm.FlagAt(r, 108),
+		Tail: u64(r, 64), Flushed: u64(r, 72), LastTime: i64(r, 80), LostRecords: u64(r, 88),
+		Appending: shm.FlagAt(r, 96), Flushing: shm.FlagAt(r, 100), FlushingFiles: shm.FlagAt(r, 104), ApplyFailed: shm.FlagAt(r, 108),
 		Begun: u32(r, 112), Retired: u32(r, 116), Suspect: u32(r, 120),
 		HeadSeq: u64(r, 128), SealedTime: i64(r, 136), RetiredTime: i64(r, 144),
 		LogSizes:  [2]shm.Word[int64]{i64(r, 280), i64(r, 288)},
-		Collected: i64(r, 296), Forgotten: i64(r, 304), Sweeps: u64(r, 312), Prunes: u64(r, 320),
+		GCHorizon: i64(r, 296), DeleteHorizon: i64(r, 304), TombstoneRemovals: u64(r, 312), FolderRemovals: u64(r, 320),
 	}
 	for i := range p.Ends {
 		p.Ends[i] = u64(r, 152+8*i)
@@ -85,7 +85,8 @@ func (d *Dir) MakePage() error {
 		return err
 	}
 	content := make([]byte, shm.Size) // kept, for readers that are still following
-	if _, err = f.ReadAt(content, 0); vfs.Ignore(err, io.EOF) == nil {
+	_, err = f.ReadAt(content, 0)
+	if vfs.Ignore(err, io.EOF) == nil {
 		_, err = f.WriteAt(content, 0)
 	}
 	return errors.Join(err, f.Close())

@@ -28,7 +28,8 @@ func (s *spare) isIn(f Folder) bool { return s.draft != nil && s.draft.folder ==
 func (s *spare) take(f Folder) (draft *Draft) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.inRun, s.last = f == s.last, f; s.isIn(f) {
+	s.inRun, s.last = f == s.last, f
+	if s.isIn(f) {
 		draft, s.draft = s.draft, nil
 	}
 	return draft

@@ -97,8 +97,8 @@ func (d *Dir) Writers() (others int, dead []string, err error) {
 	return others, dead, nil
 }
 
-// Bury removes the files of dead writers, and reports whether there were any.
-func (d *Dir) Bury() (found bool, err error) {
+// RemoveDeadWriters removes the files of dead writers, and reports whether there were any.
+func (d *Dir) RemoveDeadWriters() (found bool, err error) {
 	_, dead, err := d.Writers()
 	for _, id := range dead {
 		// The lock keeps off a writer that has made its file but not yet locked

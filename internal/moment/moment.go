@@ -155,7 +155,8 @@ func parseClock(m []string) (time.Duration, bool) {
 		if hour < 1 || hour > 12 {
 			return 0, false
 		}
-		if hour %= 12; strings.EqualFold(m[4], "pm") {
+		hour %= 12
+		if strings.EqualFold(m[4], "pm") {
 			hour += 12
 		}
 	}

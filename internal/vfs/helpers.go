@@ -86,7 +86,8 @@ func replace(fsys FS, path string, p Perm, write func(File) (int, error)) error 
 	if err != nil {
 		return err
 	}
-	if _, err = write(f); err == nil {
+	_, err = write(f)
+	if err == nil {
 		err = f.Sync()
 	}
 	if err := errors.Join(err, f.Close()); err != nil {

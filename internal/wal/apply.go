@@ -33,11 +33,12 @@ func (l *Log) apply(ctx context.Context, upTo Pos) error {
 	p := l.dir.Page()
 	err := l.applyOwn()
 	if err == nil && l.applied() < upTo {
-		if err = l.Read(l.applied(), upTo, l.applyRecord); err == nil {
+		err = l.Read(l.applied(), upTo, l.applyRecord)
+		if err == nil {
 			p.Applied.Store(uint64(upTo))
 		}
 	}
-	p.Stuck.Store(err != nil)
+	p.ApplyFailed.Store(err != nil)
 	return err
 }
 
@@ -61,7 +62,7 @@ func (l *Log) applyRecord(r Record) error {
 func (l *Log) applyIfOwn(pos Pos) (own bool, err error) {
 	l.ownMu.Lock()
 	c := l.own[pos]
-	if c == nil || c.voids != l.dir.Page().Voids.Load() {
+	if c == nil || c.lostRecords != l.dir.Page().LostRecords.Load() {
 		l.ownMu.Unlock()
 		return false, nil
 	}

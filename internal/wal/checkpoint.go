@@ -166,7 +166,8 @@ type fileSet struct {
 
 func (s *fileSet) add(r Record) {
 	for _, op := range r.Ops {
-		if s.AddFile(op.Version); op.Temp != "" {
+		s.AddFile(op.Version)
+		if op.Temp != "" {
 			s.spooled = append(s.spooled, Op{Version: op.Version, Temp: op.Temp})
 		}
 	}

@@ -12,8 +12,8 @@ import (
 // commit is one record on its way through the log.
 type commit struct {
 	Record
-	voids  uint64     // Page.Voids when it was appended
-	naming sync.Mutex // held while its drafts are in use
+	lostRecords uint64     // Page.LostRecords when it was appended
+	naming      sync.Mutex // held while its drafts are in use
 }
 
 // Plan decides what a write adds, given where the log ends and the store's last
@@ -25,7 +25,7 @@ type Plan func(tail Pos, lastTime int64) (ops []Op, newLastTime int64, err error
 // written. The context counts only until the record is appended.
 func (l *Log) Write(ctx context.Context, plan Plan) error {
 	// More records behind one that cannot be applied would only pile up.
-	if l.dir.Page().Stuck.Load() {
+	if l.dir.Page().ApplyFailed.Load() {
 		if err := l.Sync(ctx); err != nil {
 			return fmt.Errorf("an earlier write is unfinished: %w", err)
 		}
@@ -39,7 +39,8 @@ func (l *Log) Write(ctx context.Context, plan Plan) error {
 		return l.settle(ctx, c.End)
 	}
 	defer l.disown(c)
-	if err = l.settle(context.Background(), c.End); err == nil && c.voids != l.dir.Page().Voids.Load() {
+	err = l.settle(context.Background(), c.End)
+	if err == nil && c.lostRecords != l.dir.Page().LostRecords.Load() {
 		err = errors.New("a failed flush lost a part of the commit log")
 	}
 	if err != nil {
@@ -141,7 +142,7 @@ func (l *Log) append(ctx context.Context, plan Plan) (*commit, error) {
 		return nil, err
 	}
 	seal(raw, p.Salt.Load(), tail, l.flushed(), lastTime)
-	c := &commit{Record: Record{tail, tail + Pos(len(raw)), lastTime, ops}, voids: p.Voids.Load()}
+	c := &commit{Record: Record{tail, tail + Pos(len(raw)), lastTime, ops}, lostRecords: p.LostRecords.Load()}
 
 	p.Appending.Store(true)
 	if _, err := l.file(tail).WriteAt(raw, tail.offset()); err != nil {

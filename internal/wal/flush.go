@@ -92,7 +92,7 @@ func (l *Log) mend(ctx context.Context) error {
 	// The system has dropped what it could not write. Nobody has been told that
 	// anything from the hole on is committed, and now nobody will be: empty
 	// records take its place.
-	p.Voids.Add(1)
+	p.LostRecords.Add(1)
 	for hole < tail {
 		size := tail - hole
 		if size > 2*maxGrowth {

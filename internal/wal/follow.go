@@ -79,13 +79,14 @@ func (l *Log) warm() error {
 }
 
 func (l *Log) readCold(cold *coldState) (err error) {
-	if cold.head, err = readHead(l.dir); err != nil || cold.head.Begun == cold.head.Retired {
+	cold.head, err = readHead(l.dir)
+	if err != nil || cold.head.Begun == cold.head.Retired {
 		return err
 	}
 	if err := l.openFiles(l.dir.FS.Open); err != nil {
 		return missingIsDamage(err)
 	}
-	cold.head.Collected, cold.head.Forgotten = math.MaxInt64, math.MaxInt64
+	cold.head.GCHorizon, cold.head.DeleteHorizon = math.MaxInt64, math.MaxInt64
 	cold.unretired = map[disk.Version]Op{}
 	ends, err := l.readUnretired(cold.head, func(r Record, _ []byte) error {
 		for _, op := range r.Ops {
@@ -168,10 +169,16 @@ func (l *Log) LastTime() int64 {
 	return l.dir.Page().LastTime.Load()
 }
 
-// Horizons returns Collected and Forgotten of the [disk.Page].
+// Horizons returns GCHorizon and DeleteHorizon of the [disk.Page].
 func (l *Log) Horizons() (collected, forgotten int64) {
 	if cold := l.cold.Load(); cold != nil {
-		return cold.head.Collected, cold.head.Forgotten
+		return cold.head.GCHorizon, cold.head.DeleteHorizon
 	}
-	return l.dir.Page().Collected.Load(), l.dir.Page().Forgotten.Load()
+	return l.dir.Page().GCHorizon.Load(), l.dir.Page().DeleteHorizon.Load()
 }
+
+// LostRecords changes whenever records that were never flushed have been given up.
+func (l *Log) LostRecords() uint64 { return l.dir.Page().LostRecords.Load() }
+
+// TombstoneRemovals changes before any process's GC removes a tombstone.
+func (l *Log) TombstoneRemovals() uint64 { return l.dir.Page().TombstoneRemovals.Load() }

@@ -14,15 +14,15 @@ import (
 // generation gets no record before a durable head has announced it, so its
 // number is never used twice.
 type head struct {
-	Seq       uint64
-	Salt      uint64
-	LastTime  int64
-	Collected int64
-	Forgotten int64
-	Retired   uint32 // this generation and all before it are durable as files
-	Begun     uint32 // the newest generation; equal to Retired after a clean close
-	SealedEnd uint32 // the length of generation Begun-1, if that is unretired
-	_         [2]uint32
+	Seq           uint64
+	Salt          uint64
+	LastTime      int64
+	GCHorizon     int64
+	DeleteHorizon int64
+	Retired       uint32 // this generation and all before it are durable as files
+	Begun         uint32 // the newest generation; equal to Retired after a clean close
+	SealedEnd     uint32 // the length of generation Begun-1, if that is unretired
+	_             [2]uint32
 }
 
 // The head's file is a ring of slots, so that a torn write leaves the last head
@@ -91,7 +91,7 @@ func (l *Log) writeHead(retired, begun uint32) error {
 	p := l.dir.Page()
 	h := head{
 		Seq: p.HeadSeq.Load() + 1, Salt: p.Salt.Load(), Retired: retired, Begun: begun,
-		LastTime: p.LastTime.Load(), Collected: p.Collected.Load(), Forgotten: p.Forgotten.Load(),
+		LastTime: p.LastTime.Load(), GCHorizon: p.GCHorizon.Load(), DeleteHorizon: p.DeleteHorizon.Load(),
 	}
 	if begun-retired == 2 {
 		h.SealedEnd = uint32(l.endOf(begun - 1))

@@ -23,7 +23,7 @@ const (
 
 // Past is what a new log takes over from the store's history. Its fields are
 // those of the [disk.Page].
-type Past struct{ LastTime, Collected, Forgotten int64 }
+type Past struct{ LastTime, GCHorizon, DeleteHorizon int64 }
 
 // Create gives a store an empty log, unless it has one. The caller holds the
 // gate, and flushes the folder.
@@ -34,7 +34,7 @@ func Create(d *disk.Dir, past Past) error {
 	if err := createLogFiles(d); err != nil {
 		return err
 	}
-	h := head{Seq: 1, Salt: rand.Uint64() | 1, LastTime: past.LastTime, Collected: past.Collected, Forgotten: past.Forgotten}
+	h := head{Seq: 1, Salt: rand.Uint64() | 1, LastTime: past.LastTime, GCHorizon: past.GCHorizon, DeleteHorizon: past.DeleteHorizon}
 	return vfs.ReplaceFile(d.FS, d.Meta(headFile), h.newFile(), d.Perm)
 }
 
@@ -127,7 +127,7 @@ func (l *Log) start(now int64) error {
 			return err
 		}
 	}
-	if _, err := d.Bury(); err != nil {
+	if _, err := d.RemoveDeadWriters(); err != nil {
 		return err
 	}
 	if err := d.FillReserve(); err != nil {
@@ -155,7 +155,7 @@ func (l *Log) resetPage(h head) error {
 	p.Appending.Store(false)
 	p.Flushing.Store(false)
 	p.FlushingFiles.Store(false)
-	p.Stuck.Store(false)
+	p.ApplyFailed.Store(false)
 	p.Suspect.Store(0)
 	p.Salt.Store(h.Salt)
 	p.HeadSeq.Store(h.Seq)
@@ -163,8 +163,8 @@ func (l *Log) resetPage(h head) error {
 	p.Retired.Store(h.Retired)
 	p.LastTime.Store(h.LastTime)
 	p.RetiredTime.Store(h.LastTime)
-	p.Collected.Store(h.Collected)
-	p.Forgotten.Store(h.Forgotten)
+	p.GCHorizon.Store(h.GCHorizon)
+	p.DeleteHorizon.Store(h.DeleteHorizon)
 	p.Settings.Add(1)
 	next := uint64(startOf(h.Begun + 1))
 	p.Tail.Store(next)

@@ -94,7 +94,8 @@ func (l *Log) read(from, to Pos, each func(r Record, raw []byte) error) error {
 	for ; from < to; from = startOf(from.gen() + 1) {
 		end := to
 		if from.gen() < to.gen() {
-			if end = l.endOf(from.gen()); end.gen() != from.gen() {
+			end = l.endOf(from.gen())
+			if end.gen() != from.gen() {
 				return ErrUnreadable
 			}
 		}
@@ -120,7 +121,8 @@ func (l *Log) readUnretired(h head, each func(r Record, raw []byte) error) (ends
 		for err == nil {
 			var record Record
 			var raw []byte
-			if record, raw, err = s.next(); err == nil {
+			record, raw, err = s.next()
+			if err == nil {
 				err = each(record, raw)
 			}
 		}

@@ -93,13 +93,15 @@ func encode(buf []byte, ops []Op) []byte {
 // refuses any op that could name a file other than a version's.
 func decode(body []byte) (ops []Op, ok bool) {
 	count, n := binary.Uvarint(body)
-	if ok = n > 0; !ok {
+	ok = n > 0
+	if !ok {
 		return nil, false
 	}
 	body = body[n:]
 	field := func() []byte {
 		size, n := binary.Uvarint(body)
-		if ok = ok && n > 0 && size <= uint64(len(body)-n); !ok {
+		ok = ok && n > 0 && size <= uint64(len(body)-n)
+		if !ok {
 			return nil
 		}
 		value := body[n : n+int(size)]

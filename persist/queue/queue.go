@@ -50,7 +50,8 @@ type Queue struct {
 // may be nil.
 func Open(ctx context.Context, db *persist.DB, class string, opts *Options) (*Queue, error) {
 	q := &Queue{db, class, *cmp.Or(opts, new(Options))}
-	if q.opts.Attempts = cmp.Or(q.opts.Attempts, 5); q.opts.Attempts < 0 {
+	q.opts.Attempts = cmp.Or(q.opts.Attempts, 5)
+	if q.opts.Attempts < 0 {
 		return nil, fmt.Errorf("queue %s: the number of attempts is negative", class)
 	}
 	if q.opts.Backoff == nil {

@@ -42,7 +42,8 @@ func (q *Queue) Take(ctx context.Context) (*Job, error) {
 		if job != nil || err != nil {
 			return job, err
 		}
-		if job, err = q.await(ctx, wait); job != nil || err != nil {
+		job, err = q.await(ctx, wait)
+		if job != nil || err != nil {
 			return job, err
 		}
 	}
@@ -92,7 +93,8 @@ func (q *Queue) next(ctx context.Context) (job *Job, wait time.Duration, err err
 			wait = min(wait, delay)
 			continue
 		}
-		if job, err = q.claim(ctx, id); errors.Is(err, lockfile.ErrBusy) {
+		job, err = q.claim(ctx, id)
+		if errors.Is(err, lockfile.ErrBusy) {
 			wait = min(wait, recheck)
 		} else if job != nil || err != nil {
 			return job, 0, err
@@ -116,7 +118,8 @@ func (q *Queue) claim(ctx context.Context, id string) (*Job, error) {
 
 func (j *Job) start(ctx context.Context) (ready bool, err error) {
 	q := j.queue
-	if j.Object, err = q.db.Get(ctx, q.class, jobsFolder+j.ID); errors.Is(err, persist.ErrNotFound) {
+	j.Object, err = q.db.Get(ctx, q.class, jobsFolder+j.ID)
+	if errors.Is(err, persist.ErrNotFound) {
 		return false, nil
 	} else if err != nil {
 		return false, err
@@ -128,7 +131,8 @@ func (j *Job) start(ctx context.Context) (ready bool, err error) {
 	// Counted beforehand, or a job that kills its consumers would do so for ever.
 	j.Attempt = t.Attempts + 1
 	next := tries{Attempts: j.Attempt, Error: "its consumer stopped without finishing it"}
-	if ready = t.Attempts < q.opts.Attempts; !ready {
+	ready = t.Attempts < q.opts.Attempts
+	if !ready {
 		next = t
 	}
 	return ready, j.record(ctx, next, !ready)
@@ -136,7 +140,8 @@ func (j *Job) start(ctx context.Context) (ready bool, err error) {
 
 func (j *Job) record(ctx context.Context, t tries, giveUp bool) error {
 	var b persist.Batch
-	if b.Store(j.Class, triesFolder+j.ID, t, persist.Ext("json"), persist.UseReserve()); giveUp {
+	b.Store(j.Class, triesFolder+j.ID, t, persist.Ext("json"), persist.UseReserve())
+	if giveUp {
 		b.Rename(j.Class, j.Key, deadFolder+j.ID)
 	}
 	_, err := j.lock.Commit(ctx, &b)

@@ -54,7 +54,8 @@ func (s *bolt) PutAll(pairs []Pair) error {
 
 func (s *bolt) Get(key string) (value []byte, err error) {
 	err = s.View(func(tx *bbolt.Tx) error {
-		if value = bytes.Clone(tx.Bucket(bucket).Get([]byte(key))); value == nil {
+		value = bytes.Clone(tx.Bucket(bucket).Get([]byte(key)))
+		if value == nil {
 			return fs.ErrNotExist
 		}
 		return nil

@@ -52,7 +52,8 @@ func (s *sqliteStore) Increment(key string) error {
 		return err
 	}
 	var value []byte
-	if err = tx.Stmt(s.get).QueryRow(key).Scan(&value); err == nil || errors.Is(err, sql.ErrNoRows) {
+	err = tx.Stmt(s.get).QueryRow(key).Scan(&value)
+	if err == nil || errors.Is(err, sql.ErrNoRows) {
 		value, err = successor(value)
 	}
 	if err == nil {

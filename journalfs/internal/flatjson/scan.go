@@ -101,7 +101,8 @@ func (s *Scanner) NextLikely(name string) bool {
 func (s *Scanner) finish() bool {
 	s.at++
 	s.Name = ""
-	if s.peek(); s.at < len(s.src) {
+	s.peek()
+	if s.at < len(s.src) {
 		s.unexpected("the end of the line")
 	}
 	return false
@@ -188,7 +189,8 @@ func (s *Scanner) nested() string {
 		case c == '{' || c == '[':
 			depth++
 		case c == '}' || c == ']':
-			if depth--; depth == 0 {
+			depth--
+			if depth == 0 {
 				s.at = i + 1
 				return src[start:s.at]
 			}
@@ -246,7 +248,8 @@ func (s *Scanner) appendEscape(out []byte) []byte {
 	}
 	if strings.HasPrefix(s.src[s.at:], `\u`) {
 		s.at++
-		if r = utf16.DecodeRune(r, s.codeUnit()); r != utf8.RuneError {
+		r = utf16.DecodeRune(r, s.codeUnit())
+		if r != utf8.RuneError {
 			return utf8.AppendRune(out, r)
 		}
 	}
