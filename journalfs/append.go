@@ -174,3 +174,17 @@ func (j *Journal) storeManifest(b *persist.Batch, m manifest) error {
 	}
 	return storeJSON(b, j.class, manifestKey, &m)
 }
+
+// appendTogether appends requests in one commit with those of other goroutines.
+func (j *Journal) appendTogether(ctx context.Context, requests []*request) error {
+	for ctx.Err() == nil {
+		err := j.queue.Commit(ctx, requests, func(ctx context.Context, all []*request) error {
+			return j.append(ctx, &appendJob{requests: all})
+		})
+		// If another caller cancelled the batch before it was written, join the next one.
+		if !errors.Is(err, context.Canceled) || errors.Is(err, persist.ErrUnknownOutcome) {
+			return err
+		}
+	}
+	return ctx.Err()
+}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/fsjournal/fsjournal/internal/moment"
 	"github.com/fsjournal/fsjournal/persist"
 )
 
@@ -18,6 +19,8 @@ var (
 	ErrErased = errors.New("its activity was erased")
 	// ErrUnknownColumn means that an import has a column that is neither known nor skipped.
 	ErrUnknownColumn = errors.New("unknown column")
+	// ErrAmbiguousDate means that a row needs a DateOrder in [ImportOptions].
+	ErrAmbiguousDate = moment.ErrNeedsOrder
 	// ErrInvalidArgument means that a filter, pattern, name or position is malformed.
 	ErrInvalidArgument = errors.New("invalid argument")
 	// ErrNeedsRebuild means that an erasure removed a projection's state, and

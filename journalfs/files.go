@@ -3,16 +3,17 @@ package journalfs
 import (
 	"context"
 	"io/fs"
-	"slices"
 	"sync"
 	"time"
 
+	"github.com/fsjournal/fsjournal/internal/disk"
+	"github.com/fsjournal/fsjournal/internal/vfs"
 	"github.com/fsjournal/fsjournal/persist"
 )
 
 const (
-	keepOpenFor      = 100 * time.Millisecond
-	ampleDescriptors = 4096 // more than this go unused
+	keepOpenFor  = 100 * time.Millisecond
+	maxOpenFiles = 512
 )
 
 // stamp changes whenever a file does, by hand or otherwise.
@@ -30,8 +31,7 @@ func (s stamp) untouchedSince(modTime int64) bool {
 	if modTime != 0 {
 		return s.modTime == modTime
 	}
-	grains := []time.Duration{1, 100, time.Microsecond, 10 * time.Millisecond, time.Second, 2 * time.Second}
-	return slices.ContainsFunc(grains, func(grain time.Duration) bool { return s.modTime == s.version-s.version%int64(grain) })
+	return disk.Version{Time: s.version}.Untouched(vfs.Info{ModTime: s.modTime})
 }
 
 // openFiles keeps some streams open, since opening one costs several times as
@@ -55,7 +55,7 @@ type openFile struct {
 }
 
 func newOpenFiles(db *persist.DB, class string) *openFiles {
-	return &openFiles{db: db, class: class, room: max(2, descriptorLimit()/8)}
+	return &openFiles{db: db, class: class, room: min(vfs.DescriptorShare(), maxOpenFiles)}
 }
 
 // acquire returns a key's newest file, which the caller must release.

@@ -1,6 +1,7 @@
 package journalfs
 
 import (
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -208,8 +209,16 @@ func (d *rowDecoder) time(part, text string) (time.Time, error) {
 		return time.Time{}, invalid(part, "missing")
 	}
 	t, err := moment.Parse(text, d.order)
+	if errors.Is(err, moment.ErrNeedsOrder) {
+		return t, ambiguousDate{invalid(part, "%v", err)}
+	}
 	if err != nil {
 		return t, invalid(part, "%v", err)
 	}
 	return t, validateTime(part, t)
 }
+
+// ambiguousDate makes an error match [moment.ErrNeedsOrder] as well.
+type ambiguousDate struct{ error }
+
+func (e ambiguousDate) Unwrap() []error { return []error{e.error, moment.ErrNeedsOrder} }

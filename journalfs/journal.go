@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/fsjournal/fsjournal/internal/groupcommit"
 	"github.com/fsjournal/fsjournal/persist"
 )
 
@@ -48,7 +49,7 @@ type Journal struct {
 	latest  atomic.Pointer[view]
 	loading sync.Mutex
 
-	groups   groupCommit
+	queue    groupcommit.Queue[*request]
 	withTurn chan struct{} // held by a call of RecordWith
 	live     atomic.Pointer[[]liveProjection]
 	verified sync.Map     // by projection, the time of the last checkpoint known to cover its state
@@ -80,7 +81,6 @@ func Open(db *persist.DB, opts *Options) (*Journal, error) {
 		db: db, class: class, stateClass: class + stateSuffix, rules: rules,
 		observers:  slices.Clone(opts.Observers),
 		files:      newOpenFiles(db, class),
-		groups:     groupCommit{turn: make(chan struct{}, 1)},
 		withTurn:   make(chan struct{}, 1),
 		packingDue: make(chan struct{}, 1),
 	}

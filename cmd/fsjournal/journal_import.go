@@ -7,11 +7,9 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/fsjournal/fsjournal/internal/moment"
 	"github.com/fsjournal/fsjournal/journalfs"
 )
 
@@ -134,7 +132,7 @@ func importAdvice(err error) string {
 		return "pass --backslashes escaped if PostgreSQL's COPY wrote the file as text, or else --backslashes literal"
 	case errors.Is(err, journalfs.ErrErased):
 		return "erased activities are refused for good; leave them out of the file"
-	case err != nil && strings.Contains(err.Error(), moment.NeedsOrder):
+	case errors.Is(err, journalfs.ErrAmbiguousDate):
 		return "to say how dates are written, pass --date-order dmy or --date-order mdy"
 	}
 	return ""

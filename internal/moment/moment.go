@@ -4,6 +4,7 @@
 package moment
 
 import (
+	"errors"
 	"fmt"
 	"regexp"
 	"strconv"
@@ -21,8 +22,8 @@ const (
 	MonthFirst
 )
 
-// NeedsOrder is in the message for a date that an [Order] would settle.
-const NeedsOrder = "the date order is not stated"
+// ErrNeedsOrder means that a date cannot be read without an [Order].
+var ErrNeedsOrder = errors.New("the date order is not stated")
 
 var (
 	unixSeconds = regexp.MustCompile(`^(@?)(\d{1,18})(?:\.\d*)?$`)
@@ -128,7 +129,7 @@ func parseYearLast(text string, parts []string, order Order) (time.Time, error) 
 	year := number(parts[2])
 	if len(parts[2]) == 2 {
 		if order == Unstated {
-			return time.Time{}, fmt.Errorf("%q is ambiguous: its year may come first or last, and %s; write it as 2027-01-02", text, NeedsOrder)
+			return time.Time{}, fmt.Errorf("%q is ambiguous: its year may come first or last, and %w; write it as 2027-01-02", text, ErrNeedsOrder)
 		}
 		year = 1970 + (year+30)%100
 	}
@@ -137,8 +138,8 @@ func parseYearLast(text string, parts []string, order Order) (time.Time, error) 
 	dayOK, monthOK = dayOK && order != MonthFirst, monthOK && order != DayFirst
 	switch {
 	case dayOK && monthOK && !dayFirst.Equal(monthFirst):
-		return time.Time{}, fmt.Errorf("%q is ambiguous: it could be %s or %s, and %s; write the year first",
-			text, dayFirst.Format("2 January"), monthFirst.Format("2 January"), NeedsOrder)
+		return time.Time{}, fmt.Errorf("%q is ambiguous: it could be %s or %s, and %w; write the year first",
+			text, dayFirst.Format("2 January"), monthFirst.Format("2 January"), ErrNeedsOrder)
 	case dayOK:
 		return dayFirst, nil
 	case monthOK:

@@ -1,6 +1,0 @@
-//go:build !unix
-
-package journalfs
-
-// descriptorLimit returns how many files the process may have open.
-func descriptorLimit() int { return ampleDescriptors }
