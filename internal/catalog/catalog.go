@@ -1,14 +1,14 @@
-// Package catalog is one process's memory of which versions exist.
+// Package catalog is one process's in-memory index of the versions in a store, with a cache of their
+// values.
 //
-// It lists a folder on first use and then follows the commit log, so it shows
-// every write as soon as that has returned anywhere, and never a part of a
-// batch. Changes by hand reach it through a watcher. Where there is none, what
-// it knows of a folder expires after a second.
+// It lists a folder on first use and then follows the commit log. So it shows every write once that
+// has returned in any process, and never shows part of a batch. It learns of changes made by hand from
+// inotify events; where it cannot watch a folder, the listing expires after a second. If it misses log
+// records or events, it lists its folders again. It writes nothing to disk.
 package catalog
 
 import (
 	"errors"
-	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -20,17 +20,17 @@ import (
 	"github.com/fsjournal/fsjournal/internal/wal"
 )
 
-// ErrStale means that a folder must be loaded again.
+// ErrStale means that a folder's listing has expired, and must be loaded again.
 var ErrStale = errors.New("the catalog has lost track of a folder")
 
-// Garbage hears of work for GC. It is called under the catalog's lock.
+// Garbage is told which keys may have work for GC. It is called under the catalog's lock.
 type Garbage interface {
-	// Note says that a key has changed. A sole version is known to be a value
-	// that supersedes nothing.
+	// Note reports that a key has changed. If sole is true, the key has one version, which is not a
+	// tombstone.
 	Note(k disk.Key, sole bool)
-	// Gone says that a key has no version left.
+	// Gone reports that a key has no version left.
 	Gone(k disk.Key)
-	// Lost says that any key may have.
+	// Lost reports that changes were missed, so any key may have garbage.
 	Lost()
 }
 
@@ -40,33 +40,33 @@ type Catalog struct {
 	log     *wal.Log
 	started time.Time
 	values  cache
-	reads   atomic.Int32 // into the cache, until busy
+	reads   atomic.Int32 // files read into the cache, counted up to busyReads
 	busy    atomic.Bool
 	pos     atomic.Uint64 // the log position that the folders reflect
 
-	mu      sync.RWMutex
-	root    *folder
-	ahead   lookahead
-	garbage Garbage // may be nil
-	feeds   []*Feed
-	watcher vfs.Watcher // nil until one is needed, and where there can be none
-	watched map[string]*folder
-	retry   moment // when to try for a watcher again
+	mu             sync.RWMutex
+	root           *folder
+	ahead          lookahead
+	garbage        Garbage // may be nil
+	feeds          []*subscription
+	watcher        vfs.Watcher // nil until one is needed, and where there can be none
+	watched        map[string]*folder
+	nextWatcherTry monoTime // when to try for a watcher again
 
 	sparse []*folder // to rebuild once the lock is released
 
-	hints   *hintQueue
-	onYield func() // lets tests act while long work has let go of the lock
+	fsEvents *eventQueue
+	onYield  func() // lets tests act while a pacer has released the lock
 }
 
-// lookahead is the log past the catalog's position. Conditions must count these
-// versions, and readers must not see them though their files may exist.
+// lookahead holds the log records past the catalog's position. Conditional writes must count these
+// versions. Readers must not see them yet, although their files may exist.
 type lookahead struct {
 	to          wal.Pos
 	lostRecords uint64
 	records     []aheadRecord
 	byKey       map[disk.Key][]disk.Version
-	removed     int // from byKey
+	removed     int // keys deleted from byKey since it was allocated
 }
 
 type aheadRecord struct {
@@ -83,165 +83,14 @@ func New(d *disk.Dir, log *wal.Log, cacheSize int64) (*Catalog, error) {
 	return c, err
 }
 
-// ReportTo names who hears of garbage. Call it before any other use.
+// ReportTo sets the receiver of garbage reports. Call it before any other method.
 func (c *Catalog) ReportTo(g Garbage) { c.garbage = g }
 
-// moment is a reading of the monotonic clock.
-type moment time.Duration
-
-const (
-	forever moment = 1<<63 - 1
-	trust          = moment(time.Second) // how long an unwatched fact holds
-)
-
-func (c *Catalog) now() moment { return moment(time.Since(c.started)) + 1 }
+func (c *Catalog) now() monoTime { return monoTime(time.Since(c.started)) + 1 }
 
 func (c *Catalog) restartAt(pos wal.Pos) {
 	c.pos.Store(uint64(pos))
 	c.ahead = lookahead{to: pos, lostRecords: c.log.LostRecords(), byKey: map[disk.Key][]disk.Version{}}
-}
-
-// Follow brings the catalog up to date with the log. When it already is, that
-// takes no lock and no system call.
-func (c *Catalog) Follow() error {
-	applied, err := c.log.Applied()
-	if err != nil || uint64(applied) == c.pos.Load() {
-		return err
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.advance()
-}
-
-func (c *Catalog) advance() error {
-	applied, err := c.log.Applied()
-	if err == nil && uint64(applied) < c.pos.Load() {
-		err = wal.ErrUnreadable // an older copy of the store has been put over this one
-	} else if err == nil {
-		err = c.readAhead(applied)
-	}
-	if errors.Is(err, wal.ErrUnreadable) {
-		c.lose()
-		c.restartAt(applied)
-		return nil
-	}
-	if err != nil {
-		return err
-	}
-	done := 0
-	for ; done < len(c.ahead.records) && c.ahead.records[done].end <= applied; done++ {
-		for _, v := range c.ahead.records[done].versions {
-			if rest := c.ahead.byKey[v.Key][1:]; len(rest) > 0 {
-				c.ahead.byKey[v.Key] = rest
-			} else {
-				delete(c.ahead.byKey, v.Key)
-				c.ahead.removed++
-			}
-			c.logged(v)
-		}
-	}
-	c.ahead.records = slices.Delete(c.ahead.records, 0, done)
-	if c.ahead.removed > stepsPerHold && mostlyFree(c.ahead.removed, len(c.ahead.byKey)) {
-		c.ahead.byKey, c.ahead.removed = maps.Collect(maps.All(c.ahead.byKey)), 0
-		c.ahead.records = append([]aheadRecord(nil), c.ahead.records...)
-	}
-	c.pos.Store(uint64(applied))
-	return nil
-}
-
-func (c *Catalog) readAhead(to wal.Pos) error {
-	if c.ahead.lostRecords != c.log.LostRecords() {
-		c.restartAt(wal.Pos(c.pos.Load()))
-	}
-	err := c.log.Read(c.ahead.to, to, func(r wal.Record) error {
-		versions := make([]disk.Version, len(r.Ops))
-		for i, op := range r.Ops {
-			versions[i] = op.Version
-			if earlier := c.ahead.byKey[op.Key]; earlier != nil {
-				c.ahead.byKey[op.Key] = append(earlier, op.Version)
-			} else {
-				c.ahead.byKey[op.Key] = versions[i : i+1 : i+1]
-			}
-		}
-		c.ahead.records, c.ahead.to = append(c.ahead.records, aheadRecord{r.End, versions}), r.End
-		return nil
-	})
-	if err == nil {
-		c.ahead.to = max(c.ahead.to, to)
-	}
-	return err
-}
-
-// advanceAndLookAhead also learns of every logged version that may have a file.
-func (c *Catalog) advanceAndLookAhead() error {
-	if err := c.advance(); err != nil {
-		return err
-	}
-	flushed, err := c.log.Flushed()
-	if err != nil {
-		return err
-	}
-	err = c.readAhead(flushed)
-	if errors.Is(err, wal.ErrUnreadable) {
-		if applied, _ := c.log.Applied(); uint64(applied) != c.pos.Load() {
-			return c.advanceAndLookAhead() // the log moved on between the two reads
-		}
-	}
-	return err
-}
-
-// lose gives up all that the catalog knows, having missed some changes.
-func (c *Catalog) lose() {
-	c.invalidate(c.root)
-	for _, feed := range c.feeds {
-		feed.lost = true
-		feed.wake()
-	}
-	if c.garbage != nil {
-		c.garbage.Lost()
-	}
-}
-
-// logged takes in a version that the log has made visible.
-func (c *Catalog) logged(v disk.Version) {
-	// A feed needs the folders that it covers, to tell later what is news in them.
-	covered := slices.ContainsFunc(c.feeds, func(feed *Feed) bool { return feed.keys.holds(v.Key) })
-	sole := false
-	if f := c.reach(v.Folder(), covered); f != nil {
-		if f.listing != nil {
-			f.listing.logged = append(f.listing.logged, v)
-		}
-		if f.entries != nil {
-			sole = !f.add(v.Leaf(), stampOf(v)).garbage()
-			f.added++
-		}
-	}
-	c.publish(Change{Version: v, created: sole})
-	if c.garbage != nil {
-		c.garbage.Note(v.Key, sole)
-	}
-}
-
-// reach returns a folder's node, if it has one or is to be given one, and tells
-// the folders on the way that it exists.
-func (c *Catalog) reach(id disk.Folder, create bool) *folder {
-	if id.Class == "" {
-		return c.root
-	}
-	parentID, segment := id.Parent()
-	parent := c.reach(parentID, create)
-	if parent == nil {
-		return nil
-	}
-	parent.addSubfolder(segment)
-	f := parent.children[segment]
-	if create {
-		f = c.node(id)
-		if f.entries == nil {
-			f.entries = map[string]*entry{}
-		}
-	}
-	return f
 }
 
 // find returns a folder's node, or nil.
@@ -258,7 +107,7 @@ func (c *Catalog) find(id disk.Folder) *folder {
 	return f
 }
 
-// node returns a folder's node, making it if need be.
+// node returns a folder's node, creating it if needed.
 func (c *Catalog) node(id disk.Folder) *folder {
 	if f := c.find(id); f != nil {
 		return f
@@ -273,15 +122,7 @@ func (c *Catalog) node(id disk.Folder) *folder {
 	return f
 }
 
-// Close stops the watcher.
-func (c *Catalog) Close() error {
-	c.mu.Lock()
-	watcher := c.watcher
-	c.watcher, c.retry = nil, forever
-	c.mu.Unlock()
-	if watcher == nil {
-		return nil
-	}
-	defer c.hints.stop()
-	return watcher.Close()
+// inFeed reports whether a feed's range covers a folder. If started is true, only started feeds count.
+func (c *Catalog) inFeed(id disk.Folder, started bool) bool {
+	return slices.ContainsFunc(c.feeds, func(feed *subscription) bool { return (feed.started || !started) && feed.keys.visits(id) })
 }

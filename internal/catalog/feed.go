@@ -1,55 +1,37 @@
 package catalog
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"time"
 
+	"github.com/fsjournal/fsjournal/keys"
+
 	"github.com/fsjournal/fsjournal/internal/disk"
 	"github.com/fsjournal/fsjournal/internal/vfs"
 )
-
-// Change is a key's new newest version.
-type Change struct {
-	disk.Version
-	Skipped bool // earlier changes to the key may not have been given
-	created bool // the key had no version before those changes
-}
-
-// Gap is the change that says that deleted keys of a class may have been left out.
-func Gap(class string) Change {
-	return Change{Version: disk.Version{Key: disk.Key{Class: class}}, Skipped: true}
-}
 
 const (
 	refreshEvery = 500 * time.Millisecond
 	pollEvery    = 10 * time.Millisecond // where the log cannot be watched
 )
 
-// Feed gathers the changes to a range. It holds up no writer. One goroutine reads it.
+// Feed collects the changes to a range, and never blocks a writer. Only one goroutine may read it.
 type Feed struct {
-	c         *Catalog
-	keys      Range
-	woken     chan struct{}
-	hearsLog  bool
-	inFlight  bool // a write was under way at the last look
-	refreshed time.Time
-
-	// These are under the catalog's lock.
-	started bool
-	backlog backlog
-	touched map[disk.Key][]disk.Version // takes the place of the backlog during a snapshot
-	lost    bool                        // the catalog has missed changes, and must find them by listing
+	subscription
+	c          *Catalog
+	watchesLog bool
+	inFlight   bool // a write was under way at the last look
+	refreshed  time.Time
 }
 
-// Subscribe starts a feed of a range's class and prefix. It must be closed. Call
-// [Feed.Snapshot] first, which settles what counts as a change.
+// Subscribe returns a feed of a range's class and prefix, which the caller must close. The feed
+// delivers the changes that follow a call of [Feed.Snapshot].
 func (c *Catalog) Subscribe(r Range) *Feed {
-	feed := &Feed{c: c, keys: r, woken: make(chan struct{}, 1)}
+	feed := &Feed{c: c, subscription: subscription{keys: r, woken: make(chan struct{}, 1)}}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.feeds = append(c.feeds, feed)
+	c.feeds = append(c.feeds, &feed.subscription)
 	return feed
 }
 
@@ -58,61 +40,41 @@ func (feed *Feed) Close() {
 	c := feed.c
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	others := func(feeds []*Feed) []*Feed {
-		return slices.DeleteFunc(feeds, func(f *Feed) bool { return f == feed })
+	others := func(feeds []*subscription) []*subscription {
+		return slices.DeleteFunc(feeds, func(s *subscription) bool { return s == &feed.subscription })
 	}
 	c.feeds = others(c.feeds)
-	if feed.hearsLog && c.watcher != nil {
-		c.hints.mu.Lock()
-		c.hints.feeds = others(c.hints.feeds)
-		last := len(c.hints.feeds) == 0
-		c.hints.mu.Unlock()
+	if feed.watchesLog && c.watcher != nil {
+		c.fsEvents.mu.Lock()
+		c.fsEvents.feeds = others(c.fsEvents.feeds)
+		last := len(c.fsEvents.feeds) == 0
+		c.fsEvents.mu.Unlock()
 		if last {
 			_ = c.watcher.Remove(c.dir.MetaPath()) // stray events do no harm
 		}
 	}
 }
 
-// hearLog has any process's write to the log wake the feed.
-func (feed *Feed) hearLog() {
+// watchLog makes any process's write to the log wake the feed.
+func (feed *Feed) watchLog() {
 	c := feed.c
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if !feed.hearsLog && slices.Contains(c.feeds, feed) && c.haveWatcher() && c.watcher.Add(c.dir.MetaPath()) == nil {
-		feed.hearsLog = true
-		c.hints.mu.Lock()
-		defer c.hints.mu.Unlock()
-		c.hints.feeds = append(c.hints.feeds, feed)
+	if !feed.watchesLog && slices.Contains(c.feeds, &feed.subscription) && c.ensureWatcher() && c.watcher.Add(c.dir.MetaPath()) == nil {
+		feed.watchesLog = true
+		c.fsEvents.mu.Lock()
+		defer c.fsEvents.mu.Unlock()
+		c.fsEvents.feeds = append(c.fsEvents.feeds, &feed.subscription)
 	}
-}
-
-func (feed *Feed) wake() { signal(feed.woken) }
-
-func (c *Catalog) publish(change Change) {
-	for _, feed := range c.feeds {
-		switch {
-		case !feed.started || !feed.keys.holds(change.Key):
-		case feed.touched != nil:
-			feed.touched[change.Key] = nil
-		default:
-			feed.backlog.add(change)
-			feed.wake()
-		}
-	}
-}
-
-// inFeed reports whether a feed's range reaches into a folder. It counts every feed,
-// or only those that have started.
-func (c *Catalog) inFeed(id disk.Folder, started bool) bool {
-	return slices.ContainsFunc(c.feeds, func(feed *Feed) bool { return (feed.started || !started) && feed.keys.reaches(id) })
 }
 
 // Take returns the changes since the last call, in commit order, without waiting.
 // A change without a key comes first if keys that came and went have been left out.
 func (feed *Feed) Take(ctx context.Context) ([]Change, error) {
 	c := feed.c
-	feed.hearLog()
-	// The log is written, and wakes us, a flush before the write can be seen.
+	feed.watchLog()
+	// The write to the log wakes the feed, but the change is only visible after the fsync. Poll
+	// briefly for it.
 	for pause := 50 * time.Microsecond; ; pause *= 2 {
 		feed.inFlight = c.log.InFlight()
 		if err := c.Follow(); err != nil {
@@ -158,7 +120,7 @@ func (feed *Feed) Wait(ctx context.Context) {
 	pause := pollEvery
 	if feed.inFlight {
 		pause = 2 * time.Millisecond
-	} else if feed.hearsLog {
+	} else if feed.watchesLog {
 		pause = refreshEvery / 2
 	}
 	select {
@@ -168,21 +130,79 @@ func (feed *Feed) Wait(ctx context.Context) {
 	}
 }
 
-// SortChanges puts changes in commit order.
-func SortChanges(changes []Change) {
-	slices.SortStableFunc(changes, func(a, b Change) int { return cmp.Compare(a.Time, b.Time) })
-}
-
-// Changed reports whether the range may have changed since the feed's snapshot,
-// counting what [Catalog.Logged] has last seen of the log.
+// Changed reports whether the range may have changed since the feed's snapshot. It counts the log
+// records that [Catalog.Logged] has read ahead.
 func (feed *Feed) Changed() bool {
 	c := feed.c
 	c.mu.RLock()
 	defer c.mu.RUnlock()
 	for k := range c.ahead.byKey {
-		if feed.keys.holds(k) {
+		if feed.keys.contains(k) {
 			return true
 		}
 	}
 	return !feed.backlog.empty() || feed.lost
+}
+
+// eachFolder visits the nodes that cover the feed's range, including those removed from disk, each
+// with the prefix that its names must have. It returns the folders that have no node yet.
+func (feed *Feed) eachFolder(p *pacer, visit func(f *folder, prefix string)) (unknown []disk.Folder) {
+	var walk func(f *folder, prefix string)
+	walk = func(f *folder, prefix string) {
+		visit(f, prefix)
+		for segment := range p.subfolders(f, prefix) {
+			if child := f.children[segment]; child != nil {
+				walk(child, "")
+			} else {
+				unknown = append(unknown, f.id.Child(segment))
+			}
+			p.step()
+		}
+	}
+	top, leafPrefix, ok := feed.keys.top()
+	if !ok {
+		return nil
+	}
+	if f := feed.c.find(top); f != nil {
+		walk(f, leafPrefix)
+		return unknown
+	}
+	return []disk.Folder{top}
+}
+
+// refresh loads every folder of the range, which publishes the changes made by hand and any that the
+// catalog missed. It reports whether it had missed some.
+func (feed *Feed) refresh(ctx context.Context) (lost bool, err error) {
+	c, view := feed.c, new(View)
+	c.mu.Lock()
+	lost, feed.lost = feed.lost, false
+	c.mu.Unlock()
+	// A pass reaches one level further down. Their number is bounded, or a steady
+	// flow of new folders would never let this end.
+	visited := map[disk.Folder]bool{}
+	for pass := 0; pass < keys.MaxSegments+2; pass++ {
+		var missing []disk.Folder
+		p := c.lockPaced(c.mu.RLocker())
+		unknown := feed.eachFolder(p, func(f *folder, _ string) {
+			if !c.isFresh(f, view) && !visited[f.id] {
+				missing = append(missing, f.id)
+			}
+		})
+		p.Unlock()
+		missing = append(missing, unknown...)
+		if len(missing) == 0 {
+			break
+		}
+		for _, id := range missing {
+			if err := c.inFolder(ctx, view, id, func(*folder) {}); err != nil {
+				c.mu.Lock()
+				feed.lost = feed.lost || lost
+				c.mu.Unlock()
+				return lost, err
+			}
+			visited[id] = true
+		}
+	}
+	feed.refreshed = time.Now()
+	return lost, nil
 }

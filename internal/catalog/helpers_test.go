@@ -71,7 +71,7 @@ func newFixture(t *testing.T, cacheSize int64, watching bool) *fixture {
 	})
 	x.busy.Store(true)
 	if !watching {
-		x.retry = forever
+		x.nextWatcherTry = forever
 	}
 	return x
 }

@@ -34,15 +34,15 @@ func TestWhatHappensDuringAListingCounts(t *testing.T) {
 			require.NoError(x.t, os.Remove(x.dir.Path(old)))
 		}, []string{"kept"}},
 		"a file made by hand": {func(x *fixture, _ disk.Version) {
-			x.takeHints([]vfs.Event{x.byHand("new")})
+			x.applyEvents([]vfs.Event{x.byHand("new")})
 		}, []string{"kept", "new", "old"}},
 		"a file removed by hand": {func(x *fixture, old disk.Version) {
 			require.NoError(x.t, os.Remove(x.dir.Path(old)))
-			x.takeHints([]vfs.Event{{Path: x.dir.Path(old), Op: vfs.Removed}})
+			x.applyEvents([]vfs.Event{{Path: x.dir.Path(old), Op: vfs.Removed}})
 		}, []string{"kept"}},
 		"lost events": {func(x *fixture, _ disk.Version) {
 			x.byHand("new")
-			x.takeHints([]vfs.Event{{Op: vfs.Lost}})
+			x.applyEvents([]vfs.Event{{Op: vfs.Lost}})
 		}, []string{"kept", "new", "old"}},
 	}
 	for name, c := range cases {

@@ -7,23 +7,8 @@ import (
 	"github.com/fsjournal/fsjournal/internal/wal"
 )
 
-// A View decides which folders are fresh enough for one operation. It judges
-// them all by the time that it first asked, so that loading the last cannot
-// outdate the first for ever. The zero View is ready to use.
-type View struct{ since moment }
-
-func (c *Catalog) usable(f *folder, view *View) bool {
-	if f == nil || f.until == 0 || f.until == forever {
-		return f != nil && f.until == forever
-	}
-	if view.since == 0 {
-		view.since = c.now()
-	}
-	return f.until >= view.since
-}
-
-// read calls look under the lock, with the catalog up to date, until look has
-// found every folder that it needs.
+// read brings the catalog up to date and calls look under the read lock. It loads the folders that
+// look reports missing, and repeats until there are none.
 func (c *Catalog) read(ctx context.Context, view *View, look func() (missing []disk.Folder)) error {
 	for {
 		if err := c.Follow(); err != nil {
@@ -47,7 +32,7 @@ func (c *Catalog) read(ctx context.Context, view *View, look func() (missing []d
 func (c *Catalog) inFolder(ctx context.Context, view *View, id disk.Folder, look func(*folder)) error {
 	return c.read(ctx, view, func() []disk.Folder {
 		f := c.find(id)
-		if !c.usable(f, view) {
+		if !c.isFresh(f, view) {
 			return []disk.Folder{id}
 		}
 		look(f)
@@ -58,10 +43,10 @@ func (c *Catalog) inFolder(ctx context.Context, view *View, id disk.Folder, look
 // Found is a key's newest version, and its value if that is cached.
 type Found struct {
 	disk.Version
-	value *value
+	value *cachedValue
 }
 
-// Lookup fills found with the newest version of each key, all at one moment.
+// Lookup fills found with the newest version of each key, all from one snapshot.
 func (c *Catalog) Lookup(ctx context.Context, view *View, keys []disk.Key, found []Found) error {
 	return c.eachEntry(ctx, view, keys, func(i int, f *folder, e *entry) {
 		found[i] = Found{Version: disk.Version{Key: keys[i]}}
@@ -80,7 +65,7 @@ func (c *Catalog) eachEntry(ctx context.Context, view *View, keys []disk.Key, ea
 	return c.read(ctx, view, func() (missing []disk.Folder) {
 		for i, k := range keys {
 			id := k.Folder()
-			if f := c.find(id); c.usable(f, view) {
+			if f := c.find(id); c.isFresh(f, view) {
 				each(i, f, f.entries[k.Name[len(id.Prefix):]])
 			} else if len(missing) == 0 || missing[len(missing)-1] != id {
 				missing = append(missing, id)
@@ -90,9 +75,9 @@ func (c *Catalog) eachEntry(ctx context.Context, view *View, keys []disk.Key, ea
 	})
 }
 
-// Logged returns the newest version of each key, counting all that is in the
-// log up to tail. The caller holds the append lock, and has loaded the keys; if
-// that has not lasted, the error is [ErrStale].
+// Logged returns the newest version of each key, counting every log record up to tail. The caller
+// holds the append lock, and has loaded the keys. If a folder has become stale since, the error is
+// [ErrStale].
 func (c *Catalog) Logged(view *View, tail wal.Pos, keys []disk.Key) ([]disk.Version, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -105,13 +90,10 @@ func (c *Catalog) Logged(view *View, tail wal.Pos, keys []disk.Key) ([]disk.Vers
 	newest := make([]disk.Version, len(keys))
 	for i, k := range keys {
 		f := c.find(k.Folder())
-		if !c.usable(f, view) {
+		if !c.isFresh(f, view) {
 			return nil, ErrStale
 		}
-		newest[i].Key = k
-		if e := f.entries[k.Leaf()]; e != nil {
-			newest[i] = e.of(k)
-		}
+		newest[i] = f.entries[k.Leaf()].newest(k)
 		if ahead := c.ahead.byKey[k]; len(ahead) > 0 && (newest[i].Ext == "" || ahead[len(ahead)-1].Time > newest[i].Time) {
 			newest[i] = ahead[len(ahead)-1]
 		}
@@ -135,4 +117,20 @@ func (c *Catalog) At(ctx context.Context, k disk.Key, t int64) (v disk.Version, 
 		}
 	})
 	return v, newer, err
+}
+
+func (c *Catalog) valueOf(f *folder, e *entry) *cachedValue {
+	v := e.value.Load()
+	if v != nil && v.generation == f.generation && (v.expires == forever || v.expires >= c.now()) {
+		return v
+	}
+	if c.values.limit <= 0 {
+		return nil
+	}
+	v = &cachedValue{expires: forever, generation: f.generation}
+	if !f.watched {
+		v.expires = c.now() + unwatchedTTL
+	}
+	e.value.Store(v)
+	return v
 }

@@ -1,7 +1,6 @@
 package catalog
 
 import (
-	"slices"
 	"strings"
 )
 
@@ -15,34 +14,34 @@ func (c *Catalog) findDifferences(f, listed *folder, l *listing) {
 	}
 	for name, e := range listed.entries {
 		if !e.equal(f.entries[name]) {
-			l.touched[name] = struct{}{}
+			l.dirty[name] = struct{}{}
 		}
 		p.step()
 	}
 	p.eachEntry(f, "", func(e *entry) {
 		if listed.entries[e.name] == nil {
-			l.touched[e.name] = struct{}{}
+			l.dirty[e.name] = struct{}{}
 		}
 	})
 	l.compared = true
 }
 
-// manyDifferences is how many make it quicker to take a listing whole.
+// manyDifferences is the count above which replacing all entries is faster than merging.
 const manyDifferences = 4 * stepsPerHold
 
-// merge gives f the entries of a listing, and reports what was not known.
+// merge updates f from a listing, and reports the changes that it finds.
 func (c *Catalog) merge(f, listed *folder, l *listing) {
 	listed.id, listed.listing = f.id, l
-	c.correct(listed, l)
+	c.reconcileWithLog(listed, l)
 	f.generation++
 	f.added = 0
 	defer c.noteIfSparse(f)
 
-	if !c.inFeed(f.id, true) && (!l.compared || len(l.touched) > manyDifferences) {
+	if !c.inFeed(f.id, true) && (!l.compared || len(l.dirty) > manyDifferences) {
 		if l.compared && c.garbage != nil { // GC finds the garbage of a first listing by its own scan
 			c.garbage.Lost()
 		}
-		f.adopt(listed)
+		f.takeEntries(listed)
 		for segment := range f.children {
 			if !f.subfolders[segment] {
 				f.noteVanished(segment)
@@ -52,39 +51,40 @@ func (c *Catalog) merge(f, listed *folder, l *listing) {
 	}
 	if !l.compared { // the feed has only just started
 		for name := range listed.entries {
-			l.touched[name] = struct{}{}
+			l.dirty[name] = struct{}{}
 		}
 	}
 	if f.entries == nil {
 		f.entries = make(map[string]*entry, len(listed.entries))
 	}
-	for name := range l.touched {
+	for name := range l.dirty {
 		e, known := listed.entries[name], f.entries[name]
 		if e.equal(known) {
 			continue
 		}
-		news := e == nil || known == nil || e.stamp != known.stamp || len(e.olderStamps()) > len(known.olderStamps())
-		if strings.HasSuffix(name, "/") || !news {
+		changed := e == nil || known == nil || e.versionID != known.versionID || len(e.olderIDs()) > len(known.olderIDs())
+		if strings.HasSuffix(name, "/") || !changed {
 			f.replace(name, e)
 			continue
 		}
 		before := f.newest(name)
 		f.replace(name, e)
-		c.changed(before, f, name)
+		c.reportChange(before, f, name)
 	}
 }
 
-// correct makes a listing agree with the log.
-func (c *Catalog) correct(listed *folder, l *listing) {
+// reconcileWithLog removes from a listing the versions that are not visible yet, and adds the logged
+// ones that it may have missed.
+func (c *Catalog) reconcileWithLog(listed *folder, l *listing) {
 	for k, versions := range c.ahead.byKey {
 		if k.Folder() == listed.id {
 			for _, v := range versions {
-				listed.remove(k.Leaf(), stampOf(v))
+				listed.remove(k.Leaf(), idOf(v))
 			}
 		}
 	}
 	for _, v := range l.logged {
-		listed.add(v.Leaf(), stampOf(v))
+		listed.add(v.Leaf(), idOf(v))
 	}
 	for segment := range l.subfolders {
 		listed.addSubfolder(segment)
@@ -92,7 +92,7 @@ func (c *Catalog) correct(listed *folder, l *listing) {
 	for v := range c.log.Unretired() {
 		id := v.Folder()
 		if id == listed.id {
-			listed.add(v.Leaf(), stampOf(v))
+			listed.add(v.Leaf(), idOf(v))
 		}
 		for segment := ""; id.Class != ""; {
 			id, segment = id.Parent()
@@ -101,12 +101,4 @@ func (c *Catalog) correct(listed *folder, l *listing) {
 			}
 		}
 	}
-}
-
-// equal reports whether two entries of one name have the same versions. Either may be nil.
-func (e *entry) equal(other *entry) bool {
-	if e == nil || other == nil {
-		return e == other
-	}
-	return e.stamp == other.stamp && slices.Equal(e.olderStamps(), other.olderStamps())
 }

@@ -1,17 +1,18 @@
 package catalog
 
 import (
+	"context"
 	"strings"
 	"sync"
 )
 
-// stepsPerHold is how many entries or folders long work visits each time that it
-// has the catalog's lock.
+// stepsPerHold is how many entries or folders a long scan visits before it releases the catalog's
+// lock.
 const stepsPerHold = 1024
 
-// pacer holds the catalog's lock for long work, and lets others have it at
-// intervals. Anything may change during a call of step. A range over a map may go
-// on regardless: it still visits every element that stays.
+// pacer holds the catalog's lock during a long scan, and releases it at intervals. Anything may change
+// during a call of step. A range over a map can continue, since it still visits every element that
+// stays.
 type pacer struct {
 	sync.Locker
 	c     *Catalog
@@ -64,5 +65,40 @@ func (p *pacer) eachEntry(f *folder, prefix string, visit func(*entry)) {
 		if left > 0 {
 			return
 		}
+	}
+}
+
+// subfolders returns the names that have a prefix, among f's subfolders and its removed subfolders
+// that still have entries.
+func (p *pacer) subfolders(f *folder, prefix string) map[string]bool {
+	segments := map[string]bool{} // one may vanish, or come back, meanwhile
+	if prefix != "" && f.sorted[everyName] != nil && len(f.subfolders) > stepsPerHold {
+		p.eachEntry(f, prefix, func(e *entry) {
+			if e.subfolder() {
+				segments[e.segment()] = true
+			}
+		})
+	} else {
+		for segment := range f.subfolders {
+			if strings.HasPrefix(segment, prefix) {
+				segments[segment] = true
+			}
+			p.step()
+		}
+	}
+	for segment := range f.vanished {
+		if child := f.children[segment]; child != nil && len(child.entries) > 0 && strings.HasPrefix(segment, prefix) {
+			segments[segment] = true
+		}
+		p.step()
+	}
+	return segments
+}
+
+// await waits until another goroutine's work is done, or ctx ends.
+func await(ctx context.Context, done <-chan struct{}) {
+	select {
+	case <-done:
+	case <-ctx.Done():
 	}
 }

@@ -18,7 +18,7 @@ func newLargeFolder(t *testing.T) (*fixture, []string) {
 	x.put("real")
 	x.newest("real")
 	names := numbered("", 5*stepsPerHold)
-	x.imagine("txt", 1, names...)
+	x.addWithoutFiles("txt", 1, names...)
 	return x, append(names, "real")
 }
 
@@ -28,8 +28,8 @@ func (x *fixture) churn(names []string) (live *[]string) {
 	live, round := new(slices.Clone(names)), 0
 	x.onYield = func() {
 		added := "new" + strconv.Itoa(round)
-		x.imagine("txt", 1, added)
-		x.imagine(keys.Deleted, 2, (*live)[0])
+		x.addWithoutFiles("txt", 1, added)
+		x.addWithoutFiles(keys.Deleted, 2, (*live)[0])
 		require.NoError(x.t, x.Gone(disk.Version{Key: key((*live)[1]), Time: 1, Ext: "txt"}))
 		*live = append((*live)[2:], added)
 		round++
@@ -40,7 +40,7 @@ func (x *fixture) churn(names []string) (live *[]string) {
 func TestWritesGoOnDuringASortAndCount(t *testing.T) {
 	x, names := newLargeFolder(t)
 	x.get("real")
-	x.imagine("txt", 0, "700")
+	x.addWithoutFiles("txt", 0, "700")
 	live := x.churn(names)
 	found := x.search(Range{})
 	assert.Contains(t, found, "new3")
@@ -76,7 +76,7 @@ func TestWritesGoOnDuringASnapshotWhichIsOfOneMoment(t *testing.T) {
 func TestASnapshotOfAPrefixLooksAtNothingElse(t *testing.T) {
 	x, _ := newLargeFolder(t)
 	for _, name := range numbered("folder", 2*stepsPerHold) {
-		x.imagine("txt", 1, name+"/k")
+		x.addWithoutFiles("txt", 1, name+"/k")
 	}
 	x.put("really/k")
 	snapshot := func() (count int) {

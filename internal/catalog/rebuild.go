@@ -4,34 +4,10 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"strings"
-
-	"github.com/tidwall/btree"
 )
 
-// rebuilding gathers what happens to a folder while it is being rebuilt.
-type rebuilding struct {
-	done    chan struct{}
-	touched nameSet
-	spoiled bool // a listing has replaced the entries
-}
-
-type nameSet map[string]struct{}
-
-func compareNames(a, b *entry) int { return strings.Compare(a.name, b.name) }
-
-// treeOf takes sorted entries.
-func treeOf(entries []*entry, o order) *btree.BTreeG[*entry] {
-	tree := btree.NewBTreeGOptions(func(a, b *entry) bool { return a.name < b.name }, btree.Options{NoLocks: true})
-	for _, e := range entries {
-		if o == everyName || !e.deleted() {
-			tree.Load(e)
-		}
-	}
-	return tree
-}
-
-// sort gives a folder an order, unless it is listed afresh meanwhile.
+// sort builds one of a folder's sorted indexes. A new listing may discard it, so the caller checks
+// again.
 func (c *Catalog) sort(ctx context.Context, f *folder, o order) error {
 	c.mu.Lock()
 	running, large := f.rebuilding, len(f.entries) > stepsPerHold
@@ -44,20 +20,16 @@ func (c *Catalog) sort(ctx context.Context, f *folder, o order) error {
 	}
 	c.mu.Unlock()
 	if running != nil {
-		select {
-		case <-running.done:
-		case <-ctx.Done():
-		}
+		await(ctx, running.done)
 	} else if large {
 		c.rebuild(f, o)
 	}
 	return ctx.Err()
 }
 
-// rebuild copies a folder's entries into new memory, in the orders that it has and
-// any that it is to get. That frees what removed entries have left in maps and
-// blocks. It also puts sorted entries side by side, without which a search of a
-// large folder would wait for memory twice for every key.
+// rebuild copies a folder's entries into new memory, with the indexes that it has and those that are
+// wanted. That frees the space of removed entries. It also makes sorted entries contiguous, which
+// saves a search of a large folder two cache misses for every key.
 //
 // It holds the lock only briefly at a time, and at the end copies again the entries
 // that have changed meanwhile.
@@ -68,7 +40,7 @@ func (c *Catalog) rebuild(f *folder, wanted ...order) {
 		c.mu.Unlock()
 		return
 	}
-	r := &rebuilding{done: make(chan struct{}), touched: nameSet{}}
+	r := &rebuilding{done: make(chan struct{}), dirty: nameSet{}}
 	f.rebuilding = r
 	for o, tree := range f.sorted {
 		if tree != nil {
@@ -99,16 +71,16 @@ func (c *Catalog) rebuild(f *folder, wanted ...order) {
 	defer c.mu.Unlock()
 	defer close(r.done)
 	f.rebuilding = nil
-	if r.spoiled {
+	if r.invalid {
 		return
 	}
-	for name := range r.touched {
+	for name := range r.dirty {
 		fresh.replace(name, f.entries[name])
 	}
-	f.adopt(fresh)
+	f.takeEntries(fresh)
 }
 
-// moveToBlock replaces entries with copies that are side by side, as are their names.
+// moveToBlock replaces entries with copies that are contiguous in memory, as are their names.
 func (c *Catalog) moveToBlock(entries []*entry) {
 	var text []byte
 	for _, e := range entries {
@@ -118,9 +90,26 @@ func (c *Catalog) moveToBlock(entries []*entry) {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
 	for i, e := range entries {
-		block[i].name, block[i].stamp = names[:len(e.name)], e.stamp
-		block[i].setOlder(slices.Clone(e.olderStamps()))
+		block[i].name, block[i].versionID = names[:len(e.name)], e.versionID
+		block[i].setOlder(slices.Clone(e.olderIDs()))
 		block[i].value.Store(e.value.Load())
 		names, entries[i] = names[len(e.name):], &block[i]
+	}
+}
+
+// noteIfSparse queues a sparse folder for [Catalog.unlockAndShrink].
+func (c *Catalog) noteIfSparse(f *folder) {
+	if f.sparse() && !slices.Contains(c.sparse, f) {
+		c.sparse = append(c.sparse, f)
+	}
+}
+
+// unlockAndShrink releases the lock, and rebuilds the folders that have become sparse.
+func (c *Catalog) unlockAndShrink() {
+	sparse := c.sparse
+	c.sparse = nil
+	c.mu.Unlock()
+	for _, f := range sparse {
+		c.rebuild(f)
 	}
 }

@@ -9,46 +9,7 @@ import (
 	"github.com/tidwall/btree"
 
 	"github.com/fsjournal/fsjournal/internal/disk"
-	"github.com/fsjournal/fsjournal/keys"
 )
-
-// Range is some of a class's keys.
-type Range struct {
-	Class, Prefix string
-	After         string // only keys that come after this one, if it is set
-	Reverse       bool
-	Deleted       bool // include keys whose newest version is a tombstone
-	Shallow       bool // give subfolders as names that end in a slash, not their keys
-}
-
-func (r Range) holds(k disk.Key) bool {
-	return (r.Class == "" || k.Class == r.Class) && strings.HasPrefix(k.Name, r.Prefix)
-}
-
-// reaches reports whether a walk of the range visits a folder.
-func (r Range) reaches(id disk.Folder) bool {
-	top, _ := keys.Split(r.Prefix)
-	return r.Class == "" || id.Class == r.Class && (id.Prefix == top || strings.HasPrefix(id.Prefix, r.Prefix))
-}
-
-func (r Range) order() order {
-	if r.Deleted {
-		return everyName
-	}
-	return liveNames
-}
-
-// start returns the one folder that holds the whole range, and what its names
-// must begin with. It fails if no valid key has the prefix.
-func (r Range) start() (id disk.Folder, leafPrefix string, ok bool) {
-	prefix, leafPrefix := keys.Split(r.Prefix)
-	if prefix != "" {
-		if valid, err := keys.Validate(prefix); err != nil || valid != prefix {
-			return disk.Folder{}, "", false
-		}
-	}
-	return disk.Folder{Class: r.Class, Prefix: prefix}, leafPrefix, true
-}
 
 // Page appends the newest versions of the range's first keys to page, in order,
 // until that is at its capacity.
@@ -95,25 +56,6 @@ func (c *Catalog) page(ctx context.Context, view *View, r Range, id disk.Folder,
 		bound.set, bound.from, bound.inclusive = true, subfolder, false
 	}
 	return page, nil
-}
-
-// cursor is a place among the names in a folder that have a prefix.
-type cursor struct {
-	prefix, from            string
-	reverse, set, inclusive bool
-}
-
-func (b cursor) scan(names *btree.BTreeG[*entry], each func(*entry) bool) {
-	pivot, walk := b.prefix, names.Ascend
-	if b.reverse {
-		pivot, walk = b.prefix+"\xff", names.Descend // no UTF-8 has that byte
-	}
-	if b.set && (b.from >= pivot) != b.reverse {
-		pivot = b.from
-	}
-	walk(&entry{name: pivot}, func(e *entry) bool {
-		return b.set && !b.inclusive && e.name == b.from || strings.HasPrefix(e.name, b.prefix) && each(e)
-	})
 }
 
 // inOrder is inFolder for a folder whose names are sorted.

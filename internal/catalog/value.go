@@ -4,81 +4,13 @@ import (
 	"bytes"
 	"errors"
 	"io/fs"
-	"sync"
-	"sync/atomic"
 
 	"github.com/fsjournal/fsjournal/internal/disk"
 	"github.com/fsjournal/fsjournal/internal/vfs"
 )
 
-const (
-	maxCachedValue = 256 << 10
-	valueOverhead  = 96
-)
-
-// value is an entry's place in the cache. The entry gets it before the file is
-// read and loses it at any sign of change, so a change during the read counts.
-//
-// It does not point to its entry, which would keep that entry's whole block alive.
-type value struct {
-	until      moment
-	generation uint32      // of its folder
-	used       atomic.Bool // since eviction last came by
-	data       atomic.Pointer[[]byte]
-}
-
-func (c *Catalog) valueOf(f *folder, e *entry) *value {
-	v := e.value.Load()
-	if v != nil && v.generation == f.generation && (v.until == forever || v.until >= c.now()) {
-		return v
-	}
-	if c.values.limit <= 0 {
-		return nil
-	}
-	v = &value{until: forever, generation: f.generation}
-	if !f.watched {
-		v.until = c.now() + trust
-	}
-	e.value.Store(v)
-	return v
-}
-
-// cache bounds the memory of values. It evicts the oldest that has not been
-// used since its last chance.
-type cache struct {
-	limit int64
-
-	mu    sync.Mutex
-	size  int64
-	queue []*value
-}
-
-func (c *cache) add(v *value, data []byte) {
-	if len(data) > maxCachedValue || int64(len(data)) > c.limit/4 {
-		return
-	}
-	if !v.data.CompareAndSwap(nil, new(bytes.Clone(data))) {
-		return
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.queue, c.size = append(c.queue, v), c.size+v.cost()
-	for chances := len(c.queue); c.size > c.limit; chances-- {
-		oldest := c.queue[0]
-		c.queue[0], c.queue = nil, c.queue[1:]
-		if chances > 0 && oldest.used.Swap(false) {
-			c.queue = append(c.queue, oldest)
-			continue
-		}
-		c.size -= oldest.cost()
-		oldest.data.Store(nil)
-	}
-}
-
-func (v *value) cost() int64 { return int64(cap(*v.data.Load())) + valueOverhead }
-
-// Value returns the caller's own copy of a version's content. If the file has
-// been removed, the catalog has taken note and the error is [fs.ErrNotExist].
+// Value returns a copy of a version's content. If the file has been removed, the catalog drops the
+// version, and the error is [fs.ErrNotExist].
 func (c *Catalog) Value(found Found) ([]byte, error) {
 	v := found.value
 	if v != nil {
@@ -107,7 +39,8 @@ func (c *Catalog) ReadFile(v disk.Version) ([]byte, vfs.Info, error) {
 	return data, info, errors.Join(err, f.Close())
 }
 
-// Open opens a version under its shared lock, with the errors of [Catalog.Value].
+// Open opens a version's file with a shared lock, which keeps GC away. Its errors are those of
+// [Catalog.Value].
 func (c *Catalog) Open(v disk.Version) (vfs.Source, error) {
 	op, unretired := c.log.Unretired()[v]
 	if unretired && op.Temp == "" {
@@ -125,15 +58,15 @@ func (c *Catalog) Open(v disk.Version) (vfs.Source, error) {
 	if err != nil {
 		return nil, err
 	}
-	// If GC has the lock it is removing the name. The open file stays whole, so
-	// there is no need to wait or to start again.
+	// If GC holds the lock, it is unlinking the file. The open file stays readable, so there is no
+	// need to wait or retry.
 	if _, err := f.TryLock(false); err != nil {
 		return nil, errors.Join(err, f.Close())
 	}
 	return c.log.Checked(v, f), nil
 }
 
-// loggedValue is content that only the log can be trusted to hold.
+// loggedValue is a value read from the log, since its file may not have survived a crash.
 type loggedValue struct {
 	*bytes.Reader
 	time int64

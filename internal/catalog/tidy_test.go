@@ -47,12 +47,12 @@ func TestTidyLearnsWhatAnotherProcessHasCollected(t *testing.T) {
 	assert.Len(t, x.find(class).entries, 1)
 }
 
-// imagine gives the catalog versions that have no files.
-func (x *fixture) imagine(ext string, at int64, names ...string) {
+// addWithoutFiles gives the catalog versions that have no files.
+func (x *fixture) addWithoutFiles(ext string, at int64, names ...string) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	for _, name := range names {
-		x.logged(disk.Version{Key: key(name), Time: at, Ext: ext})
+		x.applyVersion(disk.Version{Key: key(name), Time: at, Ext: ext})
 	}
 }
 
@@ -63,7 +63,7 @@ func TestAFolderShrinksAsItsKeysGo(t *testing.T) {
 	before := heapSize()
 	func() {
 		names := numbered("", 30_000)
-		x.imagine("txt", 1, names...)
+		x.addWithoutFiles("txt", 1, names...)
 		x.search(Range{})
 		for i, name := range names {
 			if i%blockSize != 0 {
@@ -81,8 +81,8 @@ func TestAnUnreadFeedDropsKeysThatComeAndGo(t *testing.T) {
 	feed := x.subscribe(Range{Class: "c"})
 	x.delete("known")
 	for _, name := range numbered("", 3*feedKeys) {
-		x.imagine("txt", 1, name)
-		x.imagine(keys.Deleted, 2, name)
+		x.addWithoutFiles("txt", 1, name)
+		x.addWithoutFiles(keys.Deleted, 2, name)
 	}
 	x.put("new")
 	changes := x.take(feed)

@@ -1,0 +1,160 @@
+package catalog
+
+import (
+	"errors"
+	"io/fs"
+	"path/filepath"
+	"slices"
+
+	"github.com/fsjournal/fsjournal/internal/disk"
+	"github.com/fsjournal/fsjournal/internal/vfs"
+	"github.com/fsjournal/fsjournal/keys"
+)
+
+func (c *Catalog) applyEvents(events []vfs.Event) {
+	c.mu.Lock()
+	defer c.unlockAndShrink()
+	if c.advanceAndLookAhead() != nil {
+		c.invalidateAll()
+		return
+	}
+	for _, e := range events {
+		if e.Op == vfs.Lost || e.Op == vfs.Removed && e.Path == c.root.path {
+			c.invalidateAll()
+		} else if f := c.watched[filepath.Dir(e.Path)]; f != nil {
+			c.applyEvent(f, e)
+		}
+	}
+}
+
+// Gone reports that the files of some versions have been removed, or were not found.
+func (c *Catalog) Gone(versions ...disk.Version) error {
+	c.mu.Lock()
+	defer c.unlockAndShrink()
+	// Read the log first. Without the versions that replaced these, their keys would seem absent.
+	if err := c.advanceAndLookAhead(); err != nil {
+		return err
+	}
+	for _, v := range versions {
+		if f := c.find(v.Folder()); f != nil && f.listing != nil {
+			c.applyEvent(f, vfs.Event{Path: c.dir.Path(v), Op: vfs.Removed})
+		} else if f != nil && f.entries != nil {
+			c.applyFileEvent(f, v, vfs.Removed)
+			c.noteIfSparse(f)
+			if f.id.Prefix != "" { // GC is about to remove it, if it is empty
+				f.detachIfEmpty()
+			}
+		}
+	}
+	return nil
+}
+
+// applyEvent updates f for a file-system event, which may be long out of date.
+func (c *Catalog) applyEvent(f *folder, e vfs.Event) {
+	if f.listing != nil {
+		f.listing.fsEvents = append(f.listing.fsEvents, e)
+	}
+	name := filepath.Base(e.Path)
+	if file := disk.Classify(f.id, name, vfs.Regular); file.Role == disk.VersionFile {
+		if f.entries != nil {
+			c.applyFileEvent(f, disk.Version{Key: f.id.Key(file.Segment), Time: file.Time, Ext: file.Ext}, e.Op)
+		}
+	} else if e.Op == vfs.Changed {
+		return
+	} else if sub := disk.Classify(f.id, name, vfs.Dir); sub.Role == disk.Subfolder {
+		c.applyFolderEvent(f, sub.Segment)
+		if child := f.children[sub.Segment]; child != nil && e.Op == vfs.Removed {
+			child.detachIfEmpty()
+		}
+	}
+	c.noteIfSparse(f)
+}
+
+func (c *Catalog) applyFolderEvent(f *folder, segment string) {
+	if child := f.children[segment]; child != nil {
+		c.invalidate(child)
+	}
+	if f.entries == nil {
+		return
+	}
+	_, err := c.dir.StatFolder(f.id.Child(segment))
+	switch known := f.entries[segment+"/"]; {
+	case err == nil:
+		f.addSubfolder(segment)
+	case !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, disk.ErrTaken):
+		f.markStale()
+	case known != nil:
+		f.drop(known)
+	}
+}
+
+func (c *Catalog) applyFileEvent(f *folder, v disk.Version, op vfs.Op) {
+	leaf, s := v.Leaf(), idOf(v)
+	e := f.entries[leaf]
+	known, newest := e.has(s), e != nil && e.versionID == s
+	if newest {
+		f.markDirty(e.name)
+		e.value.Store(nil)
+	}
+	switch {
+	case slices.Contains(c.ahead.byKey[v.Key], v): // it will be applied from the log
+	case op == vfs.Removed && !newest:
+		f.remove(leaf, s)
+	case op == vfs.Removed || !known || newest && len(c.feeds) > 0:
+		c.restat(f, v)
+	}
+}
+
+// restat checks on disk whether a version exists, and updates f.
+func (c *Catalog) restat(f *folder, v disk.Version) {
+	leaf := v.Leaf()
+	before := f.newest(leaf)
+	info, err := c.dir.FS.Lstat(c.dir.Path(v))
+	switch {
+	case vfs.Ignore(err, fs.ErrNotExist) != nil:
+		f.markStale()
+	case err != nil || info.Kind != vfs.Regular:
+		f.remove(leaf, idOf(v))
+		if before == v {
+			c.dropMissingVersions(f, leaf)
+		}
+	case before == v && !v.Untouched(info):
+		c.publish(Change{Version: v}) // edited in place
+	default:
+		f.add(leaf, idOf(v))
+	}
+	c.reportChange(before, f, leaf)
+}
+
+// dropMissingVersions removes a key's newest versions until it finds one whose file exists. GC deletes
+// the older versions first, and the catalog may not know of that yet.
+func (c *Catalog) dropMissingVersions(f *folder, leaf string) {
+	for v := f.newest(leaf); v.Ext != ""; v = f.newest(leaf) {
+		if _, logged := c.log.Unretired()[v]; logged {
+			return
+		}
+		if _, err := c.dir.FS.Lstat(c.dir.Path(v)); !errors.Is(err, fs.ErrNotExist) {
+			if err != nil {
+				f.markStale()
+			}
+			return
+		}
+		f.remove(leaf, idOf(v))
+	}
+}
+
+// reportChange tells GC and the feeds of a change that did not come through the log.
+func (c *Catalog) reportChange(before disk.Version, f *folder, leaf string) {
+	if e := f.entries[leaf]; e != nil && c.garbage != nil {
+		c.garbage.Note(before.Key, !e.hasGarbage())
+	} else if before.Ext != "" && c.garbage != nil {
+		c.garbage.Gone(before.Key)
+	}
+	switch after := f.newest(leaf); {
+	case after.Ext == "" && before.Live():
+		before.Ext = keys.Deleted
+		c.publish(Change{Version: before})
+	case after.Ext != "" && after != before:
+		c.publish(Change{Version: after})
+	}
+}

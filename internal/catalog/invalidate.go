@@ -1,0 +1,46 @@
+package catalog
+
+import (
+	"github.com/fsjournal/fsjournal/internal/disk"
+)
+
+// invalidate makes a folder and all below it stale and unwatched.
+func (c *Catalog) invalidate(f *folder) {
+	f.markStale()
+	if f.watched && c.watcher != nil {
+		_ = c.watcher.Remove(f.path) // a removed folder's watch has ended by itself
+	}
+	f.watched = false
+	delete(c.watched, f.path)
+	for _, child := range f.children {
+		c.invalidate(child)
+	}
+}
+
+// Distrust marks a folder stale, so that its next use lists it again.
+func (c *Catalog) Distrust(id disk.Folder) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if f := c.find(id); f != nil {
+		f.markStale()
+	}
+}
+
+// DistrustAll marks every folder stale.
+func (c *Catalog) DistrustAll() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.invalidate(c.root)
+}
+
+// invalidateAll marks every folder stale after changes were missed, and tells the feeds and GC.
+func (c *Catalog) invalidateAll() {
+	c.invalidate(c.root)
+	for _, feed := range c.feeds {
+		feed.lost = true
+		feed.wake()
+	}
+	if c.garbage != nil {
+		c.garbage.Lost()
+	}
+}
