@@ -172,7 +172,7 @@ func FuzzMsgpack(f *testing.F) {
 		if Decode(Msgpack, data, &value) != nil {
 			return
 		}
-		stored, _, err := pack(reflect.ValueOf(&value).Elem(), false)
+		stored, _, err := pack(reflect.ValueOf(&value).Elem(), nil)
 		if errors.Is(err, errTooDeep) {
 			return
 		}

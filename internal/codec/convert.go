@@ -20,11 +20,11 @@ import (
 	"github.com/vmihailenco/msgpack/v5"
 )
 
-// MessagePack is shown and edited as JSON, which has fewer types. On the way
-// back, a part that looks as it did keeps its exact bytes, and a part that was
-// edited takes the type of what it replaces, if it can.
+// MessagePack is shown and edited as JSON, which has fewer types. When the JSON is converted back, an
+// unedited part keeps its exact bytes, and an edited part keeps its MessagePack type if it can.
 
-// jsonToMsgpack takes the MessagePack that text replaces, if there is any.
+// jsonToMsgpack converts JSON to MessagePack. It takes types from replaces, the old content, which may
+// be nil.
 func jsonToMsgpack(text, replaces []byte) ([]byte, error) {
 	var value any
 	if err := parseJSON(text, &value); err != nil {
@@ -42,7 +42,7 @@ func jsonToMsgpack(text, replaces []byte) ([]byte, error) {
 	if err := c.value(value, old); err != nil {
 		return nil, err
 	}
-	return c.buf.Bytes(), validateMsgpack(c.buf.Bytes()) // for the depth
+	return c.buf.Bytes(), validateMsgpack(c.buf.Bytes()) // to enforce maxDepth
 }
 
 type converter struct {
@@ -52,7 +52,7 @@ type converter struct {
 
 // value writes a value in the place of old, which is the zero node for a new one.
 func (c *converter) value(value any, old *node) error {
-	if old.raw != nil && reflect.DeepEqual(value, old.shown) {
+	if old.raw != nil && reflect.DeepEqual(value, old.asJSON) {
 		c.buf.Write(old.raw)
 		return nil
 	}
@@ -119,7 +119,7 @@ func (c *converter) number(n json.Number, old *node) error {
 	return fmt.Errorf("MessagePack has no number that holds %.60s", n)
 }
 
-// float writes a float32 in the place of one, unless that would show as another number.
+// float keeps the type float32, unless that would change the number as JSON shows it.
 func (c *converter) float(f float64, old *node) error {
 	if old.kind == kindFloat32 {
 		shortest, _ := strconv.ParseFloat(strconv.FormatFloat(float64(float32(f)), 'g', -1, 32), 64)
@@ -143,31 +143,31 @@ func (c *converter) extension(object map[string]any) error {
 	return err
 }
 
-// list pairs each element with an old one that looks the same, wherever that
-// was, or else with the one in its position.
+// list takes each element's type from an old element with the same JSON, at any index, or else from
+// the old element at its own index.
 func (c *converter) list(list []any, old *node) error {
-	byText := map[string]*node{} // nil where different values look alike
+	byText := map[string]*node{} // nil where different values have the same JSON
 	for _, item := range old.items {
-		text := string(jsonText(item.shown))
+		text := string(jsonText(item.asJSON))
 		if other, seen := byText[text]; seen && (other == nil || !bytes.Equal(other.raw, item.raw)) {
 			item = nil
 		}
 		byText[text] = item
 	}
 	err := c.out.EncodeArrayLen(len(list))
-	unmoved := len(list) == len(old.items) || len(list) > len(old.items) && reflect.DeepEqual(list[:len(old.items)], old.shown)
+	unmoved := len(list) == len(old.items) || len(list) > len(old.items) && reflect.DeepEqual(list[:len(old.items)], old.asJSON)
 	for i := 0; i < len(list) && err == nil; i++ {
-		partner := new(node)
+		model := new(node)
 		if old.kind == kindArray && len(old.items) > 0 {
-			partner = old.items[min(i, len(old.items)-1)]
+			model = old.items[min(i, len(old.items)-1)]
 			same, found := byText[string(jsonText(list[i]))]
-			inPlace := unmoved && reflect.DeepEqual(list[i], partner.shown)
+			inPlace := unmoved && reflect.DeepEqual(list[i], model.asJSON)
 			if found && same == nil && !inPlace {
 				return inElement(errors.New("several old elements of different types look like it"), i)
 			}
-			partner = cmp.Or(same, partner)
+			model = cmp.Or(same, model)
 		}
-		err = inElement(c.value(list[i], partner), i)
+		err = inElement(c.value(list[i], model), i)
 	}
 	return err
 }
@@ -187,7 +187,7 @@ func (c *converter) object(object map[string]any, old *node) error {
 			}
 		}
 	}
-	// A map whose keys are not strings is no struct, so its entries are alike.
+	// A map with keys other than strings is not a struct, so new entries take the types of an old one.
 	keyModel, valueModel := new(node), new(node)
 	if i := slices.IndexFunc(old.keys, func(key *node) bool { return key.kind != kindString }); i >= 0 {
 		keyModel, valueModel = old.keys[i], old.items[i]
@@ -206,8 +206,8 @@ func (c *converter) key(label string, model *node) error {
 		return c.out.EncodeBytes(id[:])
 	}
 	var value any
-	if _, isText := model.shown.(string); !isText && model.raw != nil &&
-		parseJSON([]byte(label), &value) == nil && reflect.TypeOf(value) == reflect.TypeOf(model.shown) && string(jsonText(value)) == label {
+	if _, isText := model.asJSON.(string); !isText && model.raw != nil &&
+		parseJSON([]byte(label), &value) == nil && reflect.TypeOf(value) == reflect.TypeOf(model.asJSON) && string(jsonText(value)) == label {
 		return c.value(value, model)
 	}
 	return c.text(label, model)

@@ -8,19 +8,6 @@ import (
 	"reflect"
 )
 
-// Validate returns a [MalformedError] unless data is what ext promises.
-func Validate(ext string, data []byte) (err error) {
-	if ext == Msgpack {
-		err = validateMsgpack(data)
-	} else if data = withoutBOM(data); ext == JSON && !json.Valid(data) {
-		err = json.Unmarshal(data, new(json.RawMessage)) // for the reason
-	}
-	if err != nil {
-		return &MalformedError{err}
-	}
-	return nil
-}
-
 // Decode reads a file's content into the value that into points to. A string or
 // a []byte gets the content as it is, except that a string gets the text of a
 // MessagePack string. A [json.RawMessage] gets MessagePack as JSON.
@@ -48,7 +35,7 @@ func Decode(ext string, data []byte, into any) error {
 	return decodeTyped(ext, data, target)
 }
 
-// decodeTyped is Decode without its special targets.
+// decodeTyped is Decode without the special cases for strings, bytes and raw JSON.
 func decodeTyped(ext string, data []byte, target reflect.Value) (err error) {
 	defer recoverInto(&err)
 	switch ext {
@@ -82,18 +69,4 @@ func decodeRaw(ext string, data []byte, target reflect.Value) error {
 		return fmt.Errorf("a .%s file decodes into a string or bytes, not into %s", ext, v.Type())
 	}
 	return nil
-}
-
-// Holds reports whether a file has the content that storing value would give it,
-// but for spacing and the order of keys, or else reads as exactly value.
-func Holds(ext string, data []byte, value any, encoded Encoded) bool {
-	if ext == encoded.Ext && bytes.Equal(data, encoded.Data) {
-		return true
-	}
-	var stored, wanted any
-	if Decode(ext, data, &stored) != nil {
-		return false
-	}
-	return reflect.DeepEqual(stored, value) ||
-		ext == encoded.Ext && Decode(ext, encoded.Data, &wanted) == nil && reflect.DeepEqual(stored, wanted)
 }

@@ -19,10 +19,10 @@ var (
 // the section "Values" of docs/store.md.
 type comparer struct {
 	ext    string
-	search bool // as in packer
+	search bool // try each MessagePack form of each part
 
 	pointers int
-	visited  map[[2]any]bool // pairs of pointers, once there are so many that a cycle is possible
+	visited  map[[2]any]bool // pairs of pointers, recorded once there are enough to suspect a cycle
 }
 
 // verify decodes data into a new value of want's type, and compares the two.
@@ -59,7 +59,7 @@ func (c *comparer) compare(want, got reflect.Value, depth int) error {
 		return err
 	case tr.equal != nil && tr.equal(want, got): // such as the two lengths of a net.IP
 		return nil
-	case isBytes(t) && tr.pairs() == byJSON && encodeAlike(byJSON, want, got): // raw JSON, but for its spacing
+	case isBytes(t) && tr.pairs() == byJSON && encodeAlike(byJSON, want, got): // raw JSON that differs only in spacing
 		return nil
 	}
 	return err
@@ -84,7 +84,7 @@ func compareOpaque(tr *traits, want, got reflect.Value) error {
 	return differsUnless(encodeAlike(tr.pairs(), want, got))
 }
 
-// encodeAlike reports whether each of some methods gives the same for a as for b.
+// encodeAlike reports whether each of the given methods encodes a and b to the same bytes.
 func encodeAlike(some methods, a, b reflect.Value) bool {
 	for _, method := range []methods{byMsgpack, byText, byBinary, byJSON} {
 		if !some.has(method) {
@@ -105,7 +105,7 @@ func (c *comparer) structs(tr *traits, want, got reflect.Value, depth int) error
 			return inField(err, want.Type().Field(i).Name)
 		}
 	}
-	// The other fields count as far as the type's own methods write them.
+	// The other fields matter only as far as the type's own marshal methods write them.
 	own := tr.pairs() &^ tr.promoted
 	return differsUnless(!tr.hidden || encodeAlike(own, want, got) || reflect.DeepEqual(want.Interface(), got.Interface()))
 }
@@ -135,8 +135,8 @@ func (c *comparer) byKind(want, got reflect.Value, depth int) error {
 	return differsUnless(want.Equal(got))
 }
 
-// pointees lets nil stand for a zero value. The formats confuse the two only
-// where the value is written as null, or is embedded and has nothing to write.
+// pointees treats nil as equal to a pointer to a zero value. The formats confuse the two only where
+// the value is written as null, or is embedded and has nothing to write.
 func (c *comparer) pointees(want, got reflect.Value, depth int) error {
 	if want.IsNil() && got.IsNil() || c.revisits(want, got) {
 		return nil
@@ -172,7 +172,7 @@ func (c *comparer) dynamic(want, got reflect.Value, depth int) error {
 		return differsUnless(!got.IsValid())
 	case got.IsValid() && want.Type() == got.Type():
 		return c.compare(want, got, depth+1)
-	case isNumber(want.Kind()) && isNumber(got.Kind()) && traitsOf(want.Type(), c.ext).plain:
+	case isNumber(want.Kind()) && isNumber(got.Kind()) && traitsOf(want.Type(), c.ext).lossless:
 		return c.compare(want, got.Convert(want.Type()), depth+1)
 	}
 	data, err := c.encode(want)
@@ -222,6 +222,26 @@ func entriesByEncoding(m reflect.Value) map[string][2]reflect.Value {
 }
 
 func keyEncoding(key reflect.Value) string {
-	data, _, _ := pack(key, false) // it only finds a candidate, which is then compared
+	data, _, _ := pack(key, nil) // it only finds a candidate, which is then compared
 	return string(data)
+}
+
+// encode returns a value as JSON or MessagePack, or an error if that would not decode as an equal
+// value.
+func (c *comparer) encode(v reflect.Value) (data []byte, err error) {
+	var lossless bool
+	switch {
+	case c.ext == JSON:
+		data, lossless, err = encodeJSON(v)
+	case c.search:
+		data, lossless, err = pack(v, func(data []byte, part reflect.Value) error {
+			return (&comparer{ext: Msgpack, search: true}).verify(data, part)
+		})
+	default:
+		data, lossless, err = pack(v, nil)
+	}
+	if err == nil && !lossless {
+		err = c.verify(data, v)
+	}
+	return data, err
 }

@@ -81,10 +81,10 @@ func inEntry(err error, key reflect.Value) error {
 	return within(err, "[a key]") // printing it could follow a cycle
 }
 
-// refuse returns the [UnserializableError] for an error in a value.
-func refuse(value any, err error) error {
+// unserializable returns the [UnserializableError] for an error in the named value.
+func unserializable(name string, err error) error {
 	part, cause := splitPart(err)
-	return &UnserializableError{Part: fmt.Sprintf("%T%s", value, part), Reason: cause.Error()}
+	return &UnserializableError{Part: name + part, Reason: cause.Error()}
 }
 
 func unreadable(err error) error {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"reflect"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/vmihailenco/tagparser/v2"
@@ -28,7 +29,7 @@ type structField struct {
 	interned  bool
 }
 
-// layoutOf takes the list of structs that t is embedded in.
+// layoutOf returns the layout of t, which is embedded in the structs that outer lists.
 func layoutOf(t reflect.Type, outer []reflect.Type) *layout {
 	l := &layout{byName: map[string]*structField{}}
 	outer = append(outer, t)
@@ -59,7 +60,7 @@ func layoutOf(t reflect.Type, outer []reflect.Type) *layout {
 	return l
 }
 
-// isSelfEncoding reports whether a struct is written by its methods before its fields.
+// isSelfEncoding reports whether a struct's marshal methods take precedence over its fields.
 func isSelfEncoding(t reflect.Type) bool {
 	encoders, decoders := methodsOf(t)
 	return (encoders | decoders).has(byMsgpack|byText|byBinary) || encoders.has(byJSON) && !hasVisibleField(t, nil)
@@ -134,4 +135,39 @@ func (f *structField) omits(v reflect.Value) bool {
 		return v.Len() == 0
 	}
 	return v.IsZero() || v.Type() == timeType && v.Interface().(time.Time).IsZero()
+}
+
+// isLock reports whether t only coordinates goroutines, and holds no data.
+func isLock(t reflect.Type) bool {
+	return t.Kind() == reflect.Struct && t.PkgPath() == "sync" && t.Name() != "Map"
+}
+
+// isVisible reports whether a field is exported, or is embedded and brings
+// exported fields or encoding methods with it. Outer lists the types around it.
+func isVisible(field reflect.StructField, outer []reflect.Type) bool {
+	t := indirect(field.Type)
+	if isLock(t) || !field.Anonymous || field.IsExported() {
+		return field.IsExported() && !isLock(t)
+	}
+	encoders, _ := methodsOf(t)
+	return encoders != 0 || t.Kind() == reflect.Struct && hasVisibleField(t, outer)
+}
+
+func hasVisibleField(t reflect.Type, outer []reflect.Type) bool {
+	if slices.Contains(outer, t) {
+		return false
+	}
+	for field := range t.Fields() {
+		if isVisible(field, append(outer, t)) {
+			return true
+		}
+	}
+	return false
+}
+
+func isExcluded(field reflect.StructField, ext string) bool {
+	if tag := field.Tag.Get(Msgpack); tag != "" && ext == Msgpack {
+		return tag == "-" || strings.HasPrefix(tag, "-,")
+	}
+	return field.Tag.Get(JSON) == "-"
 }

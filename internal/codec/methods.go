@@ -105,13 +105,3 @@ func comparisonOf(t reflect.Type) func(a, b reflect.Value) bool {
 	}
 	return nil
 }
-
-// addressable returns v, or a copy that has an address, so that methods on its pointer count.
-func addressable(v reflect.Value) reflect.Value {
-	if v.CanAddr() {
-		return v
-	}
-	duplicate := reflect.New(v.Type()).Elem()
-	duplicate.Set(v)
-	return duplicate
-}

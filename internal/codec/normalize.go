@@ -10,29 +10,29 @@ import (
 	"time"
 )
 
-var looseCache sync.Map // reflect.Type → bool
+var normalizedTypes sync.Map // reflect.Type → bool
 
-// isLoose reports whether a type holds an interface or a time, at any depth.
-func isLoose(t reflect.Type) bool {
-	if known, ok := looseCache.Load(t); ok {
+// needsNormalizing reports whether a type holds an interface or a time, at any depth.
+func needsNormalizing(t reflect.Type) bool {
+	if known, ok := normalizedTypes.Load(t); ok {
 		return known.(bool)
 	}
-	loose := findLoose(t, map[reflect.Type]bool{})
-	looseCache.Store(t, loose)
-	return loose
+	needed := holdsInterfaceOrTime(t, map[reflect.Type]bool{})
+	normalizedTypes.Store(t, needed)
+	return needed
 }
 
-func findLoose(t reflect.Type, seen map[reflect.Type]bool) bool {
+func holdsInterfaceOrTime(t reflect.Type, seen map[reflect.Type]bool) bool {
 	if seen[t] {
 		return false
 	}
 	seen[t] = true
 	switch t.Kind() {
 	case reflect.Pointer, reflect.Slice, reflect.Array, reflect.Map:
-		return findLoose(t.Elem(), seen)
+		return holdsInterfaceOrTime(t.Elem(), seen)
 	case reflect.Struct:
 		for field := range t.Fields() {
-			if (field.IsExported() || field.Anonymous) && findLoose(field.Type, seen) {
+			if (field.IsExported() || field.Anonymous) && holdsInterfaceOrTime(field.Type, seen) {
 				return true
 			}
 		}
@@ -67,44 +67,39 @@ func parseNumber(n json.Number) (any, error) {
 	return f, err
 }
 
-// normalize makes what was decoded independent of the size of its numbers and of
-// the machine: an integer in an interface is an int64, and a MessagePack time,
-// which has no zone, is in UTC.
-func normalize(v reflect.Value, ext string) error { return normalizer{ext}.value(v, 0) }
-
-type normalizer struct{ ext string }
-
-func (n normalizer) value(v reflect.Value, depth int) (err error) {
+// normalize makes a decoded value independent of its encoding and of the machine. An integer in an
+// interface becomes an int64. A MessagePack time, which has no zone, is set to UTC.
+func normalize(v reflect.Value, ext string, depth int) (err error) {
 	// The depth matters only if the target held a cycle beforehand.
-	if !v.IsValid() || depth > 4*maxDepth || !isLoose(v.Type()) {
+	if !v.IsValid() || depth > 4*maxDepth || !needsNormalizing(v.Type()) {
 		return nil
 	}
 	switch kind := v.Kind(); {
 	case v.Type() == timeType:
-		if v.CanSet() && n.ext == Msgpack {
+		if v.CanSet() && ext == Msgpack {
 			v.Set(reflect.ValueOf(v.Interface().(time.Time).UTC()))
 		}
 	case kind == reflect.Interface:
 		if v.CanSet() && !v.IsNil() && v.NumMethod() == 0 {
-			return n.dynamic(v, depth)
+			return normalizeInterface(v, ext, depth)
 		}
 	case kind == reflect.Pointer:
-		return n.value(v.Elem(), depth+1)
+		return normalize(v.Elem(), ext, depth+1)
 	case kind == reflect.Struct:
 		for i := 0; i < v.NumField() && err == nil; i++ {
 			if field := v.Field(i); field.CanSet() || v.Type().Field(i).Anonymous {
-				err = n.value(field, depth+1)
+				err = normalize(field, ext, depth+1)
 			}
 		}
 	case kind == reflect.Slice || kind == reflect.Array:
 		for i := 0; i < v.Len() && err == nil; i++ {
-			err = n.value(v.Index(i), depth+1)
+			err = normalize(v.Index(i), ext, depth+1)
 		}
 	case kind == reflect.Map && v.CanInterface():
 		element := reflect.New(v.Type().Elem()).Elem()
 		for it := v.MapRange(); err == nil && it.Next(); {
 			element.SetIterValue(it)
-			err = n.value(element, depth+1)
+			err = normalize(element, ext, depth+1)
 			if it.Key().Equal(it.Key()) { // a NaN key would be added again
 				v.SetMapIndex(it.Key(), element)
 			}
@@ -113,7 +108,7 @@ func (n normalizer) value(v reflect.Value, depth int) (err error) {
 	return err
 }
 
-func (n normalizer) dynamic(holder reflect.Value, depth int) (err error) {
+func normalizeInterface(holder reflect.Value, ext string, depth int) (err error) {
 	value := holder.Interface()
 	switch held := value.(type) {
 	case json.Number:
@@ -123,7 +118,7 @@ func (n normalizer) dynamic(holder reflect.Value, depth int) (err error) {
 	case int8, int16, int32, uint8, uint16, uint32, uint64:
 		value = widen(holder.Elem())
 	default:
-		return n.value(holder.Elem(), depth+1)
+		return normalize(holder.Elem(), ext, depth+1)
 	}
 	holder.Set(reflect.ValueOf(value))
 	return err

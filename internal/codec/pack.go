@@ -10,67 +10,26 @@ import (
 	"github.com/vmihailenco/msgpack/v5"
 )
 
-// form is one way to write a type in MessagePack. The MessagePack type of what
-// was written tells a reader which form it is.
-type form uint8
-
-const (
-	formKind     form = iota // by its fields, elements or underlying value
-	formOwn                  // by its MessagePack methods
-	formText                 // MarshalText, as a string
-	formBinary               // MarshalBinary, as bytes
-	formGob                  // GobEncode, as bytes
-	formJSON                 // MarshalJSON, converted
-	formJSONText             // MarshalJSON, as a string, or as bytes for an opaque type
-)
-
-// formsOf lists the forms of a type, best first.
-func formsOf(t reflect.Type, tr *traits) (forms []form) {
-	if t == timeType {
-		return []form{formKind}
-	}
-	offer := func(f form, possible bool) {
-		if possible {
-			forms = append(forms, f)
-		}
-	}
-	pairs := tr.pairs()
-	viaJSON := pairs.has(byJSON) && readsJSONText(t, tr)
-	offer(formOwn, tr.encoders.has(byMsgpack))
-	offer(formText, pairs.has(byText))
-	offer(formBinary, pairs.has(byBinary))
-	offer(formGob, pairs.has(byGob) && pairs.has(byText) && !tr.decoders.has(byBinary))
-	offer(formJSON, viaJSON && tr.opaque)
-	offer(formKind, len(forms) == 0 || !tr.opaque)
-	offer(formJSONText, viaJSON)
-	return forms
-}
-
-// readsJSONText reports whether a string or bytes can mean nothing to a type but JSON.
-func readsJSONText(t reflect.Type, tr *traits) bool {
-	composite := t.Kind() == reflect.Struct || t.Kind() == reflect.Map || t.Kind() == reflect.Slice || t.Kind() == reflect.Array
-	return composite && !isBytes(t) && tr.decoders&^byGob == byJSON
-}
-
 // packer writes MessagePack. Equal maps give equal bytes.
 type packer struct {
 	buf bytes.Buffer
 	out *msgpack.Encoder // writes to buf
 
-	search   bool // try each form of a value until one comes back equal
-	unproven bool // some part was not plain
+	// If verify is set, the packer tries each form of a value until verify accepts one.
+	verify  func([]byte, reflect.Value) error
+	mayLose bool // some part has a type that does not guarantee a round trip
 }
 
-// pack returns a value as MessagePack, and whether it is sure to come back equal.
-func pack(v reflect.Value, search bool) (data []byte, proven bool, err error) {
-	p := &packer{out: msgpack.GetEncoder(), search: search}
+// pack returns a value as MessagePack, and whether its types guarantee a round trip.
+func pack(v reflect.Value, verify func([]byte, reflect.Value) error) (data []byte, lossless bool, err error) {
+	p := &packer{out: msgpack.GetEncoder(), verify: verify}
 	defer msgpack.PutEncoder(p.out)
 	p.out.Reset(&p.buf)
 	p.out.SetCustomStructTag(JSON)
 	p.out.SetSortMapKeys(true)
 	p.out.UseCompactInts(true)
 	err = p.value(v, 0)
-	return p.buf.Bytes(), !p.unproven, err
+	return p.buf.Bytes(), !p.mayLose, err
 }
 
 func (p *packer) value(v reflect.Value, depth int) error {
@@ -84,8 +43,8 @@ func (p *packer) valueWith(tr *traits, v reflect.Value, depth int) error {
 	if k := v.Kind(); (k == reflect.Interface || k == reflect.Map || k == reflect.Slice) && v.IsNil() && !tr.decoders.has(byMsgpack) {
 		return p.out.EncodeNil()
 	}
-	p.unproven = p.unproven || !tr.plain
-	if !p.search || len(tr.forms) == 1 {
+	p.mayLose = p.mayLose || !tr.lossless
+	if p.verify == nil || len(tr.forms) == 1 {
 		return p.inForm(tr.forms[0], tr, v, depth)
 	}
 	var first error
@@ -93,7 +52,7 @@ func (p *packer) valueWith(tr *traits, v reflect.Value, depth int) error {
 	for _, f := range tr.forms {
 		err := p.inForm(f, tr, v, depth)
 		if err == nil {
-			err = (&comparer{ext: Msgpack, search: true}).verify(p.buf.Bytes()[start:], v)
+			err = p.verify(p.buf.Bytes()[start:], v)
 		}
 		if err == nil {
 			return nil
@@ -202,7 +161,7 @@ func (p *packer) structure(l *layout, v reflect.Value, depth int) (err error) {
 	return err
 }
 
-// mapping writes a map's entries as they come, and then sorts them in the buffer.
+// mapping writes a map's entries in iteration order, and then sorts them in the buffer.
 func (p *packer) mapping(v reflect.Value, depth int) error {
 	type entry struct {
 		text       string // of a key that is a string

@@ -12,24 +12,24 @@ import (
 	"github.com/google/uuid"
 )
 
-// The names in the object that shows an extension value.
+// The field names of the JSON object that stands for an extension value.
 const extTypeName, extDataName = "$ext", "base64"
 
-// node is a MessagePack value, and how it is shown as JSON.
+// node is a parsed MessagePack value, with its JSON form.
 type node struct {
 	token
 	raw    []byte
-	shown  any     // as parseJSON would give it
+	asJSON any     // as parseJSON would give it
 	items  []*node // of an array, or the values of a map
 	keys   []*node // of a map
 	labels []string
 }
 
-// msgpackToJSON shows any valid MessagePack.
-func msgpackToJSON(data []byte) []byte { return jsonText(parseNode(&scanner{data}).shown) }
+// msgpackToJSON converts any valid MessagePack to JSON.
+func msgpackToJSON(data []byte) []byte { return jsonText(parseNode(&scanner{data}).asJSON) }
 
-func jsonText(shown any) []byte {
-	text, _ := jsonLine(shown) // it holds only what JSON has
+func jsonText(asJSON any) []byte {
+	text, _ := jsonLine(asJSON) // every type in it has a JSON form
 	return bytes.TrimSuffix(text, []byte("\n"))
 }
 
@@ -41,9 +41,9 @@ func parseNode(s *scanner) *node {
 		list := make([]any, n.n)
 		for i := range list {
 			n.items = append(n.items, parseNode(s))
-			list[i] = n.items[i].shown
+			list[i] = n.items[i].asJSON
 		}
-		n.shown = list
+		n.asJSON = list
 	case kindMap:
 		for range n.n {
 			n.keys = append(n.keys, parseNode(s))
@@ -51,20 +51,20 @@ func parseNode(s *scanner) *node {
 		}
 		n.showMap()
 	default:
-		n.shown = showScalar(n.token)
+		n.asJSON = showScalar(n.token)
 	}
 	n.raw = start[:len(start)-len(s.rest)]
 	return n
 }
 
-// showMap gives each key a label of its own. Where several look alike, a string
-// keeps its text, and the others are numbered: "1" and "1 (2)".
+// showMap gives each key a unique label. Where several keys have the same text, a string key keeps it,
+// and the others are numbered: "1" and "1 (2)".
 func (n *node) showMap() {
 	object, repeats := make(map[string]any, len(n.keys)), map[string]int{}
 	n.labels = make([]string, len(n.keys))
-	for _, strings := range []bool{true, false} {
+	for _, stringKeys := range []bool{true, false} {
 		for i, key := range n.keys {
-			if (key.kind == kindString) != strings {
+			if (key.kind == kindString) != stringKeys {
 				continue
 			}
 			text := key.keyText()
@@ -73,10 +73,10 @@ func (n *node) showMap() {
 				repeats[text]++
 				label = fmt.Sprintf("%s (%d)", text, repeats[text]+1)
 			}
-			n.labels[i], object[label] = label, n.items[i].shown
+			n.labels[i], object[label] = label, n.items[i].asJSON
 		}
 	}
-	n.shown = object
+	n.asJSON = object
 }
 
 func (n *node) isUUID() bool { return n.kind == kindBytes && len(n.data) == len(uuid.UUID{}) }
@@ -85,11 +85,11 @@ func (n *node) keyText() string {
 	if n.isUUID() {
 		return uuid.UUID(n.data).String()
 	}
-	if text, ok := n.shown.(string); ok {
+	if text, ok := n.asJSON.(string); ok {
 		return text
 	}
-	// Each map in the key of a map doubles the escaping, so that must not go on for long.
-	if text := jsonText(n.shown); len(text) <= 32*len(n.raw) {
+	// Each map nested in a key doubles the escaping, so a deeply nested key is shown in base64.
+	if text := jsonText(n.asJSON); len(text) <= 32*len(n.raw) {
 		return string(text)
 	}
 	return base64.StdEncoding.EncodeToString(n.raw)

@@ -10,7 +10,7 @@ import (
 	"github.com/vmihailenco/msgpack/v5/msgpcode"
 )
 
-var errCutShort = errors.New("the MessagePack ends too soon")
+var errTruncated = errors.New("the MessagePack ends too soon")
 
 // kind is a MessagePack type.
 type kind uint8
@@ -92,19 +92,16 @@ func (t token) time() (time.Time, bool) {
 // readToken returns the first token of data, and what follows it.
 func readToken(data []byte) (t token, rest []byte, err error) {
 	if len(data) == 0 {
-		return t, nil, errCutShort
+		return t, nil, errTruncated
 	}
 	h := headers[data[0]]
 	if !h.valid {
 		return t, nil, fmt.Errorf("0x%x starts no MessagePack value", data[0])
 	}
 	if len(data) <= h.width {
-		return t, nil, errCutShort
+		return t, nil, errTruncated
 	}
-	t.kind, t.n, rest = h.kind, uint64(h.n), data[1+h.width:]
-	for _, b := range data[1 : 1+h.width] {
-		t.n = t.n<<8 | uint64(b)
-	}
+	t.kind, t.n, rest = h.kind, bigEndian(uint64(h.n), data[1:1+h.width]), data[1+h.width:]
 	switch t.kind {
 	case kindInt:
 		shift := 64 - 8*max(h.width, 1)
@@ -114,38 +111,46 @@ func readToken(data []byte) (t token, rest []byte, err error) {
 		}
 	case kindExt:
 		if len(rest) == 0 {
-			return t, nil, errCutShort
+			return t, nil, errTruncated
 		}
 		t.ext, rest = int8(rest[0]), rest[1:]
 		fallthrough
 	case kindString, kindBytes:
 		if t.n > uint64(len(rest)) {
-			return t, nil, errCutShort
+			return t, nil, errTruncated
 		}
 		t.data, rest = rest[:t.n], rest[t.n:]
 	}
 	return t, rest, nil
 }
 
-// validateMsgpack checks that data is exactly one value, no deeper than maxDepth,
-// whose every length is backed by bytes.
+// bigEndian appends bytes to n as its less significant digits.
+func bigEndian(n uint64, digits []byte) uint64 {
+	for _, b := range digits {
+		n = n<<8 | uint64(b)
+	}
+	return n
+}
+
+// validateMsgpack checks that data is exactly one value, no deeper than maxDepth, and that no length
+// points past its end.
 func validateMsgpack(data []byte) error {
-	owed := append(make([]uint64, 0, 16), 1) // values still to come, at each depth
-	for len(owed) > 0 {
-		if owed[len(owed)-1] == 0 {
-			owed = owed[:len(owed)-1]
+	remaining := append(make([]uint64, 0, 16), 1) // values still to come, at each depth
+	for len(remaining) > 0 {
+		if remaining[len(remaining)-1] == 0 {
+			remaining = remaining[:len(remaining)-1]
 			continue
 		}
-		owed[len(owed)-1]--
+		remaining[len(remaining)-1]--
 		t, rest, err := readToken(data)
 		if err != nil {
 			return err
 		}
 		data = rest
 		if t.kind == kindArray || t.kind == kindMap {
-			owed = append(owed, t.children())
+			remaining = append(remaining, t.children())
 		}
-		if len(owed) > maxDepth+2 {
+		if len(remaining) > maxDepth+2 {
 			return errors.New("the MessagePack is nested over 1000 deep")
 		}
 	}
@@ -163,11 +168,11 @@ func (s *scanner) next() (t token) {
 	return t
 }
 
-// skip passes one whole value, and returns its encoding.
+// skip advances past one whole value, and returns its encoding.
 func (s *scanner) skip() []byte {
 	start := s.rest
-	for owed := uint64(1); owed > 0; owed-- {
-		owed += s.next().children()
+	for remaining := uint64(1); remaining > 0; remaining-- {
+		remaining += s.next().children()
 	}
 	return start[:len(start)-len(s.rest)]
 }

@@ -1,31 +1,23 @@
 package codec
 
 import (
-	"encoding/json"
 	"reflect"
-	"slices"
 	"strings"
 	"sync"
-	"time"
 )
 
-var (
-	timeType   = reflect.TypeFor[time.Time]()
-	numberType = reflect.TypeFor[json.Number]()
-)
-
-// traits is what a type means to one format.
+// traits describes how one format encodes a type.
 type traits struct {
 	encoders, decoders methods
 	promoted           methods // those that an embedded field has too
 	equal              func(a, b reflect.Value) bool
 
-	stored []int // the fields that must come back
+	stored []int // the fields that must survive a round trip
 	hidden bool  // it has other fields too
 	opaque bool  // it has fields, but none that is exported
 
-	// plain means that a value is sure to come back equal if its parts do.
-	plain bool
+	// lossless means that a value is sure to survive a round trip if its parts do.
+	lossless bool
 
 	forms  []form  // for MessagePack
 	layout *layout // for a struct in MessagePack
@@ -47,9 +39,9 @@ func traitsOf(t reflect.Type, ext string) *traits {
 	tr := &traits{equal: comparisonOf(t)}
 	tr.encoders, tr.decoders = methodsOf(t)
 	if t.Kind() == reflect.Struct && !isLock(t) {
-		tr.studyFields(t, ext)
+		tr.classifyFields(t, ext)
 	}
-	tr.plain = t == timeType || isLock(t) || tr.encoders|tr.decoders == 0 && !tr.opaque && plainKind(t, ext)
+	tr.lossless = t == timeType || isLock(t) || tr.encoders|tr.decoders == 0 && !tr.opaque && losslessKind(t, ext)
 	if ext == Msgpack {
 		tr.forms = formsOf(t, tr)
 	}
@@ -57,7 +49,7 @@ func traitsOf(t reflect.Type, ext string) *traits {
 	return tr
 }
 
-func (tr *traits) studyFields(t reflect.Type, ext string) {
+func (tr *traits) classifyFields(t reflect.Type, ext string) {
 	for field := range t.Fields() {
 		if field.Anonymous {
 			encoders, _ := methodsOf(indirect(field.Type))
@@ -77,59 +69,24 @@ func (tr *traits) studyFields(t reflect.Type, ext string) {
 	}
 }
 
-// isLock reports whether t only coordinates goroutines, and holds no data.
-func isLock(t reflect.Type) bool {
-	return t.Kind() == reflect.Struct && t.PkgPath() == "sync" && t.Name() != "Map"
-}
-
-// isVisible reports whether a field is exported, or is embedded and brings
-// exported fields or encoding methods with it. Outer lists the types around it.
-func isVisible(field reflect.StructField, outer []reflect.Type) bool {
-	t := indirect(field.Type)
-	if isLock(t) || !field.Anonymous || field.IsExported() {
-		return field.IsExported() && !isLock(t)
-	}
-	encoders, _ := methodsOf(t)
-	return encoders != 0 || t.Kind() == reflect.Struct && hasVisibleField(t, outer)
-}
-
-func hasVisibleField(t reflect.Type, outer []reflect.Type) bool {
-	if slices.Contains(outer, t) {
-		return false
-	}
-	for field := range t.Fields() {
-		if isVisible(field, append(outer, t)) {
-			return true
-		}
-	}
-	return false
-}
-
-func isExcluded(field reflect.StructField, ext string) bool {
-	if tag := field.Tag.Get(Msgpack); tag != "" && ext == Msgpack {
-		return tag == "-" || strings.HasPrefix(tag, "-,")
-	}
-	return field.Tag.Get(JSON) == "-"
-}
-
-func plainKind(t reflect.Type, ext string) bool {
+func losslessKind(t reflect.Type, ext string) bool {
 	switch t.Kind() {
 	case reflect.Interface:
 		return t.NumMethod() == 0
 	case reflect.Map: // two keys of another kind may be written alike
 		return t.Key().Kind() == reflect.String || isInteger(t.Key().Kind())
 	case reflect.Struct:
-		return plainFields(t, ext)
+		return losslessFields(t, ext)
 	}
 	return t != numberType
 }
 
-// plainFields reports whether each field of a struct surely has a place of its own.
-func plainFields(t reflect.Type, ext string) bool {
+// losslessFields reports whether each field of a struct is sure to be stored under a name of its own.
+func losslessFields(t reflect.Type, ext string) bool {
 	owners := map[string]string{} // of each name that JSON might use
 	for field := range t.Fields() {
 		if field.Anonymous && !isLock(field.Type) &&
-			(ext == JSON || field.Type.Kind() != reflect.Struct || !traitsOf(field.Type, ext).plain) {
+			(ext == JSON || field.Type.Kind() != reflect.Struct || !traitsOf(field.Type, ext).lossless) {
 			return false
 		}
 		if ext != JSON {
@@ -149,26 +106,44 @@ func plainFields(t reflect.Type, ext string) bool {
 	return true
 }
 
-func isInteger(k reflect.Kind) bool { return reflect.Int <= k && k <= reflect.Uintptr }
-func isNumber(k reflect.Kind) bool  { return reflect.Int <= k && k <= reflect.Float64 }
+// form is one way to write a type in MessagePack. A reader can tell the form from the MessagePack
+// type.
+type form uint8
 
-func isBytes(t reflect.Type) bool {
-	return (t.Kind() == reflect.Slice || t.Kind() == reflect.Array) && t.Elem().Kind() == reflect.Uint8
+const (
+	formKind     form = iota // by its fields, elements or underlying value
+	formOwn                  // by its MessagePack methods
+	formText                 // MarshalText, as a string
+	formBinary               // MarshalBinary, as bytes
+	formGob                  // GobEncode, as bytes
+	formJSON                 // MarshalJSON, converted
+	formJSONText             // MarshalJSON, as a string, or as bytes for an opaque type
+)
+
+// formsOf lists the forms of a type, best first.
+func formsOf(t reflect.Type, tr *traits) (forms []form) {
+	if t == timeType {
+		return []form{formKind}
+	}
+	offer := func(f form, possible bool) {
+		if possible {
+			forms = append(forms, f)
+		}
+	}
+	pairs := tr.pairs()
+	viaJSON := pairs.has(byJSON) && readsJSONText(t, tr)
+	offer(formOwn, tr.encoders.has(byMsgpack))
+	offer(formText, pairs.has(byText))
+	offer(formBinary, pairs.has(byBinary))
+	offer(formGob, pairs.has(byGob) && pairs.has(byText) && !tr.decoders.has(byBinary))
+	offer(formJSON, viaJSON && tr.opaque)
+	offer(formKind, len(forms) == 0 || !tr.opaque)
+	offer(formJSONText, viaJSON)
+	return forms
 }
 
-func indirect(t reflect.Type) reflect.Type {
-	if t.Kind() == reflect.Pointer {
-		return t.Elem()
-	}
-	return t
-}
-
-// fieldOf returns a field of an addressable struct. The field is fully usable
-// even if it embeds an unexported type, which reflection makes read-only.
-func fieldOf(v reflect.Value, i int) reflect.Value {
-	field := v.Field(i)
-	if field.CanInterface() {
-		return field
-	}
-	return reflect.NewAt(field.Type(), field.Addr().UnsafePointer()).Elem()
+// readsJSONText reports whether UnmarshalJSON is the only way for a type to decode a string or bytes.
+func readsJSONText(t reflect.Type, tr *traits) bool {
+	composite := t.Kind() == reflect.Struct || t.Kind() == reflect.Map || t.Kind() == reflect.Slice || t.Kind() == reflect.Array
+	return composite && !isBytes(t) && tr.decoders&^byGob == byJSON
 }

@@ -19,8 +19,8 @@ type unpacker struct {
 
 // unpack decodes data into an addressable value.
 func unpack(data []byte, v reflect.Value) error {
-	if err := validateMsgpack(data); err != nil {
-		return &MalformedError{err}
+	if err := Validate(Msgpack, data); err != nil {
+		return err
 	}
 	return (&unpacker{scanner: scanner{data}}).value(v)
 }
@@ -32,10 +32,7 @@ func (u *unpacker) token() token {
 	if t.kind != kindExt || t.ext != internedExt || len(t.data) > 4 {
 		return t
 	}
-	var index uint64
-	for _, b := range t.data {
-		index = index<<8 | uint64(b)
-	}
+	index := bigEndian(0, t.data)
 	if index >= uint64(len(u.interned)) {
 		return t
 	}
@@ -47,7 +44,7 @@ func (u *unpacker) value(v reflect.Value) error { return u.valueWith(traitsOf(v.
 func (u *unpacker) valueWith(tr *traits, v reflect.Value) error {
 	start := u.scanner
 	t := u.token()
-	// whole passes the rest of the value that t starts, and returns its encoding.
+	// whole skips the rest of the value that t starts, and returns its encoding.
 	whole := func() []byte {
 		u.scanner = start
 		return u.skip()
@@ -223,7 +220,7 @@ func (u *unpacker) intoInterface(v reflect.Value) error {
 	return nil
 }
 
-// untyped reads a value as an interface holds it.
+// untyped decodes a value into the types that an empty interface gets.
 func (u *unpacker) untyped() (value any, err error) {
 	start := u.scanner
 	switch t := u.token(); t.kind {
@@ -296,8 +293,8 @@ func untypedMap(n int, read func() (any, error)) (any, error) {
 	return byOther, nil
 }
 
-// unpackByLibrary serves the types that have MessagePack methods, or that are
-// registered with the library as extensions.
+// unpackByLibrary decodes the types that have MessagePack methods, or that are registered with the
+// library as extensions.
 func unpackByLibrary(data []byte, v reflect.Value) error {
 	decoder := msgpack.GetDecoder()
 	defer msgpack.PutDecoder(decoder)
@@ -313,5 +310,5 @@ func unpackByLibrary(data []byte, v reflect.Value) error {
 	if err := decoder.Decode(v.Addr().Interface()); err != nil {
 		return err
 	}
-	return normalize(v, Msgpack)
+	return normalize(v, Msgpack, 0)
 }

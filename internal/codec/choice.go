@@ -2,9 +2,36 @@ package codec
 
 import (
 	"fmt"
+	"io"
 	"reflect"
 	"slices"
 )
+
+// Encoded is a file's content, in either Data or Stream, and its extension.
+type Encoded struct {
+	Ext    string
+	Data   []byte // may be the caller's own slice
+	Stream io.Reader
+}
+
+// Choice holds the caller's preferences for the format.
+type Choice struct {
+	Ext  string // if set, the extension must be this
+	Keep string // or else this, if the value suits it
+	Old  []byte // the content that has the extension Keep
+	JSON bool   // or else JSON rather than MessagePack
+
+	Into reflect.Type // if set, the content must decode into this type
+}
+
+func (c Choice) raw(data []byte, ext string) Encoded {
+	if c.Ext != "" {
+		ext = c.Ext
+	} else if c.Keep != "" && Validate(c.Keep, data) == nil {
+		ext = c.Keep
+	}
+	return Encoded{Ext: ext, Data: data}
+}
 
 var stringerType = reflect.TypeFor[fmt.Stringer]()
 
@@ -17,9 +44,9 @@ func (c Choice) unstructured(whole reflect.Value, ext string) (e Encoded, ok boo
 	}
 	t := v.Type()
 	tr := traitsOf(t, Msgpack)
-	// Text can be read with cat, so it is better than the same in a wrapper.
+	// Prefer a text file, which cat can show, to the same text wrapped in MessagePack.
 	preferText := c.Into == nil && ext == Msgpack && c.Keep != Msgpack && tr.opaque && t != timeType && !tr.encoders.has(byMsgpack)
-	if structured(c.Keep) {
+	if Structured(c.Keep) {
 		c.Keep = "" // content that is valid by accident would decode as something else
 	}
 	switch {
@@ -27,13 +54,13 @@ func (c Choice) unstructured(whole reflect.Value, ext string) (e Encoded, ok boo
 		return c.raw([]byte(v.String()), Text), true, nil
 	case tr.encoders|tr.decoders == 0 && t.Kind() == reflect.Slice && isBytes(t):
 		return c.raw(v.Bytes(), Binary), true, nil
-	case structured(ext) && !preferText && !neverSerializable(t, ext):
+	case Structured(ext) && !preferText && !neverSerializable(t, ext):
 		return e, false, nil
 	case tr.pairs().has(byText):
 		text, err := encodeBy(byText, v)
 		ok = err == nil && (&comparer{ext: Text}).verify(text, v) == nil
 		return c.raw(text, Text), ok, nil
-	case c.Into != nil || structured(ext) && !neverSerializable(t, ext) || borrowsText(t):
+	case c.Into != nil || Structured(ext) && !neverSerializable(t, ext) || hasPromotedText(t):
 		return e, false, nil
 	case tr.encoders.has(byText):
 		text, err := encodeBy(byText, v)
@@ -45,8 +72,8 @@ func (c Choice) unstructured(whole reflect.Value, ext string) (e Encoded, ok boo
 	return e, false, nil
 }
 
-// neverSerializable reports whether it is a type itself that a format cannot
-// hold, and not just some of its values.
+// neverSerializable reports whether a format cannot hold a type at all, as opposed to only some of its
+// values.
 func neverSerializable(t reflect.Type, ext string) bool {
 	tr := traitsOf(t, ext)
 	if tr.pairs().has(byText|byJSON) || ext == Msgpack && tr.pairs().has(byMsgpack|byBinary) {
@@ -59,9 +86,9 @@ func neverSerializable(t reflect.Type, ext string) bool {
 	return tr.opaque || slices.ContainsFunc(tr.stored, func(i int) bool { return neverSerializable(t.Field(i).Type, ext) })
 }
 
-// borrowsText reports whether a struct's text may be that of an embedded field,
-// which would leave out the other fields.
-func borrowsText(t reflect.Type) bool {
+// hasPromotedText reports whether a struct's String or MarshalText may be promoted from an embedded
+// field. Such a method would leave out the other fields.
+func hasPromotedText(t reflect.Type) bool {
 	if t.Kind() != reflect.Struct || t.NumField() < 2 {
 		return false
 	}
