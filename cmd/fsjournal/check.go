@@ -12,18 +12,16 @@ import (
 	"github.com/fsjournal/fsjournal/persist"
 )
 
-func init() { commands = append(commands, checkCommand) }
+func init() { register(groupOperations, checkCommand) }
 
 func checkCommand(a *app) *cobra.Command {
 	var repair bool
 	cmd := &cobra.Command{
-		Use:     "check",
-		GroupID: groupOperations,
-		Short:   "Find damage and foreign files",
+		Use:   "check",
+		Short: "Find damage and foreign files",
 		Long: `Read every file, and every entry of every journal, and say what is damaged or
 not the store's. It exits with 5 if damage remains.`,
 		Example: "  fsjournal check\n  fsjournal check --repair",
-		Args:    takes,
 		RunE:    func(cmd *cobra.Command, _ []string) error { return a.check(cmd.Context(), repair) },
 	}
 	cmd.Flags().BoolVar(&repair, "repair", false, "move damaged files into .fsjournal/aside; it deletes nothing")

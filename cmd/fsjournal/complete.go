@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -13,9 +14,15 @@ import (
 
 const maxCompletions = 1000
 
-// completeKeys completes a class and then so many keys. Files come after those,
-// for a command without keys.
-func (a *app) completeKeys(count int) cobra.CompletionFunc {
+var keyArgument = regexp.MustCompile(`\b(KEY|PREFIX|FROM|TO)\b`)
+
+// completion completes the class and the keys that a command's Use names. If it names no key, the
+// arguments after the class complete as directories.
+func (a *app) completion(cmd *cobra.Command) cobra.CompletionFunc {
+	if !strings.Contains(cmd.Use, "CLASS") {
+		return nil
+	}
+	count := len(keyArgument.FindAllString(cmd.Use, -1))
 	return func(cmd *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
 		if len(args) > 0 && count == 0 {
 			return nil, cobra.ShellCompDirectiveFilterDirs

@@ -10,26 +10,23 @@ import (
 	"github.com/fsjournal/fsjournal/persist"
 )
 
-func init() { commands = append(commands, rmCommand, mvCommand, revertCommand) }
+func init() { register(groupKeys, rmCommand, mvCommand, revertCommand) }
 
 func rmCommand(a *app) *cobra.Command {
 	var c conditions
 	var purge, tree bool
 	cmd := &cobra.Command{
-		Use:     "rm CLASS KEY",
-		GroupID: groupKeys,
-		Short:   "Delete a key",
-		Long:    "Delete a key by adding a tombstone. Its versions stay until gc gives them up.",
+		Use:   "rm CLASS KEY",
+		Short: "Delete a key",
+		Long:  "Delete a key by adding a tombstone. Its versions stay until gc gives them up.",
 		Example: `  fsjournal rm pages Old
   fsjournal rm pages Drafts --recursive
   fsjournal rm secrets token --purge`,
-		Args:              takes,
-		ValidArgsFunction: a.completeKeys(1),
 		RunE: a.withStore(changing, func(ctx context.Context, db *persist.DB, args []string) error {
 			switch class, key := args[0], args[1]; {
 			case purge:
 				return purgeKey(ctx, db, class, key)
-			case tree && key == "": // more likely an unset variable than a wish
+			case tree && key == "": // probably an unset shell variable
 				return usagef("KEY is empty")
 			case tree:
 				count, err := db.DeleteTree(ctx, class, key)
@@ -47,7 +44,8 @@ func rmCommand(a *app) *cobra.Command {
 	return cmd
 }
 
-// purgeKey purges even a key without files, which finishes a purge that was cut off.
+// purgeKey returns NotFound for a key without versions. It purges the key all the same, to finish a
+// purge that was interrupted.
 func purgeKey(ctx context.Context, db *persist.DB, class, key string) error {
 	var absent error = &persist.NotFoundError{Class: class, Key: key}
 	for _, err := range db.History(ctx, class, key) {
@@ -81,15 +79,12 @@ func mvCommand(a *app) *cobra.Command {
 	var c conditions
 	var tree bool
 	cmd := &cobra.Command{
-		Use:     "mv CLASS FROM TO",
-		GroupID: groupKeys,
-		Short:   "Rename a key",
+		Use:   "mv CLASS FROM TO",
+		Short: "Rename a key",
 		Example: `  fsjournal mv pages Draft Help/Editing
   fsjournal mv pages Help Manual --recursive`,
-		Args:              takes,
-		ValidArgsFunction: a.completeKeys(2),
 		RunE: a.withStore(changing, func(ctx context.Context, db *persist.DB, args []string) error {
-			if tree && args[1] == "" { // more likely an unset variable than a wish
+			if tree && args[1] == "" { // probably an unset shell variable
 				return usagef("FROM is empty")
 			}
 			if tree {
@@ -112,14 +107,11 @@ func mvCommand(a *app) *cobra.Command {
 func revertCommand(a *app) *cobra.Command {
 	var c conditions
 	cmd := &cobra.Command{
-		Use:     "revert CLASS KEY TIME",
-		GroupID: groupKeys,
-		Short:   "Store an earlier value again",
-		Long:    "Store again what a key held at TIME, which may be a version from history.",
+		Use:   "revert CLASS KEY TIME",
+		Short: "Store an earlier value again",
+		Long:  "Store again what a key held at TIME, which may be a version from history.",
 		Example: `  fsjournal revert pages FrontPage 20270102T143605_123456789Z
   fsjournal revert pages FrontPage "2027-01-02 14:00"`,
-		Args:              takes,
-		ValidArgsFunction: a.completeKeys(1),
 		RunE: a.withStore(changing, func(ctx context.Context, db *persist.DB, args []string) error {
 			t, err := parseTime(args[2])
 			if err != nil {

@@ -55,7 +55,7 @@ func parseTime(text string) (time.Time, error) {
 		return v.Time, nil
 	}
 	t, err := moment.ParseTyped(text)
-	if err == nil && t.IsZero() { // which would pass for a flag that is not given
+	if err == nil && t.IsZero() { // the zero time means that the flag was not given
 		return t, fmt.Errorf("%q is the time of an unset value", text)
 	}
 	return t, err
@@ -109,4 +109,53 @@ func (f *durationFlag) String() string {
 	default:
 		return d.String()
 	}
+}
+
+// arg returns an optional argument, or "".
+func arg(args []string, i int) string {
+	if i < len(args) {
+		return args[i]
+	}
+	return ""
+}
+
+// takes checks the number of arguments against the names in a command's Use.
+// Those in brackets may be left out.
+func takes(cmd *cobra.Command, args []string) error {
+	names := strings.Fields(cmd.Use)[1:]
+	switch {
+	case len(args) > len(names):
+		return fmt.Errorf("%s: %q is one argument too many; quote text that has spaces", cmd.Name(), args[len(names)])
+	case len(args) < len(names) && !strings.HasPrefix(names[len(args)], "["):
+		return fmt.Errorf("%s: %s is missing; usage: %s", cmd.Name(), names[len(args)], strings.TrimSuffix(cmd.UseLine(), " [flags]"))
+	}
+	return nil
+}
+
+// classArgument returns the class that a command works on, if its Use starts with one.
+func classArgument(cmd *cobra.Command, args []string) string {
+	if arg(strings.Fields(cmd.Use), 1) == "CLASS" {
+		return arg(args, 0)
+	}
+	return ""
+}
+
+// conditions holds the flags that make a write conditional.
+type conditions struct {
+	absent  bool
+	version timeFlag
+}
+
+func (c *conditions) addVersionFlag(cmd *cobra.Command) {
+	cmd.Flags().Var(&c.version, "if-version", "only if this is the key's newest version, as history shows it")
+}
+
+func (c *conditions) options() (opts []persist.WriteOption) {
+	if c.absent {
+		opts = append(opts, persist.IfAbsent())
+	}
+	if !c.version.IsZero() {
+		opts = append(opts, persist.IfVersion(persist.Version{Time: c.version.Time}))
+	}
+	return opts
 }

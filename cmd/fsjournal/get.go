@@ -15,21 +15,18 @@ import (
 	"github.com/fsjournal/fsjournal/persist"
 )
 
-func init() { commands = append(commands, getCommand, pathCommand) }
+func init() { register(groupKeys, getCommand, pathCommand) }
 
 func getCommand(a *app) *cobra.Command {
 	var at timeFlag
 	var raw bool
 	cmd := &cobra.Command{
-		Use:     "get CLASS KEY",
-		GroupID: groupKeys,
-		Short:   "Print a value",
-		Long:    "Print a value byte for byte, and MessagePack as JSON.\nOn a terminal, control characters are escaped.",
+		Use:   "get CLASS KEY",
+		Short: "Print a value",
+		Long:  "Print a value byte for byte, and MessagePack as JSON.\nOn a terminal, control characters are escaped.",
 		Example: `  fsjournal get pages FrontPage
   fsjournal get pages FrontPage --at "2027-01-02 14:00"
   fsjournal get orders A17 --json`,
-		Args:              takes,
-		ValidArgsFunction: a.completeKeys(1),
 		RunE: a.withStore(reading, func(ctx context.Context, db *persist.DB, args []string) error {
 			value, err := openValue(ctx, db, args[0], args[1], at)
 			if err != nil {
@@ -79,7 +76,7 @@ func (a *app) printValue(ctx context.Context, value io.Reader) error {
 	return cmp.Or(chunks.Err(), ctx.Err())
 }
 
-// wholeRunes splits text anywhere but in a character.
+// wholeRunes is a [bufio.SplitFunc] that never splits a UTF-8 sequence.
 func wholeRunes(data []byte, atEOF bool) (int, []byte, error) {
 	end := len(data)
 	for i := max(0, end-utf8.UTFMax+1); i < end && !atEOF; i++ {
@@ -120,12 +117,9 @@ func (a *app) printDecoded(o persist.Object, raw bool) error {
 
 func pathCommand(a *app) *cobra.Command {
 	return &cobra.Command{
-		Use:               "path CLASS KEY",
-		GroupID:           groupKeys,
-		Short:             "Print the file that holds a key's value",
-		Example:           `  $EDITOR "$(fsjournal path pages FrontPage)"`,
-		Args:              takes,
-		ValidArgsFunction: a.completeKeys(1),
+		Use:     "path CLASS KEY",
+		Short:   "Print the file that holds a key's value",
+		Example: `  $EDITOR "$(fsjournal path pages FrontPage)"`,
 		RunE: a.withStore(reading, func(ctx context.Context, db *persist.DB, args []string) error {
 			value, err := db.Open(ctx, args[0], args[1])
 			if err != nil {

@@ -10,30 +10,19 @@ import (
 	"github.com/fsjournal/fsjournal/persist"
 )
 
-func init() { commands = append(commands, lsCommand, historyCommand, watchCommand) }
-
-// arg returns an optional argument, or "".
-func arg(args []string, i int) string {
-	if i < len(args) {
-		return args[i]
-	}
-	return ""
-}
+func init() { register(groupKeys, lsCommand, historyCommand, watchCommand) }
 
 func lsCommand(a *app) *cobra.Command {
 	var q persist.Query
 	var at timeFlag
 	var long bool
 	cmd := &cobra.Command{
-		Use:     "ls [CLASS] [PREFIX]",
-		GroupID: groupKeys,
-		Short:   "List keys, or the classes",
-		Long:    "List a class's keys in byte order, one a line.\nWithout a class it lists the classes, or with a filter searches them all.",
+		Use:   "ls [CLASS] [PREFIX]",
+		Short: "List keys, or the classes",
+		Long:  "List a class's keys in byte order, one a line.\nWithout a class it lists the classes, or with a filter searches them all.",
 		Example: `  fsjournal ls
   fsjournal ls pages Help/ --long
   fsjournal ls --contains invoice`,
-		Args:              takes,
-		ValidArgsFunction: a.completeKeys(1),
 		RunE: a.withStore(reading, func(ctx context.Context, db *persist.DB, args []string) error {
 			q.Class, q.Prefix, q.At = arg(args, 0), arg(args, 1), at.Time
 			if q == (persist.Query{}) && !long {
@@ -107,13 +96,10 @@ func (a *app) printVersion(ctx context.Context, db *persist.DB, t *table, v pers
 
 func historyCommand(a *app) *cobra.Command {
 	return &cobra.Command{
-		Use:               "history CLASS KEY",
-		GroupID:           groupKeys,
-		Short:             "List a key's versions, newest first",
-		Long:              "List the versions of a key that are still kept, newest first. See retain.",
-		Example:           "  fsjournal history pages FrontPage",
-		Args:              takes,
-		ValidArgsFunction: a.completeKeys(1),
+		Use:     "history CLASS KEY",
+		Short:   "List a key's versions, newest first",
+		Long:    "List the versions of a key that are still kept, newest first. See retain.",
+		Example: "  fsjournal history pages FrontPage",
 		RunE: a.withStore(reading, func(ctx context.Context, db *persist.DB, args []string) error {
 			t := a.table("VERSION", "EXT", ">BYTES")
 			defer t.flush()
@@ -135,18 +121,15 @@ func historyCommand(a *app) *cobra.Command {
 func watchCommand(a *app) *cobra.Command {
 	var after timeFlag
 	cmd := &cobra.Command{
-		Use:     "watch [CLASS] [PREFIX]",
-		GroupID: groupKeys,
-		Short:   "Print changes as they happen",
-		Long:    "Print the version, extension, class and key of each change, until Ctrl-C.",
+		Use:   "watch [CLASS] [PREFIX]",
+		Short: "Print changes as they happen",
+		Long:  "Print the version, extension, class and key of each change, until Ctrl-C.",
 		Example: `  fsjournal watch pages
   fsjournal watch orders --json --after 20270102T143605_123456789Z`,
-		Args:              takes,
-		ValidArgsFunction: a.completeKeys(1),
 		RunE: a.withStore(reading, func(ctx context.Context, db *persist.DB, args []string) error {
 			t := a.table("VERSION", "EXT    ", "CLASS", "KEY")
 			changes := db.Watch(ctx, arg(args, 0), arg(args, 1), persist.Version{Time: after.Time})
-			if _, ok := errors.AsType[noClassError](requireClass(ctx, db, arg(args, 0))); ok {
+			if lacksClass(ctx, db, arg(args, 0)) {
 				a.message("there is no class %q yet; waiting for it", args[0])
 			}
 			if a.terminal {
@@ -154,7 +137,7 @@ func watchCommand(a *app) *cobra.Command {
 			}
 			for change, err := range changes {
 				if ctx.Err() != nil {
-					break // that is how a watch ends
+					break // Ctrl-C is the normal end of a watch
 				}
 				if err == nil {
 					err = a.printChange(t, change)

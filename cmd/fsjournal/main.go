@@ -1,5 +1,5 @@
-// Command fsjournal reads and writes a store and its activity journal, also
-// beside a running application. It has no logic that the library lacks.
+// Command fsjournal reads and writes a store and its activity journal, also while an application has
+// the store open. It may be interrupted or killed at any point, and keeps what it had finished.
 //
 // Data goes to standard output and messages to standard error. The exit status
 // is 0 done, 1 failed, 2 usage, 3 not found, 4 conflict, 5 damage found.
@@ -31,14 +31,29 @@ func run(args []string) int {
 	if err != nil && !a.started {
 		err = usageError{err}
 	}
-	// Reported apart, so that neither an interrupt nor a missing key hides a failure to close.
+	// Report the two errors separately, so that an interrupt or a missing key cannot hide a failure to
+	// close.
 	finishErr := a.finish()
 	status := a.report(cmd, err)
 	return cmp.Or(a.report(cmd, finishErr), status)
 }
 
-// commands is what each file adds to the root, from its init.
+// commands lists the root's subcommands. Each file adds its own in init.
 var commands []func(*app) *cobra.Command
+
+// register adds commands to one of the groups that help shows.
+func register(group string, constructors ...func(*app) *cobra.Command) {
+	for _, construct := range constructors {
+		commands = append(commands, func(a *app) *cobra.Command {
+			cmd := construct(a)
+			cmd.GroupID, cmd.ValidArgsFunction = group, a.completion(cmd)
+			if cmd.Args == nil {
+				cmd.Args = takes
+			}
+			return cmd
+		})
+	}
+}
 
 // The groups that help shows commands in.
 const (
@@ -75,8 +90,8 @@ func (a *app) rootCommand() *cobra.Command {
 	return root
 }
 
-// checkBeforeWork adds the checks that every command passes. It also tells errors
-// of a command's work from those of its arguments, which come before the work starts.
+// checkBeforeWork adds the checks that every command must pass. It then sets a.started, so that any
+// earlier error counts as a usage error.
 func (a *app) checkBeforeWork(cmd *cobra.Command) {
 	if work := cmd.RunE; work != nil {
 		cmd.RunE = func(cmd *cobra.Command, args []string) error {

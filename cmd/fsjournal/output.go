@@ -1,8 +1,10 @@
 package main
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
+	"log/slog"
 	"os"
 	"strconv"
 	"strings"
@@ -10,7 +12,8 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/rivo/uniseg"
+	"github.com/fsjournal/fsjournal/persist"
+
 	"github.com/schollz/progressbar/v3"
 )
 
@@ -21,7 +24,8 @@ func (a *app) message(format string, args ...any) {
 	fmt.Fprintln(os.Stderr, "fsjournal:", escaped(fmt.Sprintf(format, args...)))
 }
 
-// escaped spells out what a terminal would act on, or would use to reorder text.
+// escaped escapes control characters, bidirectional controls and invalid UTF-8, which a terminal would
+// act on.
 func escaped(text string) string { return escapedExcept(text, "") }
 
 func escapedExcept(text, harmless string) string {
@@ -80,69 +84,6 @@ func counted[N int | int64](n N, noun string) string {
 	return fmt.Sprint(n, " ", noun)
 }
 
-// table prints rows: aligned under a header on a terminal, and into a pipe with
-// tabs between cells and no header.
-type table struct {
-	app    *app
-	header []string
-	right  []bool
-	widths []int
-	rows   [][]string // not yet printed
-}
-
-// tableRows is how many rows are measured together, so that memory stays bounded.
-const tableRows = 500
-
-// table starts a table. A heading that starts with ">" has its column aligned to
-// the right. The caller must flush it.
-func (a *app) table(header ...string) *table {
-	t := &table{app: a, right: make([]bool, len(header)), widths: make([]int, len(header))}
-	for i, heading := range header {
-		heading, t.right[i] = strings.CutPrefix(heading, ">")
-		t.header = append(t.header, heading)
-	}
-	return t
-}
-
-func (t *table) row(cells ...string) {
-	for i, cell := range cells {
-		if t.app.terminal || strings.ContainsAny(cell, "\t\r\n") {
-			cells[i] = escaped(cell)
-		}
-	}
-	if !t.app.terminal {
-		t.app.line(strings.Join(cells, "\t"))
-		return
-	}
-	if t.header != nil {
-		t.rows, t.header = append(t.rows, t.header), nil
-	}
-	t.rows = append(t.rows, cells)
-	if len(t.rows) >= tableRows {
-		t.flush()
-	}
-}
-
-// flush prints the rows so far. More may follow.
-func (t *table) flush() {
-	for _, row := range t.rows {
-		for i, cell := range row {
-			t.widths[i] = max(t.widths[i], uniseg.StringWidth(cell))
-		}
-	}
-	for _, row := range t.rows {
-		for i, cell := range row {
-			if padding := strings.Repeat(" ", t.widths[i]-uniseg.StringWidth(cell)); t.right[i] {
-				row[i] = padding + cell
-			} else {
-				row[i] = cell + padding
-			}
-		}
-		t.app.line(strings.TrimRight(strings.Join(row, "  "), " "))
-	}
-	t.rows = nil
-}
-
 // progress shows a bar for work that turns out to be long, if standard error is
 // a terminal. Work is counted in bytes, and an unknown total is -1.
 func (a *app) progress(label string) (update func(done, total int64), finish func()) {
@@ -160,7 +101,42 @@ func (a *app) progress(label string) (update func(done, total int64), finish fun
 	}
 	return update, func() {
 		if bar != nil {
-			fmt.Fprint(os.Stderr, "\r\x1b[K") // the whole line, with any ^C
+			fmt.Fprint(os.Stderr, "\r\x1b[K") // erase the whole line, with any ^C
 		}
 	}
+}
+
+// versionJSON is a version as --json prints it.
+type versionJSON struct {
+	Class   string `json:"class"`
+	Key     string `json:"key"`
+	Time    string `json:"time"`
+	Ext     string `json:"ext"`
+	Size    *int64 `json:"size,omitzero"`
+	Skipped bool   `json:"skipped,omitzero"`
+}
+
+func jsonOf(v persist.Version) versionJSON {
+	return versionJSON{Class: v.Class, Key: v.Key, Time: v.Time.Format("2006-01-02T15:04:05.000000000Z07:00"), Ext: v.Ext}
+}
+
+// messageHandler prints the library's warnings as messages.
+type messageHandler struct{ app *app }
+
+func (messageHandler) Enabled(_ context.Context, level slog.Level) bool {
+	return level >= slog.LevelWarn
+}
+
+func (h messageHandler) WithAttrs([]slog.Attr) slog.Handler { return h }
+
+func (h messageHandler) WithGroup(string) slog.Handler { return h }
+
+func (h messageHandler) Handle(_ context.Context, r slog.Record) error {
+	parts := []string{r.Message}
+	r.Attrs(func(attr slog.Attr) bool {
+		parts = append(parts, attr.String())
+		return true
+	})
+	h.app.message("%s", strings.Join(parts, "; "))
+	return nil
 }

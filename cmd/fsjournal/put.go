@@ -18,30 +18,10 @@ import (
 	"github.com/fsjournal/fsjournal/persist"
 )
 
-func init() { commands = append(commands, putCommand) }
+func init() { register(groupKeys, putCommand) }
 
 // maxStructured bounds JSON and MessagePack, which are checked in memory.
 const maxStructured = 256 << 20
-
-// conditions is the flags that make a write conditional.
-type conditions struct {
-	absent  bool
-	version timeFlag
-}
-
-func (c *conditions) addVersionFlag(cmd *cobra.Command) {
-	cmd.Flags().Var(&c.version, "if-version", "only if this is the key's newest version, as history shows it")
-}
-
-func (c *conditions) options() (opts []persist.WriteOption) {
-	if c.absent {
-		opts = append(opts, persist.IfAbsent())
-	}
-	if !c.version.IsZero() {
-		opts = append(opts, persist.IfVersion(persist.Version{Time: c.version.Time}))
-	}
-	return opts
-}
 
 type put struct {
 	conditions
@@ -52,9 +32,8 @@ type put struct {
 func putCommand(a *app) *cobra.Command {
 	p := new(put)
 	cmd := &cobra.Command{
-		Use:     "put CLASS KEY [VALUE]",
-		GroupID: groupKeys,
-		Short:   "Store a value, and print the key used",
+		Use:   "put CLASS KEY [VALUE]",
+		Short: "Store a value, and print the key used",
 		Long: `Store VALUE, a file or standard input, and print the key used.
 
 An existing key keeps its format. One that holds JSON or MessagePack takes
@@ -63,10 +42,9 @@ a value, unless --allow-empty is given.`,
 		Example: `  fsjournal put pages FrontPage "Hello"
   fsjournal put photos --new-key --file cat.png
   fsjournal get orders A17 | jq '.paid = true' | fsjournal put orders A17`,
-		Args:              func(cmd *cobra.Command, args []string) error { return takes(cmd, p.withKey(args)) },
-		ValidArgsFunction: a.completeKeys(1),
+		Args: func(cmd *cobra.Command, args []string) error { return takes(cmd, p.withKey(args)) },
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if p.file == "" && cmd.Flags().Changed("file") { // more likely an unset variable than a wish
+			if p.file == "" && cmd.Flags().Changed("file") { // probably an unset shell variable
 				return usagef("--file is empty; for standard input, leave it out")
 			}
 			return p.run(cmd.Context(), a, p.withKey(args))
@@ -92,12 +70,12 @@ func (p *put) withKey(args []string) []string {
 
 func (p *put) run(ctx context.Context, a *app, args []string) error {
 	class, key := args[0], args[1]
-	if key == "" { // more likely an unset variable than a wish
+	if key == "" { // probably an unset shell variable
 		return usagef("KEY is empty; to have one generated, use --new-key")
 	}
 	p.ext = strings.ToLower(strings.TrimPrefix(p.ext, "."))
 	_, err := keys.Validate(key)
-	if err = cmp.Or(keys.CheckClass(class), err, keys.CheckExt(cmp.Or(p.ext, codec.Text))); err != nil {
+	if err := cmp.Or(keys.CheckClass(class), err, keys.CheckExt(cmp.Or(p.ext, codec.Text))); err != nil {
 		return err // before a store is made for it
 	}
 	input, ext, err := p.input(a, args[2:])
@@ -121,7 +99,7 @@ func (p *put) run(ctx context.Context, a *app, args []string) error {
 		return err
 	}
 	opts := p.options()
-	if empty && !p.allowEmpty && !p.absent { // what a failed command leaves in a pipe, a file or a variable
+	if empty && !p.allowEmpty && !p.absent { // a failed command often leaves empty input
 		if hasContent {
 			return adviceError{fmt.Errorf("the input is empty, and %s/%s has a value", class, key),
 				"nothing was written; to replace the value with nothing, add --allow-empty"}
@@ -132,7 +110,7 @@ func (p *put) run(ctx context.Context, a *app, args []string) error {
 	if err != nil {
 		return err
 	}
-	return a.printWritten(v)
+	return a.printEither(jsonOf(v), "%s", v.Key)
 }
 
 func isEmpty(r *bufio.Reader) (bool, error) {
@@ -180,7 +158,7 @@ func (p *put) input(a *app, value []string) (io.Reader, string, error) {
 
 func (p *put) store(ctx context.Context, db *persist.DB, class, key string, input io.Reader, ext string, opts []persist.WriteOption) (persist.Version, error) {
 	opts = append(opts, persist.Ext(ext))
-	if ext != codec.JSON && ext != codec.Msgpack {
+	if !codec.Structured(ext) {
 		return db.Store(ctx, class, key, input, opts...)
 	}
 	data, err := io.ReadAll(io.LimitReader(input, maxStructured+1))
@@ -203,26 +181,4 @@ func (p *put) store(ctx context.Context, db *persist.DB, class, key string, inpu
 		return db.Store(ctx, class, key, data, opts...)
 	}
 	return db.Update(ctx, class, key, func(persist.Object) (any, error) { return json.RawMessage(data), nil }, opts...)
-}
-
-// versionJSON is a version as --json prints it.
-type versionJSON struct {
-	Class   string `json:"class"`
-	Key     string `json:"key"`
-	Time    string `json:"time"`
-	Ext     string `json:"ext"`
-	Size    *int64 `json:"size,omitzero"`
-	Skipped bool   `json:"skipped,omitzero"`
-}
-
-func jsonOf(v persist.Version) versionJSON {
-	return versionJSON{Class: v.Class, Key: v.Key, Time: v.Time.Format("2006-01-02T15:04:05.000000000Z07:00"), Ext: v.Ext}
-}
-
-func (a *app) printWritten(v persist.Version) error {
-	if a.json {
-		return a.printJSON(jsonOf(v))
-	}
-	a.line(v.Key)
-	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/fsjournal/fsjournal/internal/vfs"
 	"github.com/fsjournal/fsjournal/journalfs"
@@ -25,11 +26,6 @@ const (
 	exitOutputClosed = 141 // as a shell reports SIGPIPE
 )
 
-// usageError means that the command line itself is wrong.
-type usageError struct{ error }
-
-func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
-
 // outcomes gives each kind of error its exit status, and what to do next. The
 // first that matches counts.
 var outcomes = []struct {
@@ -37,7 +33,7 @@ var outcomes = []struct {
 	status int
 	advice string
 }{
-	{persist.ErrUnknownOutcome, exitFailed, "mend the cause, then read the key to see whether it was written"},
+	{persist.ErrUnknownOutcome, exitFailed, "fix the cause, then read the key to see whether it was written"},
 	{persist.ErrDamaged, exitDamage, "'fsjournal check' lists all damage, and what to do about it"},
 	{persist.ErrConflict, exitConflict, ""},
 	{journalfs.ErrIdempotencyConflict, exitConflict, "a different activity needs a key of its own"},
@@ -47,39 +43,14 @@ var outcomes = []struct {
 	{fs.ErrPermission, exitFailed, "run it as the user who owns those files"},
 }
 
-// adviceError is an error with its own word on what to do next.
-type adviceError struct {
-	error
-	advice string
-}
-
-func (e adviceError) Unwrap() error { return e.error }
-
-// withHint adds the likely reason why a key was not found, if there is one.
-func withHint(ctx context.Context, db *persist.DB, err error) error {
-	missing, ok := errors.AsType[*persist.NotFoundError](err)
-	if _, advised := errors.AsType[adviceError](err); !ok || advised {
-		return err
-	}
-	if noClass, ok := errors.AsType[noClassError](requireClass(ctx, db, missing.Class)); ok {
-		return adviceError{err, noClass.Error()}
-	}
-	for _, searchErr := range db.Search(ctx, persist.Query{Class: missing.Class, Prefix: missing.Key + "/", Limit: 1}) {
-		if searchErr == nil {
-			return adviceError{err, "that is a folder; 'fsjournal ls' lists its keys, and rm and mv take it with --recursive"}
-		}
-	}
-	return err
-}
-
 // report prints a command's error, and returns the exit status.
 func (a *app) report(cmd *cobra.Command, err error) int {
 	if err == nil {
 		return 0
 	}
 	name := strings.TrimPrefix(strings.TrimPrefix(cmd.CommandPath(), "fsjournal"), " ")
-	if _, ok := errors.AsType[usageError](err); ok {
-		if strings.HasPrefix(err.Error(), "unknown shorthand flag") {
+	if usage, ok := errors.AsType[usageError](err); ok {
+		if unknown, ok := errors.AsType[*pflag.NotExistError](usage.error); ok && unknown.GetSpecifiedShortnames() != "" {
 			err = fmt.Errorf("%w; put -- before a key or value that starts with a dash", err)
 		}
 		a.messageLines(err.Error(), fmt.Sprintf("see '%s --help'", cmd.CommandPath()))
@@ -112,13 +83,17 @@ func (a *app) report(cmd *cobra.Command, err error) int {
 	return status
 }
 
-// aboutKey reports whether an error's text starts with its class and key.
+// aboutKey reports whether an error's message starts with its class and key.
 func aboutKey(err error) bool {
-	if e, ok := errors.AsType[*persist.NotFoundError](err); ok {
-		return strings.HasPrefix(err.Error(), e.Error())
+	switch e := err.(type) { //nolint:errorlint // other wrappers put their own text first
+	case *persist.NotFoundError, *persist.ConflictError:
+		return true
+	case adviceError:
+		return aboutKey(e.error)
+	case interface{ Unwrap() []error }:
+		return aboutKey(e.Unwrap()[0])
 	}
-	e, ok := errors.AsType[*persist.ConflictError](err)
-	return ok && strings.HasPrefix(err.Error(), e.Error())
+	return false
 }
 
 func (a *app) messageLines(texts ...string) {
@@ -128,17 +103,4 @@ func (a *app) messageLines(texts ...string) {
 			a.message("%s", line)
 		}
 	}
-}
-
-// takes checks the number of arguments against the names in a command's Use.
-// Those in brackets may be left out.
-func takes(cmd *cobra.Command, args []string) error {
-	names := strings.Fields(cmd.Use)[1:]
-	switch {
-	case len(args) > len(names):
-		return fmt.Errorf("%s: %q is one argument too many; quote text that has spaces", cmd.Name(), args[len(names)])
-	case len(args) < len(names) && !strings.HasPrefix(names[len(args)], "["):
-		return fmt.Errorf("%s: %s is missing; usage: %s", cmd.Name(), names[len(args)], strings.TrimSuffix(cmd.UseLine(), " [flags]"))
-	}
-	return nil
 }

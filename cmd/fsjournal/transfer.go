@@ -15,17 +15,14 @@ import (
 	"github.com/fsjournal/fsjournal/persist"
 )
 
-func init() { commands = append(commands, importCommand, exportCommand, backupCommand, restoreCommand) }
+func init() { register(groupOperations, importCommand, exportCommand, backupCommand, restoreCommand) }
 
 func importCommand(a *app) *cobra.Command {
 	return &cobra.Command{
-		Use:               "import CLASS FOLDER",
-		GroupID:           groupOperations,
-		Short:             "Store a tree of ordinary files",
-		Long:              "Store each file below FOLDER, with its relative path as the key.\nAn unchanged file adds no version, so it is safe to run again.",
-		Example:           "  fsjournal import site ./public",
-		Args:              takes,
-		ValidArgsFunction: a.completeKeys(0),
+		Use:     "import CLASS FOLDER",
+		Short:   "Store a tree of ordinary files",
+		Long:    "Store each file below FOLDER, with its relative path as the key.\nAn unchanged file adds no version, so it is safe to run again.",
+		Example: "  fsjournal import site ./public",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := keys.CheckClass(args[0]); err != nil { // before a store is made for it
 				return err
@@ -51,14 +48,11 @@ func exportCommand(a *app) *cobra.Command {
 	var at timeFlag
 	var prefix string
 	cmd := &cobra.Command{
-		Use:     "export CLASS FOLDER",
-		GroupID: groupOperations,
-		Short:   "Write a class as a tree of ordinary files",
-		Long:    "Write each key's value to a file of that name below FOLDER. It overwrites nothing.",
+		Use:   "export CLASS FOLDER",
+		Short: "Write a class as a tree of ordinary files",
+		Long:  "Write each key's value to a file of that name below FOLDER. It overwrites nothing.",
 		Example: `  fsjournal export site ./public
   fsjournal export pages ./last-week --at 2026-12-26`,
-		Args:              takes,
-		ValidArgsFunction: a.completeKeys(0),
 		RunE: a.withStore(copying, func(ctx context.Context, db *persist.DB, args []string) error {
 			if err := cmp.Or(keys.CheckClass(args[0]), requireClass(ctx, db, args[0])); err != nil {
 				return err
@@ -94,16 +88,14 @@ func (a *app) printTransfer(t persist.Transfer, err error) error {
 func backupCommand(a *app) *cobra.Command {
 	var link string
 	cmd := &cobra.Command{
-		Use:     "backup FOLDER",
-		GroupID: groupOperations,
-		Short:   "Copy the store as it is at one moment",
-		Long:    "Copy the store, which may be in use, into a new FOLDER that opens as a store.",
+		Use:   "backup FOLDER",
+		Short: "Copy the store as it is at one moment",
+		Long:  "Copy the store, which may be in use, into a new FOLDER that opens as a store.",
 		Example: `  fsjournal backup /backups/monday
   fsjournal backup /backups/tuesday --link /backups/monday`,
-		Args: takes,
 		RunE: a.withStore(copying, func(ctx context.Context, db *persist.DB, args []string) error {
 			if link != "" {
-				if err := refuseNearMiss(link); err != nil {
+				if err := refuseNearStore(link); err != nil {
 					return err
 				}
 			}
@@ -120,13 +112,11 @@ func backupCommand(a *app) *cobra.Command {
 func restoreCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:     "restore BACKUP",
-		GroupID: groupOperations,
 		Short:   "Copy a backup into an empty store directory",
 		Example: "  fsjournal restore /backups/monday --dir ./data",
-		Args:    takes,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			dir, err := a.storeDir()
-			if err = cmp.Or(err, refuseNearMiss(args[0])); err != nil {
+			if err := cmp.Or(err, refuseNearStore(args[0])); err != nil {
 				return err
 			}
 			update, done := a.progress("copying")

@@ -1,0 +1,153 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/fsjournal/fsjournal/internal/disk"
+	"github.com/fsjournal/fsjournal/journalfs"
+
+	"github.com/spf13/cobra"
+
+	"github.com/fsjournal/fsjournal/persist"
+)
+
+func (a *app) storeDir() (string, error) {
+	if dir := cmp.Or(a.dir, os.Getenv("FSJOURNAL_DIR")); dir != "" {
+		return dir, refuseNearStore(dir)
+	}
+	return "", usagef("name the store with --dir or FSJOURNAL_DIR")
+}
+
+// access is what a command may do to the store.
+type access int
+
+const (
+	reading  access = iota // only print, and create or change nothing
+	copying                // read the store, and write files elsewhere
+	changing               // write to a store that exists
+	creating               // make the store if need be
+)
+
+// open opens the store until the command ends. No command collects garbage
+// unless asked to, and none changes the keys of a journal.
+func (a *app) open(how access) (*persist.DB, error) {
+	dir, err := a.storeDir()
+	if err == nil && how != creating {
+		err = requireStore(dir)
+	}
+	if err != nil {
+		return nil, err
+	}
+	readOnly := how == reading || how == copying
+	db, err := persist.Open(dir, &persist.Options{ReadOnly: readOnly, NoGC: true, Logger: slog.New(messageHandler{a})})
+	if err != nil {
+		return nil, err
+	}
+	a.atExit(db.Close)
+	if how == reading {
+		a.cancelOnClosedOutput()
+	}
+	if !readOnly && a.class != "" {
+		return db, refuseJournal(a.ctx, db, a.class)
+	}
+	return db, nil
+}
+
+// withStore returns a command's RunE, which opens the store and calls work.
+func (a *app) withStore(how access, work func(context.Context, *persist.DB, []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		db, err := a.open(how)
+		if err != nil {
+			return err
+		}
+		return withHint(cmd.Context(), db, work(cmd.Context(), db, args))
+	}
+}
+
+func requireStore(dir string) error {
+	ok, err := persist.IsStore(dir)
+	if !ok && (err == nil || errors.Is(err, fs.ErrNotExist)) {
+		return fmt.Errorf("there is no store in %s; check --dir, or make one with put or an import", dir)
+	}
+	return err
+}
+
+// withHint adds the likely reason why a key was not found, if there is one.
+func withHint(ctx context.Context, db *persist.DB, err error) error {
+	missing, ok := errors.AsType[*persist.NotFoundError](err)
+	if _, advised := errors.AsType[adviceError](err); !ok || advised {
+		return err
+	}
+	if lacksClass(ctx, db, missing.Class) {
+		return adviceError{err, noClassError(missing.Class).Error()}
+	}
+	for _, searchErr := range db.Search(ctx, persist.Query{Class: missing.Class, Prefix: missing.Key + "/", Limit: 1}) {
+		if searchErr == nil {
+			return adviceError{err, "that is a folder; 'fsjournal ls' lists its keys, and rm and mv take it with --recursive"}
+		}
+	}
+	return err
+}
+
+// refuseJournal keeps the key commands from changing a journal or its projections' state, whose files
+// must stay consistent with each other.
+func refuseJournal(ctx context.Context, db *persist.DB, class string) error {
+	journal, err := journalfs.Exists(ctx, db, class)
+	what := "a journal"
+	if base, ok := strings.CutSuffix(class, ".state"); ok && base != "" && !journal && err == nil {
+		journal, err = journalfs.Exists(ctx, db, base)
+		what = "the state of a journal's projections"
+	}
+	if err != nil || !journal {
+		return err
+	}
+	return adviceError{fmt.Errorf("class %q holds %s, which this command would damage", class, what),
+		"nothing was changed; use 'fsjournal journal' to record, cancel, import or erase"}
+}
+
+// requireClass fails for a class that has no folder, which is probably misspelt.
+func requireClass(ctx context.Context, db *persist.DB, class string) error {
+	classes, err := db.Classes(ctx)
+	if err != nil || class == "" || slices.Contains(classes, class) {
+		return err
+	}
+	return noClassError(class)
+}
+
+func lacksClass(ctx context.Context, db *persist.DB, class string) bool {
+	return errors.Is(requireClass(ctx, db, class), noClassError(class))
+}
+
+// refuseNearStore fails for a directory that is not a store, but is the parent of one or lies inside
+// one. Its version files would otherwise make it look like a store with other classes.
+func refuseNearStore(dir string) error {
+	isStore := func(dir string) bool {
+		info, err := os.Stat(filepath.Join(dir, disk.MetaFolder))
+		return err == nil && info.IsDir()
+	}
+	path, err := filepath.Abs(dir)
+	if err != nil || isStore(path) {
+		return err
+	}
+	children, _ := os.ReadDir(path) // opening the store reports any error
+	for _, child := range children {
+		if child.IsDir() && isStore(filepath.Join(path, child.Name())) {
+			return fmt.Errorf("there is no store in %s; did you mean %s?", dir, filepath.Join(dir, child.Name()))
+		}
+	}
+	for ; path != filepath.Dir(path); path = filepath.Dir(path) {
+		if above := filepath.Dir(path); isStore(above) {
+			return fmt.Errorf("%s lies in the store %s; name that, or a directory outside it", dir, above)
+		}
+	}
+	return nil
+}
