@@ -5,22 +5,23 @@ import (
 	"strings"
 )
 
-// emptySegment stands for the nothing in "a//b". No escape is so short.
+// emptySegment is the name of the empty segment in "a//b". It cannot be confused with an escape, which
+// has three bytes.
 const emptySegment = "%"
 
 var alwaysEscaped = [256]bool{'%': true, '<': true, '>': true, ':': true, '"': true, '\\': true, '|': true, '?': true, '*': true}
 
-// escape spells one segment as a folder's name, or as the stem of a file's.
+// escape percent-encodes one segment as a folder's name, or as the stem of a file's name.
 func escape(segment string, folder bool) string {
 	if segment == "" {
 		return emptySegment
 	}
-	// Windows drops a name's trailing dot or space, and a folder must not take
-	// a name that one of our files may need.
+	// Windows drops a trailing dot or space. A folder's name must also never collide with a version's
+	// file or a lock file.
 	last := -1
 	if end := segment[len(segment)-1]; folder && (end == '.' || end == ' ') {
 		last = len(segment) - 1
-	} else if folder && passesForFile(segment) {
+	} else if folder && looksLikeFile(segment) {
 		last = strings.LastIndexByte(segment, '.')
 	}
 	first := segment[0] == '.' || isDevice(segment)
@@ -64,26 +65,19 @@ func unescape(name string, folder bool) (segment string, ok bool) {
 	return segment, len(name) <= limit && printable(segment) && strings.IndexByte(segment, '/') < 0 && escape(segment, folder) == name
 }
 
-// passesForFile ignores case, as some file systems do.
-func passesForFile(segment string) bool {
+// looksLikeFile reports whether a segment could be the name of a version's file or a lock file. It
+// ignores case, as some file systems do.
+func looksLikeFile(segment string) bool {
 	rest, ext, ok := cutLastDot(strings.ToLower(strings.ToUpper(segment)))
 	if !ok || ext == lockExt {
 		return ok
 	}
-	_, stamp, ok := cutLastDot(rest)
-	_, err := ParseTime(strings.ToUpper(stamp))
+	_, timestamp, ok := cutLastDot(rest)
+	_, err := ParseTime(strings.ToUpper(timestamp))
 	return ok && err == nil && wellFormedExt(ext)
 }
 
-func cutLastDot(s string) (before, after string, found bool) {
-	i := strings.LastIndexByte(s, '.')
-	if i < 0 {
-		return s, "", false
-	}
-	return s[:i], s[i+1:], true
-}
-
-// isDevice reports whether Windows takes a name that starts so for a device.
+// isDevice reports whether Windows treats a name that starts with segment as a device, such as NUL.
 func isDevice(segment string) bool {
 	if len(segment) < 3 {
 		return false

@@ -17,20 +17,6 @@ import (
 	"github.com/google/uuid"
 )
 
-// Limits on keys, classes and extensions.
-const (
-	MaxKey      = 1024 // bytes in a key
-	MaxSegments = 32   // slash-separated parts of a key
-	MaxClass    = 64   // bytes in a class
-	MaxExt      = 16   // characters in an extension
-)
-
-const (
-	maxName    = 255 // bytes that every file system allows in a name
-	maxStem    = maxName - len("..") - len(timeLayout) - MaxExt
-	hashSuffix = len("~") + 32
-)
-
 // ErrInvalid is matched by every [Error].
 var ErrInvalid = errors.New("invalid key")
 
@@ -55,10 +41,10 @@ func (e *Error) Unwrap() error { return ErrInvalid }
 // those of different processes by the clock.
 func Generate() string { return uuid.Must(uuid.NewV7()).String() }
 
-// Validate returns the key under which text is stored, which is nearly always
-// the text itself. A segment that holds control characters or invalid UTF-8, or
-// is too long for a file name, is mended and ends in a hash of the original.
-// A valid key validates to itself.
+// Validate returns the key under which text is stored, which is nearly always the text itself. A
+// segment that holds control characters or invalid UTF-8, or is too long for a file name, is
+// sanitized: those characters become "_", it is shortened to fit, and a hash of the original is
+// appended. A valid key validates to itself.
 func Validate(text string) (string, error) {
 	switch {
 	case text == "":
@@ -73,7 +59,7 @@ func Validate(text string) (string, error) {
 		return "", &Error{"key", text, fmt.Sprintf("it has %d segments, over the limit of %d", len(segments), MaxSegments)}
 	}
 	for i, segment := range segments {
-		segments[i] = mend(segment, i < len(segments)-1)
+		segments[i] = sanitize(segment, i < len(segments)-1)
 	}
 	key := strings.Join(segments, "/")
 	if len(key) > MaxKey {
@@ -88,17 +74,6 @@ func Fits(prefix, rest string) bool {
 	return size > 0 && size <= MaxKey && (size < MaxSegments || strings.Count(prefix, "/")+strings.Count(rest, "/") < MaxSegments)
 }
 
-func printable(s string) bool {
-	for i := range len(s) {
-		if c := s[i]; c >= utf8.RuneSelf {
-			return utf8.ValidString(s[i:]) && !strings.ContainsFunc(s[i:], unicode.IsControl)
-		} else if c < ' ' || c == 0x7f {
-			return false
-		}
-	}
-	return true
-}
-
 func nameFits(segment string, folder bool) bool {
 	if folder {
 		return len(escape(segment, true)) <= maxName
@@ -106,7 +81,7 @@ func nameFits(segment string, folder bool) bool {
 	return len(escape(segment, false)) <= maxStem
 }
 
-func mend(segment string, folder bool) string {
+func sanitize(segment string, folder bool) string {
 	if printable(segment) && nameFits(segment, folder) {
 		return segment
 	}
@@ -125,7 +100,8 @@ func mend(segment string, folder bool) string {
 	return kept + suffix
 }
 
-// LostAndFound is no class. A store at the top of a disk has that folder, and may not read it.
+// LostAndFound cannot be a class. A store at the root of a file system contains that folder, and may
+// lack permission to read it.
 const LostAndFound = "lost+found"
 
 // CheckClass returns an error unless class can name a class.
@@ -161,13 +137,4 @@ func ExtOf(name string) string {
 		return ext
 	}
 	return ""
-}
-
-func wellFormedExt(ext string) bool {
-	for i := range len(ext) {
-		if c := ext[i]; (c < 'a' || c > 'z') && (c < '0' || c > '9') {
-			return false
-		}
-	}
-	return ext != "" && len(ext) <= MaxExt
 }

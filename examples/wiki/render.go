@@ -57,7 +57,7 @@ func spans(data []byte) []span {
 	return append(list, span{Text: text[end:]})
 }
 
-// trail returns a link to each page above a nested one, and then to itself.
+// trail returns the breadcrumbs: a link to each ancestor of a page, and then to the page itself.
 func trail(name string) []span {
 	var list []span
 	parts := strings.Split(name, "/")

@@ -8,25 +8,8 @@ import (
 	"github.com/fsjournal/fsjournal/persist"
 )
 
-const maxForm = 4 << 20 // bytes
-
 // site serves a wiki over HTTP.
 type site struct{ *wiki }
-
-func newSite(w *wiki) http.Handler {
-	s, mux := site{w}, http.NewServeMux()
-	mux.Handle("GET /{$}", http.RedirectHandler(pageURL("wiki", "Home"), http.StatusFound))
-	mux.Handle("GET /style.css", http.FileServerFS(files))
-	mux.Handle("GET /search", handler(s.showSearch))
-	mux.Handle("GET /changes", handler(s.showChanges))
-	mux.Handle("GET /wiki/{name...}", s.named(s.showPage))
-	mux.Handle("GET /history/{name...}", s.named(s.showHistory))
-	mux.Handle("GET /edit/{name...}", s.named(s.showEditor))
-	mux.Handle("POST /edit/{name...}", s.posted(s.postEdit))
-	mux.Handle("POST /revert/{name...}", s.posted(s.postRevert))
-	mux.Handle("POST /rename/{name...}", s.posted(s.postRename))
-	return http.NewCrossOriginProtection().Handler(http.MaxBytesHandler(mux, maxForm))
-}
 
 // handler turns the error that it returns into a page.
 type handler func(http.ResponseWriter, *http.Request) error
@@ -60,7 +43,7 @@ func explain(err error) (status int, message string) {
 	return http.StatusInternalServerError, "the wiki has a fault, which is in its log; try again"
 }
 
-// named serves a request about the page that its path names.
+// named returns a handler for requests whose path names a page.
 func (s site) named(serve func(w http.ResponseWriter, r *http.Request, name string) error) handler {
 	return func(w http.ResponseWriter, r *http.Request) error {
 		name := r.PathValue("name")

@@ -23,8 +23,8 @@ const (
 	maxRenames = 20  // followed in a row
 )
 
-// wiki is the pages and their journal. It keeps no state of its own, which is
-// all it takes for several processes to share them.
+// wiki holds the pages and their journal. It keeps no state in memory, so several processes can share
+// one store.
 type wiki struct {
 	db      *persist.DB
 	journal *journalfs.Journal
@@ -45,7 +45,7 @@ func openWiki(dir string) (*wiki, error) {
 
 func (w *wiki) Close() error { return errors.Join(w.journal.Close(), w.db.Close()) }
 
-// inputError is a mistake that whoever made it can mend.
+// inputError is a mistake in a request, which the visitor can correct.
 type inputError string
 
 func (e inputError) Error() string { return string(e) }
@@ -77,7 +77,7 @@ func (w *wiki) follow(ctx context.Context, name string) (page persist.Object, er
 	return page, err
 }
 
-// change is what every write says about itself.
+// change holds the details that every write records.
 type change struct {
 	ID     string // the same when a form is sent twice, so that it counts once
 	Editor string

@@ -30,7 +30,7 @@ func newForm(r *http.Request, page string, base persist.Version) form {
 	return f
 }
 
-// posted serves a form that asks for a change.
+// posted returns a handler for a form that changes a page.
 func (s site) posted(serve func(http.ResponseWriter, *http.Request, change) error) handler {
 	return s.named(func(w http.ResponseWriter, r *http.Request, name string) error {
 		if err := r.ParseForm(); err != nil {
@@ -43,13 +43,14 @@ func (s site) posted(serve func(http.ResponseWriter, *http.Request, change) erro
 		if err != nil {
 			return err
 		}
-		// The nonce alone would make a form that was sent, changed and sent again pass for a repeat.
+		// With the nonce alone, a form that was sent, edited and sent again would count as a
+		// duplicate.
 		id := sha256.Sum256([]byte(r.URL.EscapedPath() + "?" + r.PostForm.Encode()))
 		return serve(w, r, change{ID: fmt.Sprintf("%x", id[:16]), Editor: strings.TrimSpace(r.PostFormValue("editor")), Page: name, Base: base})
 	})
 }
 
-// done remembers who made a change, and sends them to its page.
+// done stores the editor's name in a cookie, and redirects to the page.
 func done(w http.ResponseWriter, r *http.Request, editor, page string) error {
 	http.SetCookie(w, &http.Cookie{Name: editorCookie, Value: url.QueryEscape(editor), Path: "/", HttpOnly: true, SameSite: http.SameSiteLaxMode})
 	http.Redirect(w, r, pageURL("wiki", page), http.StatusSeeOther)
@@ -71,7 +72,7 @@ func (s site) showEditor(w http.ResponseWriter, r *http.Request, name string) er
 	return render(w, http.StatusOK, "edit", editorView{form: newForm(r, name, page.Version), Text: string(page.Data)})
 }
 
-// postEdit hands the text back in the editor if it cannot be saved, for whatever reason.
+// postEdit saves a page. If that fails for any reason, it shows the text in the editor again.
 func (s site) postEdit(w http.ResponseWriter, r *http.Request, c change) error {
 	if !r.PostForm.Has("text") {
 		return inputError("the form has no text")

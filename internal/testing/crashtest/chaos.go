@@ -49,7 +49,7 @@ type troupe struct {
 	spawns, kills int
 }
 
-// fill replaces the dead.
+// fill starts a new child in the place of each dead one.
 func (t *troupe) fill(await bool) error {
 	var started []*Child
 	for i, child := range t.children {

@@ -36,7 +36,7 @@ func PlayRole(roles map[string]Role) {
 	os.Exit(0)
 }
 
-// Ready tells the parent that the child has come far enough to be worth disturbing.
+// Ready tells the parent that the child is at work, and may be killed or paused.
 func Ready() { fmt.Println() }
 
 // Child is the test binary, running again in a role.

@@ -40,7 +40,7 @@ func Seed() uint64 {
 	return seed
 }
 
-// Patience is how long anything may take before it counts as a hang.
+// Patience is the timeout after which a test counts as hung.
 const Patience = 2 * time.Minute
 
 // Guard runs f, and turns a panic or a hang into an error.

@@ -2,7 +2,6 @@ package crashtest
 
 import (
 	"fmt"
-	"math/rand/v2"
 	"sync"
 	"syscall"
 
@@ -64,32 +63,7 @@ func either(tests ...func(simfs.Op) bool) func(simfs.Op) bool {
 	}
 }
 
-// Fail runs the workload once for each call that the fault can hit, failing that
-// call. It then crashes each run at its end and at a random moment after the
-// fault. It returns how many runs it made, and the first failure.
-func (tr Trial) Fail(f Fault) (runs int, err error) {
-	counter := &injector{fault: f, left: -1}
-	if _, err := tr.record(simfs.New(tr.Disk), tr.Plan(), counter); err != nil {
-		return 0, err
-	}
-	return tr.each(-1-counter.left, func(n int, rng *rand.Rand) (int, error) {
-		fault := &injector{fault: f, left: n}
-		moments, err := tr.record(simfs.New(tr.Disk), tr.Plan(), fault)
-		if err == nil {
-			_, err = tr.crash(moments[len(moments)-1], rng)
-		}
-		if err == nil {
-			// Soon after the fault is where a false success is still uncovered.
-			_, err = tr.crash(moments[rng.IntN(1+rng.IntN(len(moments)))], rng)
-		}
-		if err != nil {
-			return 1, fmt.Errorf("%s at call %d, %s: %w", f.Name, n, fault.struck(), err)
-		}
-		return 1, nil
-	})
-}
-
-// injector lets some calls pass, then fails.
+// injector lets a number of calls succeed, and then injects its fault.
 type injector struct {
 	fault Fault
 
@@ -114,14 +88,14 @@ func (in *injector) hook(c simfs.Call) error {
 	return in.fault.Err
 }
 
-// struck describes the first call that failed, if one has.
-func (in *injector) struck() string {
+// firstFailure describes the first call that failed, if one has.
+func (in *injector) firstFailure() string {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	return in.first
 }
 
-func (in *injector) mend() {
+func (in *injector) endFault() {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	in.mended = true

@@ -16,7 +16,7 @@ type Trap struct {
 	released chan struct{}
 	// Release lets the call go on. It may be called more than once.
 	Release func()
-	// Call is the one that was stopped, once the trap has sprung.
+	// Call is the call that the trap stopped, if it has stopped one.
 	Call simfs.Call
 }
 
@@ -43,8 +43,8 @@ func (t *Trap) Hook(c simfs.Call) error {
 	return nil
 }
 
-// Run starts op, and waits until it has sprung the trap or ended without doing
-// so. Calling finish releases the trap and waits for op's result.
+// Run starts op, and waits until the trap has stopped it or it has ended. Calling finish releases the
+// trap and waits for op's result.
 func (t *Trap) Run(op func() error) (sprung bool, finish func() error) {
 	var err error
 	done := make(chan struct{})

@@ -31,46 +31,46 @@ type Trial struct {
 // before each change or flush: a kill of every process, and power cuts. It
 // returns how many crash states it checked, and the first failure.
 func (tr Trial) PowerCuts() (states int, err error) {
-	moments, err := tr.record(simfs.New(tr.Disk), tr.Plan(), nil)
+	points, err := tr.record(simfs.New(tr.Disk), tr.Plan(), nil)
 	if err != nil {
 		return 0, err
 	}
-	return tr.crashEach(moments)
+	return tr.crashEach(points)
 }
 
-// AfterSkips is PowerCuts for a hook that skips flushes. It tries only where a
-// loss is likeliest: so many moments after each skip, and the end.
+// AfterSkips is PowerCuts for a hook that skips fsyncs. It tries only where a loss is most likely: at
+// the window crash points after each skip, and at the end.
 func (tr Trial) AfterSkips(window int) (states int, err error) {
-	moments, err := tr.record(simfs.New(tr.Disk), tr.Plan(), nil)
+	points, err := tr.record(simfs.New(tr.Disk), tr.Plan(), nil)
 	if err != nil {
 		return 0, err
 	}
-	end := moments[len(moments)-1]
-	moments = append(slices.DeleteFunc(moments, func(m moment) bool { return m.missed == 0 || m.missed > window }), end)
-	slices.Reverse(moments) // the later, the more there is to lose
-	return tr.crashEach(moments)
+	end := points[len(points)-1]
+	points = append(slices.DeleteFunc(points, func(m crashPoint) bool { return m.missed == 0 || m.missed > window }), end)
+	slices.Reverse(points) // the later, the more there is to lose
+	return tr.crashEach(points)
 }
 
-func (tr Trial) crashEach(moments []moment) (states int, err error) {
-	return tr.each(len(moments), func(i int, rng *rand.Rand) (int, error) { return tr.crash(moments[i], rng) })
+func (tr Trial) crashEach(points []crashPoint) (states int, err error) {
+	return tr.each(len(points), func(i int, rng *rand.Rand) (int, error) { return tr.crash(points[i], rng) })
 }
 
-// moment is a state of the disk, with what had been promised by then.
-type moment struct {
+// crashPoint is a state of the disk, with what the workload had been promised by then.
+type crashPoint struct {
 	name   string
-	missed int // moments since the hook last skipped a flush, from 1; or 0
+	missed int // crash points since the hook last skipped an fsync, from 1; or 0
 	disk   *simfs.Disk
 	expect Plan
 }
 
-// recorder collects the moments of one run.
+// recorder collects the crash points of one run.
 type recorder struct {
 	disk     *simfs.Disk
 	workload Workload
 
-	mu      sync.Mutex
-	moments []moment
-	missed  int
+	mu     sync.Mutex
+	points []crashPoint
+	missed int
 }
 
 func (r *recorder) skipped() {
@@ -82,26 +82,26 @@ func (r *recorder) skipped() {
 func (r *recorder) take(name string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	m := moment{name: fmt.Sprintf("moment %d, %s", len(r.moments), name), missed: r.missed}
+	m := crashPoint{name: fmt.Sprintf("moment %d, %s", len(r.points), name), missed: r.missed}
 	r.missed += min(r.missed, 1)
 	m.disk = r.disk.Snapshot(func() { m.expect = r.workload.Expect() })
-	r.moments = append(r.moments, m)
+	r.points = append(r.points, m)
 }
 
-// record runs a workload and returns its moments: under a fault, only those
-// after the fault has struck.
-func (tr Trial) record(disk *simfs.Disk, w Workload, fault *injector) ([]moment, error) {
+// record runs a workload and returns its crash points. With a fault, it returns only those after the
+// first failed call.
+func (tr Trial) record(disk *simfs.Disk, w Workload, fault *injector) ([]crashPoint, error) {
 	r := &recorder{disk: disk, workload: w}
 	m := &Machine{Disk: disk}
 	if fault != nil {
-		m.Fault, m.mend = fault.fault, fault.mend
+		m.Fault, m.endFault = fault.fault, fault.endFault
 	}
 	m.hook = func(c simfs.Call) error {
-		if (c.Op.Changes() || c.Op.Flushes()) && (fault == nil || fault.struck() != "") {
+		if (c.Op.Changes() || c.Op.Flushes()) && (fault == nil || fault.firstFailure() != "") {
 			r.take("before " + c.String())
 		}
 		if fault != nil {
-			if fault.fault.Evict && fault.struck() != "" {
+			if fault.fault.Evict && fault.firstFailure() != "" {
 				disk.Evict()
 			}
 			if err := fault.hook(c); err != nil && fault.fault.Silent {
@@ -121,11 +121,11 @@ func (tr Trial) record(disk *simfs.Disk, w Workload, fault *injector) ([]moment,
 	}
 	err := m.run(w)
 	r.take("at the end")
-	return r.moments, err
+	return r.points, err
 }
 
-// crash checks a kill and some power cuts at one moment.
-func (tr Trial) crash(m moment, rng *rand.Rand) (states int, err error) {
+// crash checks a kill and some power cuts at one crash point.
+func (tr Trial) crash(m crashPoint, rng *rand.Rand) (states int, err error) {
 	fixed := rng.Perm(simfs.FixedCuts)[:min(simfs.FixedCuts, (tr.Cuts+rng.IntN(2))/2)]
 	for i := range tr.Cuts + 1 {
 		var disk *simfs.Disk
@@ -156,9 +156,9 @@ func (tr Trial) recover(disk *simfs.Disk, w Workload, rng *rand.Rand) (states in
 	if rng.Float64() >= tr.Again {
 		return 1, (&Machine{Disk: disk, hook: tr.Hook}).run(w)
 	}
-	moments, err := tr.record(disk, w, nil)
+	points, err := tr.record(disk, w, nil)
 	states, tr.Again, tr.Cuts = 1, 0, min(tr.Cuts, 2)
-	for _, m := range moments {
+	for _, m := range points {
 		if err != nil {
 			break
 		}
@@ -200,4 +200,29 @@ func (tr Trial) each(n int, job func(i int, rng *rand.Rand) (int, error)) (int, 
 		return int(total.Load()), *err
 	}
 	return int(total.Load()), nil
+}
+
+// Fail runs the workload once for each call that the fault can hit, failing that
+// call. It then crashes each run at its end and at a random moment after the
+// fault. It returns how many runs it made, and the first failure.
+func (tr Trial) Fail(f Fault) (runs int, err error) {
+	counter := &injector{fault: f, left: -1}
+	if _, err := tr.record(simfs.New(tr.Disk), tr.Plan(), counter); err != nil {
+		return 0, err
+	}
+	return tr.each(-1-counter.left, func(n int, rng *rand.Rand) (int, error) {
+		fault := &injector{fault: f, left: n}
+		points, err := tr.record(simfs.New(tr.Disk), tr.Plan(), fault)
+		if err == nil {
+			_, err = tr.crash(points[len(points)-1], rng)
+		}
+		if err == nil {
+			// A write that falsely succeeded is most exposed soon after the fault.
+			_, err = tr.crash(points[rng.IntN(1+rng.IntN(len(points)))], rng)
+		}
+		if err != nil {
+			return 1, fmt.Errorf("%s at call %d, %s: %w", f.Name, n, fault.firstFailure(), err)
+		}
+		return 1, nil
+	})
 }

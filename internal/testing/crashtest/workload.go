@@ -12,17 +12,17 @@ type Workload interface {
 	// Run performs the operations and closes what it opened. An error means
 	// that a promise was broken.
 	Run(m *Machine) error
-	// Expect freezes what has been promised so far, as a plan that opens the
-	// store after a crash and checks it. It is called from any goroutine while
-	// the disk stands still, so it must not wait for an operation.
+	// Expect returns a plan that opens the store after a crash, and checks what has been promised so
+	// far. It is called from any goroutine while the disk is locked, so it must not wait for an
+	// operation.
 	Expect() Plan
 }
 
 // Plan makes a fresh Workload.
 type Plan func() Workload
 
-// Check is a [Workload] that only verifies, and expects the same if it is cut
-// off in its turn.
+// Check is a [Workload] that only verifies. If it is itself interrupted, the same check must pass
+// afterwards.
 type Check func(m *Machine) error
 
 // Run implements [Workload].
@@ -40,8 +40,8 @@ type Machine struct {
 	Disk  *simfs.Disk
 	Fault Fault // the one that this run injects, if any
 
-	hook simfs.Hook
-	mend func() // nil unless a fault is being injected
+	hook     simfs.Hook
+	endFault func() // nil unless a fault is being injected
 
 	mu        sync.Mutex
 	processes []*simfs.Process
@@ -71,14 +71,14 @@ func (m *Machine) StartProcess(hooks ...simfs.Hook) *simfs.Process {
 }
 
 // Faulty reports whether calls may fail. If not, neither may operations.
-func (m *Machine) Faulty() bool { return m.mend != nil }
+func (m *Machine) Faulty() bool { return m.endFault != nil }
 
 // Mend ends the injected fault. A workload calls it before its last steps, to
 // show that a store that stayed open works again.
 func (m *Machine) Mend() {
-	if m.mend != nil {
-		m.mend()
-		m.mend = nil
+	if m.endFault != nil {
+		m.endFault()
+		m.endFault = nil
 	}
 }
 

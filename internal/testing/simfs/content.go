@@ -49,9 +49,12 @@ func (c *content) resize(size int64) {
 	count := int(blocksFor(size))
 	if size >= c.size {
 		c.blocks = append(c.blocks, make([][]byte, count-len(c.blocks))...)
-	} else if c.blocks = c.blocks[:count]; size%BlockSize > 0 {
-		last := &c.blocks[count-1]
-		*last = (*last)[:min(len(*last), int(size%BlockSize))]
+	} else {
+		c.blocks = c.blocks[:count]
+		if size%BlockSize > 0 {
+			last := &c.blocks[count-1]
+			*last = (*last)[:min(len(*last), int(size%BlockSize))]
+		}
 	}
 	c.size = size
 }

@@ -18,7 +18,7 @@ import (
 func (d *Disk) Cut(seed uint64) *Disk {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.absorbMappings()
+	d.recordAllMappedWrites()
 	c := cut{rng: rand.New(rand.NewPCG(seed, d.lastInode)), done: map[*node]*node{}}
 	if seed < FixedCuts {
 		c.odds = fixedOdds[seed]

@@ -21,7 +21,6 @@ package simfs
 import (
 	"strings"
 	"sync"
-	"syscall"
 
 	"golang.org/x/text/unicode/norm"
 
@@ -43,26 +42,18 @@ type Options struct {
 type Disk struct {
 	opts Options
 
-	mu        sync.Mutex
-	unlocked  sync.Cond // a file lock was dropped, or a process died
-	root      *node
-	lastInode uint64
-	lastStamp int64
-	used      int64 // blocks
-	capacity  int64 // blocks; 0 is no limit
-	readOnly  bool
-	deaf      bool // watchers get no events
-	mapped    []*node
-	nameless  map[*node]bool // open files that were made without a name
-	losses    int            // times that any file's data was dropped
-}
-
-// New returns an empty disk.
-func New(opts Options) *Disk {
-	d := &Disk{opts: opts, nameless: map[*node]bool{}}
-	d.unlocked.L = &d.mu
-	d.root = d.newNode(vfs.Dir, vfs.Perm{Mode: 0o755})
-	return d
+	mu          sync.Mutex
+	unlocked    sync.Cond // a file lock was dropped, or a process died
+	root        *node
+	lastInode   uint64
+	lastTime    int64
+	used        int64 // blocks
+	capacity    int64 // blocks; 0 is no limit
+	readOnly    bool
+	dropEvents  bool // events are being dropped
+	mapped      []*node
+	nameless    map[*node]bool // open files that were made without a name
+	writeErrors int            // how often writeback has lost any file's data
 }
 
 // SetCapacity makes calls fail with ENOSPC rather than use more than size
@@ -101,23 +92,4 @@ func (d *Disk) fold(name string) string {
 		return strings.ToLower(norm.NFC.String(name))
 	}
 	return name
-}
-
-// reserve accounts for n holding size bytes.
-func (d *Disk) reserve(n *node, size int64) error {
-	more := max(1, blocksFor(size)) - n.blocks
-	if more > 0 && d.capacity > 0 && d.used+more > d.capacity {
-		return syscall.ENOSPC
-	}
-	n.blocks += more
-	d.used += more
-	return nil
-}
-
-// release frees the space of a node that has neither a name nor a handle.
-func (d *Disk) release(n *node) {
-	if len(n.names) == 0 && n.handles == 0 {
-		d.used -= n.blocks
-		n.blocks = 0
-	}
 }

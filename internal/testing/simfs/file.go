@@ -13,31 +13,21 @@ import (
 
 // file is an open handle.
 type file struct {
-	proc     *Process
-	node     *node
-	path     string
-	writable bool
-	closed   bool
-	losses   int // those of the node that this handle has reported or came after
+	*handle
+	proc        *Process
+	path        string
+	writable    bool
+	writeErrors int // the node's writeback errors that this handle has reported, or that came before it
 }
 
 func (p *Process) newFile(n *node, path string, writable bool) *file {
-	f := &file{proc: p, node: n, path: path, writable: writable, losses: n.losses}
-	if n.lossUnheard {
-		f.losses--
+	f := &file{handle: &handle{node: n}, proc: p, path: path, writable: writable, writeErrors: n.writeErrors}
+	if n.errorUnreported {
+		f.writeErrors--
 	}
-	p.files[f] = struct{}{}
+	p.files[f.handle] = struct{}{}
 	n.handles++
 	return f
-}
-
-func (f *file) drop() {
-	f.unlock()
-	f.closed = true
-	delete(f.proc.files, f)
-	f.node.handles--
-	delete(f.proc.disk.nameless, f.node)
-	f.proc.disk.release(f.node)
 }
 
 // usable returns why the handle cannot serve a call.
@@ -60,25 +50,25 @@ func (f *file) do(op Op, effect func() error) error {
 	})
 }
 
-// always is do for an effect that no error prevents.
-func (f *file) always(op Op, effect func()) error {
-	return f.proc.call(op, f.path, func(verdict error) error {
+// always is do for an effect that takes place even if the hook returns an error.
+func (f *file) always(op Op, effect func(*handle)) error {
+	return f.proc.call(op, f.path, func(injected error) error {
 		if err := f.usable(op); err != nil {
 			return err
 		}
-		effect()
-		return verdict
+		effect(f.handle)
+		return injected
 	})
 }
 
-func (f *file) Close() error { return f.always(Close, f.drop) }
+func (f *file) Close() error { return f.always(Close, f.proc.closeHandle) }
 
 func (f *file) ReadAt(p []byte, off int64) (n int, err error) {
 	err = f.do(Read, func() error {
 		if off < 0 {
 			return syscall.EINVAL
 		}
-		f.node.absorbMapping()
+		f.node.recordMappedWrites()
 		n = f.node.cached.read(p, off)
 		return nil
 	})
@@ -89,14 +79,14 @@ func (f *file) ReadAt(p []byte, off int64) (n int, err error) {
 }
 
 func (f *file) WriteAt(p []byte, off int64) (n int, err error) {
-	err = f.proc.call(Write, f.path, func(verdict error) error {
+	err = f.proc.call(Write, f.path, func(injected error) error {
 		if err := f.usable(Write); err != nil {
 			return err
 		}
-		if isPartial(verdict) {
+		if isPartial(injected) {
 			p = p[:len(p)/2]
-		} else if verdict != nil {
-			return verdict
+		} else if injected != nil {
+			return injected
 		}
 		if len(p) > 0 {
 			if err := f.proc.disk.edit(f.node, edit{off, bytes.Clone(p)}); err != nil {
@@ -104,7 +94,7 @@ func (f *file) WriteAt(p []byte, off int64) (n int, err error) {
 			}
 		}
 		n = len(p)
-		return verdict
+		return injected
 	})
 	return n, err
 }
@@ -127,7 +117,7 @@ func (f *file) Stat() (info vfs.Info, err error) {
 
 func (f *file) SetModTime(t time.Time) error {
 	return f.do(SetModTime, func() error {
-		f.node.info.ModTime, f.node.info.ChangeTime = t.UnixNano(), f.proc.disk.stamp()
+		f.node.info.ModTime, f.node.info.ChangeTime = t.UnixNano(), f.proc.disk.uniqueTime()
 		f.proc.disk.notifyChanged(f.node)
 		return nil
 	})
@@ -151,8 +141,8 @@ func (f *file) flush(op Op) error {
 			return err
 		}
 		visit(f.node)
-		if f.losses < f.node.losses {
-			f.losses, f.node.lossUnheard = f.node.losses, false
+		if f.writeErrors < f.node.writeErrors {
+			f.writeErrors, f.node.errorUnreported = f.node.writeErrors, false
 			return syscall.EIO
 		}
 		return nil
@@ -179,7 +169,7 @@ func (f *file) Map(size int, writable bool) (data []byte, unmap func() error, er
 			return syscall.EACCES
 		}
 		// A real mapping would succeed, and then raise SIGBUS.
-		if int64(size) > f.node.cached.size || size > len(p.disk.share(f.node))*wordSize {
+		if int64(size) > f.node.cached.size || size > len(p.disk.mmap(f.node))*wordSize {
 			return syscall.EFAULT
 		}
 		data = f.node.mapping.bytes()[:size:size]

@@ -97,14 +97,6 @@ func (p *Process) Link(from, to string) error {
 	})
 }
 
-func (p *Process) link(n *node, path string) error {
-	at, err := p.vacant(path)
-	if err == nil {
-		p.disk.setName(at, n)
-	}
-	return err
-}
-
 // Rename implements [vfs.FS].
 func (p *Process) Rename(from, to string) error { return p.move(Rename, from, to, p.vacant) }
 

@@ -8,24 +8,17 @@ import (
 
 // tryLock is flock: a failed upgrade drops the shared lock.
 func (f *file) tryLock(exclusive bool) bool {
-	f.unlock()
+	f.proc.disk.unlock(f.handle)
 	for _, held := range f.node.locks {
 		if (held || exclusive) && !f.proc.disk.opts.NoLocks {
 			return false
 		}
 	}
 	if f.node.locks == nil {
-		f.node.locks = map[*file]bool{}
+		f.node.locks = map[*handle]bool{}
 	}
-	f.node.locks[f] = exclusive
+	f.node.locks[f.handle] = exclusive
 	return true
-}
-
-func (f *file) unlock() {
-	if _, held := f.node.locks[f]; held {
-		delete(f.node.locks, f)
-		f.proc.disk.unlocked.Broadcast()
-	}
 }
 
 func (f *file) TryLock(exclusive bool) (ok bool, err error) {
@@ -48,7 +41,7 @@ func (f *file) Lock() error {
 	})
 }
 
-func (f *file) Unlock() error { return f.always(Unlock, f.unlock) }
+func (f *file) Unlock() error { return f.always(Unlock, f.proc.disk.unlock) }
 
 // pathLock opens its path for each attempt, and keeps it open while it is locked.
 type pathLock struct {

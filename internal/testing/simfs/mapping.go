@@ -1,7 +1,6 @@
 package simfs
 
 import (
-	"bytes"
 	"encoding/binary"
 	"sync/atomic"
 	"unsafe"
@@ -9,8 +8,8 @@ import (
 
 const wordSize = 8
 
-// mapping is the memory that processes share for a file. They use it without
-// the disk's lock, so the disk touches it only atomically.
+// mapping is a file's mmap, which processes share. They use it without the disk's lock, so the disk
+// accesses it only atomically.
 type mapping []atomic.Uint64
 
 func (m mapping) bytes() []byte {
@@ -36,42 +35,5 @@ func (m mapping) store(p []byte, off int64) {
 		if word.CompareAndSwap(old, binary.NativeEndian.Uint64(next[:])) {
 			p, off = p[n:], off+int64(n)
 		}
-	}
-}
-
-// share returns the node's mapping, which covers the file as it first was.
-func (d *Disk) share(n *node) mapping {
-	if n.mapping == nil {
-		data := make([]byte, n.cached.size)
-		n.cached.read(data, 0)
-		n.mapping = make(mapping, (len(data)+wordSize-1)/wordSize)
-		n.mapping.store(data, 0)
-		n.wasMapped = true
-		d.mapped = append(d.mapped, n)
-	}
-	return n.mapping
-}
-
-// absorbMapping records what changed in shared memory as an unflushed write.
-func (n *node) absorbMapping() {
-	if n.mapping == nil {
-		return
-	}
-	now := n.mapping.load()
-	before := make([]byte, len(now))
-	end := n.cached.read(before, 0)
-	if bytes.Equal(now[:end], before[:end]) {
-		return
-	}
-	for now[end-1] == before[end-1] {
-		end--
-	}
-	n.record(edit{data: bytes.Clone(now[:end])})
-}
-
-// absorbMappings notes a state of shared memory that a power cut may bring back.
-func (d *Disk) absorbMappings() {
-	for _, n := range d.mapped {
-		n.absorbMapping()
 	}
 }

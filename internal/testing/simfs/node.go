@@ -1,16 +1,17 @@
 package simfs
 
 import (
+	"bytes"
 	"maps"
 	"slices"
-	"time"
+	"sync"
 
 	"github.com/fsjournal/fsjournal/internal/vfs"
 )
 
 // node is a file or a folder, both as processes see it and as the disk holds it.
 type node struct {
-	info   vfs.Info // but for the size
+	info   vfs.Info // except for the size
 	blocks int64
 
 	cached, flushed content
@@ -22,13 +23,27 @@ type node struct {
 	entries, flushedEntries map[string]entry // by folded name
 	changes                 []change         // not yet flushed, oldest first
 
-	names       []place
-	handles     int
-	losses      int            // times that its data was dropped other than by its own flush
-	lossUnheard bool           // no handle has reported the last of those
-	locks       map[*file]bool // whether each is exclusive
-	mapping     mapping
-	watchers    map[*watcher]string // the path by which each knows this folder
+	names           []place
+	handles         int
+	writeErrors     int              // how often background writeback has lost its data
+	errorUnreported bool             // no handle has reported the latest of those errors
+	locks           map[*handle]bool // whether each is exclusive
+	mapping         mapping
+	watchers        map[*eventQueue]string // the path by which each knows this folder
+}
+
+// handle is an open file description, which keeps its node alive and may hold a lock on it.
+type handle struct {
+	node   *node
+	closed bool
+}
+
+// eventQueue holds the undelivered events of one watcher.
+type eventQueue struct {
+	dirs    map[string]*node
+	queue   []vfs.Event
+	wake    sync.Cond
+	stopped bool
 }
 
 // entry is a name in a folder. With no node, it is the removal of that name.
@@ -58,81 +73,10 @@ type place struct {
 
 func (at place) node() *node { return at.dir.entries[at.key].node }
 
-func (d *Disk) newNode(kind vfs.Kind, p vfs.Perm) *node {
-	d.lastInode++
-	n := &node{info: vfs.Info{Kind: kind, Mode: p.FileMode(), ID: vfs.ID{Device: 1, Inode: d.lastInode}}}
-	if kind == vfs.Dir {
-		n.info.Mode = p.Mode
-		n.entries, n.flushedEntries = map[string]entry{}, map[string]entry{}
-	}
-	if p.Chown {
-		n.info.UID, n.info.GID = p.UID, p.GID
-	}
-	d.touch(n)
-	n.flushedModTime = n.info.ModTime
-	return n
-}
-
 func (n *node) stat() vfs.Info {
 	info := n.info
 	info.Size = n.cached.size
 	return info
-}
-
-// stamp returns the time, and a different one each time while the clock stands still.
-func (d *Disk) stamp() int64 {
-	if now := time.Now().UnixNano(); now > d.lastStamp || now < d.lastStamp-int64(time.Second) {
-		d.lastStamp = now
-	}
-	d.lastStamp++
-	return d.lastStamp
-}
-
-func (d *Disk) touch(n *node) {
-	n.info.ChangeTime = d.stamp()
-	n.info.ModTime = n.info.ChangeTime
-}
-
-// bind makes a place name n, or nothing if n is nil. The caller records the
-// returned entry among the folder's unflushed changes.
-func (d *Disk) bind(at place, n *node) entry {
-	if old := at.node(); old != nil {
-		old.names = slices.DeleteFunc(old.names, func(p place) bool { return p.dir == at.dir && p.key == at.key })
-		old.info.ChangeTime = d.stamp()
-		d.release(old)
-		d.unwatch(old)
-	}
-	op := vfs.Removed
-	if n != nil {
-		op = vfs.Created
-		n.names = append(n.names, at)
-		n.info.ChangeTime = d.stamp()
-	}
-	e := entry{at.key, at.name, n}
-	change{e}.applyTo(at.dir.entries)
-	d.touch(at.dir)
-	d.notify(at, op)
-	return e
-}
-
-func (d *Disk) setName(at place, n *node) {
-	at.dir.changes = append(at.dir.changes, change{d.bind(at, n)})
-}
-
-func (d *Disk) edit(n *node, e edit) error {
-	size := e.off
-	if e.data != nil {
-		size = max(n.cached.size, e.off+int64(len(e.data)))
-	}
-	if err := d.reserve(n, size); err != nil {
-		return err
-	}
-	n.absorbMapping()
-	n.record(e)
-	n.mapping.store(e.data, e.off)
-	d.touch(n)
-	d.notifyChanged(n)
-	return nil
 }
 
 func (n *node) record(e edit) {
@@ -142,7 +86,7 @@ func (n *node) record(e edit) {
 
 // flushData makes a file's bytes durable.
 func (n *node) flushData() {
-	n.absorbMapping()
+	n.recordMappedWrites()
 	n.flushed.apply(n.edits...)
 	n.edits = nil
 }
@@ -157,8 +101,7 @@ func (n *node) flush() {
 	n.changes = nil
 }
 
-// failFlush forgets that a file's data has yet to be written, and reports
-// whether there was any.
+// failFlush marks a file's dirty data clean without writing it, and reports whether there was any.
 func (n *node) failFlush() bool {
 	rest := slices.DeleteFunc(slices.Clone(n.edits), func(e edit) bool { return e.data != nil })
 	if len(rest) == len(n.edits) {
@@ -190,4 +133,28 @@ func sorted(entries map[string]entry) []entry {
 		list = append(list, entries[key])
 	}
 	return list
+}
+
+// recordMappedWrites records what has changed in mapped memory as an unflushed write.
+func (n *node) recordMappedWrites() {
+	if n.mapping == nil {
+		return
+	}
+	now := n.mapping.load()
+	before := make([]byte, len(now))
+	end := n.cached.read(before, 0)
+	if bytes.Equal(now[:end], before[:end]) {
+		return
+	}
+	for now[end-1] == before[end-1] {
+		end--
+	}
+	n.record(edit{data: bytes.Clone(now[:end])})
+}
+
+func (w *eventQueue) forget(dir string) {
+	if n := w.dirs[dir]; n != nil {
+		delete(n.watchers, w)
+		delete(w.dirs, dir)
+	}
 }

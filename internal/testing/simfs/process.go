@@ -21,8 +21,8 @@ type Process struct {
 
 	// Guarded by the disk's lock.
 	dead     bool
-	files    map[*file]struct{}
-	watchers map[*watcher]struct{}
+	files    map[*handle]struct{}
+	watchers map[*eventQueue]struct{}
 	maps     int
 }
 
@@ -37,7 +37,7 @@ func (d *Disk) Start(hook Hook) *Process {
 	if err != nil {
 		panic(err)
 	}
-	p := &Process{disk: d, root: root, files: map[*file]struct{}{}, watchers: map[*watcher]struct{}{}}
+	p := &Process{disk: d, root: root, files: map[*handle]struct{}{}, watchers: map[*eventQueue]struct{}{}}
 	p.SetHook(hook)
 	p.unmount = vfs.Mount(root, p)
 	return p
@@ -56,11 +56,11 @@ func (p *Process) Kill() {
 	p.disk.mu.Lock()
 	defer p.disk.mu.Unlock()
 	p.dead, p.maps = true, 0
-	for f := range p.files {
-		f.drop()
+	for h := range p.files {
+		p.closeHandle(h)
 	}
 	for w := range p.watchers {
-		w.stop()
+		p.stopWatcher(w)
 	}
 	p.disk.unlocked.Broadcast()
 }
@@ -78,8 +78,17 @@ func (p *Process) Handles() int {
 	return len(p.files) + len(p.watchers) + p.maps
 }
 
-// call asks the hook, then runs effect under the disk's lock with its verdict.
-func (p *Process) call(op Op, path string, effect func(verdict error) error) error {
+func (p *Process) closeHandle(h *handle) {
+	p.disk.unlock(h)
+	h.closed = true
+	delete(p.files, h)
+	h.node.handles--
+	delete(p.disk.nameless, h.node)
+	p.disk.release(h.node)
+}
+
+// call asks the hook, and then runs effect under the disk's lock with the hook's error.
+func (p *Process) call(op Op, path string, effect func(injected error) error) error {
 	var err error
 	if hook := *p.hook.Load(); hook != nil {
 		name, _ := p.relative(path)
@@ -103,9 +112,9 @@ func (p *Process) call(op Op, path string, effect func(verdict error) error) err
 
 // do is call for an effect that happens wholly or not at all.
 func (p *Process) do(op Op, path string, effect func() error) error {
-	return p.call(op, path, func(verdict error) error {
-		if verdict != nil {
-			return verdict
+	return p.call(op, path, func(injected error) error {
+		if injected != nil {
+			return injected
 		}
 		return effect()
 	})
@@ -113,20 +122,20 @@ func (p *Process) do(op Op, path string, effect func() error) error {
 
 // flush is call for a flush of the nodes that targets visits.
 func (p *Process) flush(op Op, path string, targets func(visit func(*node)) error) error {
-	return p.call(op, path, func(verdict error) error {
-		p.disk.absorbMappings()
+	return p.call(op, path, func(injected error) error {
+		p.disk.recordAllMappedWrites()
 		visit := (*node).flush
 		switch {
-		case errors.Is(verdict, ErrSkip):
-			verdict, visit = nil, func(*node) {}
-		case errors.Is(verdict, syscall.EMFILE), errors.Is(verdict, syscall.EACCES):
-			return verdict // it could not be opened, so no flush began
-		case verdict != nil && !isPartial(verdict):
+		case errors.Is(injected, ErrSkip):
+			injected, visit = nil, func(*node) {}
+		case errors.Is(injected, syscall.EMFILE), errors.Is(injected, syscall.EACCES):
+			return injected // it could not be opened, so no flush began
+		case injected != nil && !isPartial(injected):
 			visit = func(n *node) {
 				if op == SyncAll {
-					p.disk.lose(n)
+					p.disk.failWriteback(n)
 				} else if n.failFlush() {
-					p.disk.losses++
+					p.disk.writeErrors++
 				}
 			}
 		case op == SyncData:
@@ -135,7 +144,7 @@ func (p *Process) flush(op Op, path string, targets func(visit func(*node)) erro
 		if err := targets(visit); err != nil {
 			return err
 		}
-		return verdict
+		return injected
 	})
 }
 
@@ -208,4 +217,21 @@ func (p *Process) findKind(path string, kind vfs.Kind) (*node, place, error) {
 		return nil, at, syscall.ENOTDIR
 	}
 	return nil, at, syscall.EISDIR
+}
+
+func (p *Process) link(n *node, path string) error {
+	at, err := p.vacant(path)
+	if err == nil {
+		p.disk.setName(at, n)
+	}
+	return err
+}
+
+func (p *Process) stopWatcher(w *eventQueue) {
+	for dir := range w.dirs {
+		w.forget(dir)
+	}
+	w.stopped, w.queue = true, nil
+	delete(p.watchers, w)
+	w.wake.Signal()
 }

@@ -9,7 +9,7 @@ import "slices"
 func (d *Disk) Snapshot(meanwhile func()) *Disk {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.absorbMappings()
+	d.recordAllMappedWrites()
 	if meanwhile != nil {
 		meanwhile()
 	}
@@ -19,7 +19,7 @@ func (d *Disk) Snapshot(meanwhile func()) *Disk {
 // withRoot returns a disk like d that holds another tree.
 func (d *Disk) withRoot(root *node) *Disk {
 	next := New(d.opts)
-	next.root, next.lastInode, next.lastStamp = root, d.lastInode, d.lastStamp
+	next.root, next.lastInode, next.lastTime = root, d.lastInode, d.lastTime
 	root.walk(func(dir *node) {
 		for _, e := range dir.entries {
 			e.node.names = append(e.node.names, place{dir, e.key, e.name})

@@ -10,7 +10,7 @@ import (
 // volume is a handle on the whole disk.
 type volume struct {
 	*file
-	losses int // those of the disk that this handle has reported or came after
+	writeErrors int // the disk's writeback errors that this handle has reported, or that came before it
 }
 
 // OpenVolume implements [vfs.FS].
@@ -22,7 +22,7 @@ func (p *Process) OpenVolume(dir string) (vfs.Volume, error) {
 	err := p.do(Open, dir, func() error {
 		n, _, err := p.findKind(dir, vfs.Dir)
 		if err == nil {
-			v = &volume{p.newFile(n, dir, false), p.disk.losses}
+			v = &volume{p.newFile(n, dir, false), p.disk.writeErrors}
 		}
 		return err
 	})
@@ -36,10 +36,10 @@ func (v *volume) Sync() error {
 			return err
 		}
 		disk.root.walk(visit)
-		if v.losses == disk.losses {
+		if v.writeErrors == disk.writeErrors {
 			return nil
 		}
-		v.losses = disk.losses
+		v.writeErrors = disk.writeErrors
 		return syscall.EIO
 	})
 }
@@ -55,24 +55,15 @@ func (p *Process) SyncAll(dir string) error {
 	})
 }
 
-// LoseWrites has the device refuse all unflushed data, in the background. Another
-// program hears of that first, so only handles that are already open hear of it too,
-// and the next one to be opened on a file that those have kept in memory.
+// LoseWrites fails the background writeback of all unflushed data, as if another program's fsync had
+// already consumed the error. So only the handles that are already open report it, and the next handle
+// on a file that one of those has kept in memory.
 func (d *Disk) LoseWrites() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.absorbMappings()
-	d.root.walk(d.lose)
+	d.recordAllMappedWrites()
+	d.root.walk(d.failWriteback)
 	for n := range d.nameless {
-		d.lose(n)
-	}
-}
-
-// lose drops a file's unflushed data, without the knowledge of those who wrote it.
-func (d *Disk) lose(n *node) {
-	if n.failFlush() {
-		d.losses++
-		n.losses++
-		n.lossUnheard = n.handles > 0
+		d.failWriteback(n)
 	}
 }

@@ -3,20 +3,15 @@ package simfs
 import (
 	"errors"
 	"io/fs"
-	"path/filepath"
-	"sync"
 
 	"github.com/fsjournal/fsjournal/internal/vfs"
 )
 
 // watcher queues events under the disk's lock and delivers them from a goroutine.
 type watcher struct {
-	proc    *Process
-	dirs    map[string]*node
-	queue   []vfs.Event
-	wake    sync.Cond
-	stopped bool
-	done    chan struct{}
+	*eventQueue
+	proc *Process
+	done chan struct{}
 }
 
 // NewWatcher implements [vfs.FS].
@@ -25,9 +20,9 @@ func (p *Process) NewWatcher(on func(vfs.Event)) (made vfs.Watcher, err error) {
 		return nil, errors.ErrUnsupported
 	}
 	err = p.do(NewWatcher, p.root, func() error {
-		w := &watcher{proc: p, dirs: map[string]*node{}, done: make(chan struct{})}
+		w := &watcher{eventQueue: &eventQueue{dirs: map[string]*node{}}, proc: p, done: make(chan struct{})}
 		w.wake.L = &p.disk.mu
-		p.watchers[w] = struct{}{}
+		p.watchers[w.eventQueue] = struct{}{}
 		made = w
 		go w.deliver(on)
 		return nil
@@ -55,13 +50,6 @@ func (w *watcher) next() (events []vfs.Event) {
 	return events
 }
 
-func (w *watcher) send(e vfs.Event) {
-	if !w.proc.disk.deaf {
-		w.queue = append(w.queue, e)
-		w.wake.Signal()
-	}
-}
-
 func (w *watcher) Add(dir string) error {
 	return w.proc.do(Watch, dir, func() error {
 		if w.stopped {
@@ -72,9 +60,9 @@ func (w *watcher) Add(dir string) error {
 			return err
 		}
 		if n.watchers == nil {
-			n.watchers = map[*watcher]string{}
+			n.watchers = map[*eventQueue]string{}
 		}
-		n.watchers[w], w.dirs[dir] = dir, n
+		n.watchers[w.eventQueue], w.dirs[dir] = dir, n
 		return nil
 	})
 }
@@ -86,63 +74,27 @@ func (w *watcher) Remove(dir string) error {
 	return nil
 }
 
-func (w *watcher) forget(dir string) {
-	if n := w.dirs[dir]; n != nil {
-		delete(n.watchers, w)
-		delete(w.dirs, dir)
-	}
-}
-
 func (w *watcher) Close() error {
 	w.wake.L.Lock()
-	w.stop()
+	w.proc.stopWatcher(w.eventQueue)
 	w.wake.L.Unlock()
 	<-w.done
 	return nil
-}
-
-func (w *watcher) stop() {
-	for dir := range w.dirs {
-		w.forget(dir)
-	}
-	w.stopped, w.queue = true, nil
-	delete(w.proc.watchers, w)
-	w.wake.Signal()
-}
-
-func (d *Disk) notify(at place, op vfs.Op) {
-	for w, dir := range at.dir.watchers {
-		w.send(vfs.Event{Path: filepath.Join(dir, at.name), Op: op})
-	}
-}
-
-func (d *Disk) notifyChanged(n *node) {
-	for _, at := range n.names {
-		d.notify(at, vfs.Changed)
-	}
-}
-
-// unwatch ends the watches on a folder that has lost its name.
-func (d *Disk) unwatch(n *node) {
-	for w, dir := range n.watchers {
-		w.send(vfs.Event{Path: dir, Op: vfs.Removed})
-		w.forget(dir)
-	}
 }
 
 // Overflow drops the events of all that happens during a function, and then
 // tells every watcher that events were lost.
 func (d *Disk) Overflow(during func()) {
 	d.mu.Lock()
-	d.deaf = true
+	d.dropEvents = true
 	d.mu.Unlock()
 	during()
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.deaf = false
+	d.dropEvents = false
 	d.root.walk(func(n *node) {
 		for w := range n.watchers {
-			w.send(vfs.Event{Op: vfs.Lost})
+			d.send(w, vfs.Event{Op: vfs.Lost})
 		}
 	})
 }
