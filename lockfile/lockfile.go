@@ -7,12 +7,10 @@
 package lockfile
 
 import (
-	"context"
 	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"time"
 
 	"github.com/fsjournal/fsjournal/internal/vfs"
 )
@@ -36,34 +34,6 @@ type Lock struct {
 	info  vfs.Info // of the file, when it was locked
 	held  vfs.Lock
 	leave func() // lets the next goroutine have its turn
-}
-
-// Acquire waits for a lock until ctx ends. A missing lock file is made, with
-// the mode of its folder and, when root makes it, the folder's owner.
-func Acquire(ctx context.Context, path string, mode Mode) (*Lock, error) {
-	path, err := filepath.Abs(path)
-	if err != nil {
-		return nil, err
-	}
-	leave := func() {}
-	if mode == Exclusive {
-		// Goroutines take turns, so that only one of them polls.
-		if leave, err = queues.wait(ctx, path); err != nil {
-			return nil, err
-		}
-	}
-	var l *Lock
-	began := time.Now()
-	err = Poll(ctx, func() (err error) {
-		l, err = tryFairly(path, mode, time.Since(began) > starving)
-		return err
-	})
-	if err != nil {
-		leave()
-		return nil, err
-	}
-	l.leave = leave
-	return l, nil
 }
 
 // Try is [Acquire] that fails with [ErrBusy] instead of waiting.

@@ -6,7 +6,7 @@ import (
 	"io"
 	"slices"
 
-	"github.com/fsjournal/fsjournal/internal/catalog"
+	"github.com/fsjournal/fsjournal/internal/store"
 )
 
 // A WriteOption is a condition on a write, or chooses its format.
@@ -56,21 +56,11 @@ const MaxBatch = 1_000_000
 // The zero Batch is ready to use. It is not safe for concurrent use.
 type Batch struct {
 	requests []request
-	premises
 }
-
-// premises is what a batch was worked out from. If any of it has changed by the
-// commit, that fails with errOutdated. Unlike conditions, they heed no locks.
-type premises struct {
-	assumed   []Version     // each is its key's state
-	unchanged *catalog.Feed // no key in its range has changed; may be nil
-}
-
-func (b *Batch) assume(v Version) { b.assumed = append(b.assumed, v) }
 
 // request is an operation as the caller gave it.
 type request struct {
-	kind           opKind
+	kind           store.OpKind
 	class, key, to string
 	value          any
 	writeOptions
@@ -86,26 +76,26 @@ func (b *Batch) Store(class, key string, value any, opts ...WriteOption) {
 	case json.RawMessage:
 		value = slices.Clone(v)
 	case io.Reader:
-		value = &batchStream{reader: v}
+		value = &store.Rewindable{Source: v}
 	}
-	b.requests = append(b.requests, request{kind: opStore, class: class, key: key, value: value, writeOptions: optionsOf(opts)})
+	b.requests = append(b.requests, request{kind: store.OpStore, class: class, key: key, value: value, writeOptions: optionsOf(opts)})
 }
 
 // Delete adds a [DB.Delete], except that an absent key is no error. Its Version
 // then has no time.
 func (b *Batch) Delete(class, key string, opts ...WriteOption) {
-	b.requests = append(b.requests, request{kind: opDelete, class: class, key: key, writeOptions: optionsOf(opts)})
+	b.requests = append(b.requests, request{kind: store.OpDelete, class: class, key: key, writeOptions: optionsOf(opts)})
 }
 
 // Rename adds a [DB.Rename].
 func (b *Batch) Rename(class, from, to string, opts ...WriteOption) {
-	b.requests = append(b.requests, request{kind: opRename, class: class, key: from, to: to, writeOptions: optionsOf(opts)})
+	b.requests = append(b.requests, request{kind: store.OpRename, class: class, key: from, to: to, writeOptions: optionsOf(opts)})
 }
 
 // Check adds conditions on a key that is not written. Its Version is the key's
 // newest, which has no time if the key is absent.
 func (b *Batch) Check(class, key string, opts ...WriteOption) {
-	b.requests = append(b.requests, request{kind: opCheck, class: class, key: key, writeOptions: optionsOf(opts)})
+	b.requests = append(b.requests, request{kind: store.OpCheck, class: class, key: key, writeOptions: optionsOf(opts)})
 }
 
 // Append adds the operations of another batch, which may be nil.
@@ -121,4 +111,16 @@ func (b *Batch) Len() int {
 		return 0
 	}
 	return len(b.requests)
+}
+
+// UseReserve lets a write, and the rest of its batch, use the space that the store
+// keeps in reserve for a full disk. It is for steps towards freeing space, such as
+// taking a job or replacing a value with a smaller one. Deletes do not need it.
+// A reader that is stored in this way must be able to seek.
+func UseReserve() WriteOption { return func(o *writeOptions) { o.useReserve = true } }
+
+// freesSpace reports whether a batch may use the reserve.
+func (b *Batch) freesSpace() bool {
+	return slices.ContainsFunc(b.requests, func(r request) bool { return r.useReserve }) ||
+		!slices.ContainsFunc(b.requests, func(r request) bool { return r.kind == store.OpStore || r.kind == store.OpRename })
 }

@@ -2,10 +2,11 @@ package persist
 
 import (
 	"errors"
-	"fmt"
 
 	"github.com/fsjournal/fsjournal/internal/codec"
+	"github.com/fsjournal/fsjournal/internal/collector"
 	"github.com/fsjournal/fsjournal/internal/disk"
+	"github.com/fsjournal/fsjournal/internal/store"
 	"github.com/fsjournal/fsjournal/internal/wal"
 	"github.com/fsjournal/fsjournal/keys"
 )
@@ -13,9 +14,9 @@ import (
 // Errors to test for with [errors.Is].
 var (
 	// ErrNotFound comes in a [NotFoundError]. Damage is never reported as absence.
-	ErrNotFound = errors.New("not found")
+	ErrNotFound = store.ErrNotFound
 	// ErrConflict comes in a [ConflictError]. Nothing was written.
-	ErrConflict = errors.New("conflict")
+	ErrConflict = store.ErrConflict
 	// ErrInvalidKey comes in a [keys.Error], also for a class or an extension.
 	ErrInvalidKey = keys.ErrInvalid
 	// ErrUnserializable comes in an [UnserializableError].
@@ -31,12 +32,15 @@ var (
 	// fails in the same way; close the store and open it again.
 	ErrMustReopen = disk.ErrMustReopen
 
+	// ErrCopies means that a purge is not complete, because files that are not the
+	// store's may hold copies. The error's text names them.
+	ErrCopies = collector.ErrCopies
 	// ErrCollected means that GC has removed the version asked for, or may have.
-	ErrCollected = errors.New("what it held then is no longer kept")
+	ErrCollected = store.ErrCollected
 	// ErrFormat means that a store is in a format that this release does not know.
-	ErrFormat   = errors.New("unknown store format")
-	ErrReadOnly = errors.New("the store is open read-only")
-	ErrClosed   = errors.New("the store is closed")
+	ErrFormat   = store.ErrFormat
+	ErrReadOnly = store.ErrReadOnly
+	ErrClosed   = store.ErrClosed
 
 	// ErrNoChange is for the function given to [DB.Update] to return, so that
 	// nothing is written.
@@ -49,36 +53,6 @@ type UnserializableError = codec.UnserializableError
 // DamageError names a file that does not hold what it should.
 type DamageError = disk.DamageError
 
-// NotFoundError names a key that has no value.
-type NotFoundError struct {
-	Class, Key string
-	MovedTo    string // the key that it was renamed to, while that is remembered
-}
-
-func (e *NotFoundError) Error() string {
-	if e.MovedTo != "" {
-		return fmt.Sprintf("%s/%s: not found: it was renamed to %q", e.Class, e.Key, e.MovedTo)
-	}
-	return e.Class + "/" + e.Key + ": not found"
-}
-
-// Unwrap returns [ErrNotFound].
-func (e *NotFoundError) Unwrap() error { return ErrNotFound }
-
-// ConflictError names a key whose condition did not hold.
-type ConflictError struct {
-	Class, Key string
-	Current    Version // the zero Version if the key is absent
-}
-
-func (e *ConflictError) Error() string {
-	if e.Current.Ext == "" {
-		return e.Class + "/" + e.Key + ": conflict: the key is absent"
-	}
-	return e.Class + "/" + e.Key + ": conflict: the key is at version " + e.Current.String()
-}
-
-// Unwrap returns [ErrConflict].
-func (e *ConflictError) Unwrap() error { return ErrConflict }
-
-func keyError(k disk.Key, err error) error { return fmt.Errorf("%s/%s: %w", k.Class, k.Name, err) }
+// NotFoundError names a key that has no value, in its fields Class and Key. Its field
+// MovedTo is the key that it was renamed to, while that is remembered.
+type NotFoundError = store.NotFoundError

@@ -11,12 +11,13 @@ import (
 	"strings"
 	"time"
 
+	"github.com/fsjournal/fsjournal/internal/transfer"
 	"github.com/fsjournal/fsjournal/keys"
 )
 
 // OwnValueFile is the name under which [DB.FS] and [DB.Export] show the value of a
 // key that is also a folder: "a" is then "a/.value", unless that is a key itself.
-const OwnValueFile = ".value"
+const OwnValueFile = transfer.OwnValueFile
 
 // FS returns a live, read-only view of a class, with each key a file, for
 // [net/http.FileServerFS], templates and the like. Its files can seek.

@@ -1,81 +1,17 @@
 package persist
 
 import (
-	"cmp"
 	"context"
-	"slices"
-	"time"
 
 	"github.com/fsjournal/fsjournal/gc"
-	"github.com/fsjournal/fsjournal/internal/vfs"
 	"github.com/fsjournal/fsjournal/keys"
-	"github.com/fsjournal/fsjournal/lockfile"
 )
-
-const (
-	tick = 250 * time.Millisecond
-	// The longer a checkpoint waits, the more versions GC removes before they
-	// reach the disk. The sooner it comes, the less there is to recover.
-	checkpointAfter = 4 * time.Second
-	checkpointSize  = 32 << 20
-)
-
-// repeat calls work at every tick from a second after Open until Close, and
-// logs each failure that differs from the last.
-func (db *DB) repeat(what string, work func() error) {
-	timer, last := time.NewTimer(time.Second), ""
-	defer timer.Stop()
-	for ; ; timer.Reset(tick) {
-		select {
-		case <-db.closing.Done():
-			return
-		case <-timer.C:
-		}
-		if err := work(); err == nil {
-			last = ""
-		} else if db.closing.Err() == nil && err.Error() != last {
-			last = err.Error()
-			db.opts.Logger.Error(what+" failed", "store", db.dir.Root, "error", err)
-		}
-	}
-}
-
-// keepFollowing keeps an idle catalog from falling off the end of the log, and
-// the spare file from growing old.
-func (db *DB) keepFollowing() {
-	tidied := time.Now()
-	db.repeat("following the commit log", func() error {
-		db.dir.DropSpare()
-		if time.Since(tidied) > 30*time.Second {
-			db.catalog.Tidy()
-			tidied = time.Now()
-		}
-		return cmp.Or(db.log.Verify(), db.catalog.Follow())
-	})
-}
-
-func (db *DB) keepCheckpointing() {
-	// Counted from any process's checkpoint, so that more processes make no more of them.
-	retired, since := db.dir.Page().Retired.Load(), time.Now()
-	db.repeat("checkpoint", func() error {
-		size, due := db.log.Backlog()
-		if now := db.dir.Page().Retired.Load(); !due || now != retired {
-			retired, since = now, time.Now()
-		}
-		if size < checkpointSize && time.Since(since) < checkpointAfter {
-			return nil
-		}
-		if !db.opts.NoGC {
-			// What fails here is tried again, and reported, by the GC's own loop.
-			_, _ = db.collector.Sweep(db.closing, false)
-		}
-		return vfs.Ignore(db.log.TryCheckpoint(db.closing), lockfile.ErrBusy)
-	})
-}
 
 // Checkpoint makes the files of all earlier writes durable by themselves, without
 // the commit log. That otherwise happens within seconds, and at [DB.Close].
-func (db *DB) Checkpoint(ctx context.Context) error { return db.changing(ctx, db.log.Checkpoint) }
+func (db *DB) Checkpoint(ctx context.Context) error {
+	return db.store.WhileOpenWritable(ctx, db.store.Log.Checkpoint)
+}
 
 // GC makes one pass now, and removes all that retention gives up and that nobody
 // is using.
@@ -90,23 +26,20 @@ func (db *DB) Collect(ctx context.Context, class string) (gc.Report, error) {
 }
 
 func (db *DB) collect(ctx context.Context, class string) (report gc.Report, err error) {
-	err = db.changing(ctx, func(ctx context.Context) (err error) {
-		report, err = db.collector.Pass(ctx, class)
+	err = db.store.WhileOpenWritable(ctx, func(ctx context.Context) (err error) {
+		report, err = db.store.Collector.Pass(ctx, class)
 		return err
 	})
 	return report, err
 }
-
-// Retention says which versions of a class's keys are kept, and when keys expire.
-type Retention = gc.Retention
 
 // Retention returns a class's retention.
 func (db *DB) Retention(class string) (r Retention, err error) {
 	if err := keys.CheckClass(class); err != nil {
 		return r, err
 	}
-	err = db.during(context.Background(), func() error {
-		policy, err := db.settings.Of(class)
+	err = db.store.WhileOpen(context.Background(), func() error {
+		policy, err := db.store.Settings.Of(class)
 		r = policy.Retention
 		return err
 	})
@@ -126,12 +59,8 @@ func (db *DB) UpdateRetention(ctx context.Context, class string, edit func(*Rete
 	if err := keys.CheckClass(class); err != nil {
 		return err
 	}
-	return db.changing(ctx, func(ctx context.Context) error { return db.settings.Update(ctx, class, edit) })
+	return db.store.WhileOpenWritable(ctx, func(ctx context.Context) error { return db.store.Settings.Update(ctx, class, edit) })
 }
-
-// ErrCopies means that a purge is not complete, because files that are not the
-// store's may hold copies. The error's text names them.
-var ErrCopies = gc.ErrCopies
 
 // Purge deletes keys and removes all their files, whatever the class's retention.
 // It waits for those who are reading them, and erases them from the commit log.
@@ -144,20 +73,7 @@ func (db *DB) Purge(ctx context.Context, class string, texts ...string) error {
 	if err != nil {
 		return err
 	}
-	return db.changing(ctx, func(ctx context.Context) error {
-		ops := make([]operation, len(valid))
-		for i, k := range valid {
-			ops[i] = operation{kind: opDelete, key: k, evenExpired: true}
-			ops[i].marker.Ext = keys.Deleted
-			db.catalog.Distrust(k.Folder())
-		}
-		return db.collector.Purge(ctx, class, valid, func() error {
-			return db.makingRoom(ctx, func() error {
-				_, err := db.write(ctx, slices.Clone(ops), premises{}, nil)
-				return err
-			})
-		})
-	})
+	return db.store.Purge(ctx, class, valid)
 }
 
 // PurgeHistory is [DB.Purge] for all of a class but the values that its keys hold now.
@@ -165,5 +81,11 @@ func (db *DB) PurgeHistory(ctx context.Context, class string) error {
 	if err := keys.CheckClass(class); err != nil {
 		return err
 	}
-	return db.changing(ctx, func(ctx context.Context) error { return db.collector.PurgeHistory(ctx, class) })
+	return db.store.WhileOpenWritable(ctx, func(ctx context.Context) error { return db.store.Collector.PurgeHistory(ctx, class) })
+}
+
+// Reserve makes the store keep at least size more bytes in reserve than deletes
+// need, as far as there is room; see [UseReserve]. The space stays taken after Close.
+func (db *DB) Reserve(size int64) error {
+	return db.store.WhileOpenWritable(context.Background(), func(context.Context) error { return db.store.Dir.GrowReserve(size) })
 }

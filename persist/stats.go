@@ -21,12 +21,12 @@ type ClassStats struct {
 
 // Stats counts every class at one moment, and returns them in byte order.
 func (db *DB) Stats(ctx context.Context) (stats []ClassStats, err error) {
-	err = db.during(ctx, func() error {
-		all, err := db.everyKey(ctx)
+	err = db.store.WhileOpen(ctx, func() error {
+		all, err := db.store.AllVersions(ctx)
 		if err != nil {
 			return err
 		}
-		classes, err := db.catalog.Classes(ctx)
+		classes, err := db.store.Catalog.Classes(ctx)
 		if err != nil {
 			return err
 		}
@@ -46,17 +46,16 @@ func (db *DB) Stats(ctx context.Context) (stats []ClassStats, err error) {
 }
 
 func (db *DB) count(stats *ClassStats, versions []disk.Version) error {
-	policy, err := db.settings.Of(stats.Class)
+	policy, err := db.store.Settings.Of(stats.Class)
 	if err != nil {
 		return err
 	}
-	now := db.now()
-	if newest := versions[len(versions)-1]; newest.Live() && !policy.Expired(newest, now) {
+	if policy.Live(versions[len(versions)-1], db.store.Now) {
 		stats.Keys++
 	}
-	garbage := policy.Garbage(versions, now)
+	garbage := policy.Judge(versions, db.store.Now()).Garbage
 	for i, v := range versions {
-		info, err := db.catalog.Stat(v)
+		info, err := db.store.Catalog.Stat(v)
 		if errors.Is(err, fs.ErrNotExist) {
 			continue // collected meanwhile
 		} else if err != nil {

@@ -2,14 +2,12 @@ package persist
 
 import (
 	"context"
-	"errors"
 	"io"
 	"io/fs"
-	"sync"
 	"time"
 
-	"github.com/fsjournal/fsjournal/internal/catalog"
 	"github.com/fsjournal/fsjournal/internal/disk"
+	"github.com/fsjournal/fsjournal/internal/store"
 	"github.com/fsjournal/fsjournal/internal/vfs"
 	"github.com/fsjournal/fsjournal/keys"
 )
@@ -19,64 +17,35 @@ import (
 // To write a stream, pass an [io.Reader] to [DB.Store].
 type Stream struct {
 	Version
+	db      *DB
+	file    *store.File
 	section *io.SectionReader
 	info    fileInfo
-	db      *DB
-
-	mu   sync.RWMutex
-	file vfs.Source // nil once closed
 }
 
 // Open opens a key's value as a stream, or fails with a [NotFoundError].
-func (db *DB) Open(ctx context.Context, class, key string) (s *Stream, err error) {
+func (db *DB) Open(ctx context.Context, class, key string) (*Stream, error) {
 	k, err := validKey(class, key)
 	if err != nil {
 		return nil, err
 	}
-	err = db.during(ctx, func() error {
-		return db.withNewest(ctx, k, func(found catalog.Found) (err error) {
-			s, err = db.stream(found.Version)
-			return err
-		})
-	})
-	return s, err
+	return db.stream(db.store.OpenFile(ctx, k))
 }
 
 // OpenAt is [DB.GetAt] as a stream.
-func (db *DB) OpenAt(ctx context.Context, class, key string, t time.Time) (s *Stream, err error) {
-	err = db.withVersionAt(ctx, class, key, t, func(v disk.Version) (err error) {
-		s, err = db.stream(v)
-		return err
-	})
-	return s, err
-}
-
-func (db *DB) stream(v disk.Version) (*Stream, error) {
-	file, err := db.catalog.Open(v)
+func (db *DB) OpenAt(ctx context.Context, class, key string, t time.Time) (*Stream, error) {
+	k, err := validKey(class, key)
 	if err != nil {
 		return nil, err
 	}
-	info, err := file.Stat()
-	if err != nil {
-		return nil, errors.Join(err, file.Close())
-	}
-	s := &Stream{Version: versionOf(v), info: infoOf(v, info), db: db, file: file}
-	s.section = io.NewSectionReader(readerAtFunc(s.readFile), 0, info.Size)
-	db.track(s)
-	return s, nil
+	return db.stream(db.store.OpenFileAt(ctx, k, store.Nanos(t)))
 }
 
-type readerAtFunc func([]byte, int64) (int, error)
-
-func (f readerAtFunc) ReadAt(p []byte, off int64) (int, error) { return f(p, off) }
-
-func (s *Stream) readFile(p []byte, off int64) (int, error) {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	if s.file == nil {
-		return 0, fs.ErrClosed
+func (db *DB) stream(f *store.File, err error) (*Stream, error) {
+	if err != nil {
+		return nil, err
 	}
-	return s.file.ReadAt(p, off)
+	return &Stream{versionOf(f.Version), db, f, f.Reader(), infoOf(f.Version, f.Info)}, nil
 }
 
 // Read implements [io.Reader].
@@ -93,29 +62,22 @@ func (s *Stream) Stat() (fs.FileInfo, error) { return s.info, nil }
 
 // Object reads the whole value, wherever the stream stands.
 func (s *Stream) Object() (Object, error) {
-	data, err := io.ReadAll(io.NewSectionReader(s, 0, s.section.Size()))
-	return s.db.object(s.Version.file(), data), err
+	data, err := vfs.ReadSized(s.file, s.file.Info.Size)
+	if err != nil {
+		return Object{}, err
+	}
+	return s.db.object(store.Value{Version: s.file.Version, Data: data}), nil
 }
 
 // Close releases the version. Calling it again does nothing.
-func (s *Stream) Close() error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	file := s.file
-	s.file = nil
-	if file == nil {
-		return nil
-	}
-	defer s.db.untrack(s)
-	return file.Close()
-}
+func (s *Stream) Close() error { return s.file.Close() }
 
 // Path returns the path of a version's file, or "" if v can name none.
 func (db *DB) Path(v Version) string {
 	if checkVersion(v) != nil {
 		return ""
 	}
-	return db.dir.Path(v.file())
+	return db.store.Dir.Path(v.file())
 }
 
 func checkVersion(v Version) error {
@@ -135,14 +97,7 @@ func (db *DB) Stat(ctx context.Context, v Version) (fs.FileInfo, error) {
 	if err := checkVersion(v); err != nil {
 		return nil, err
 	}
-	var info vfs.Info
-	err := db.during(ctx, func() (err error) {
-		info, err = db.catalog.Stat(v.file())
-		if errors.Is(err, fs.ErrNotExist) {
-			return keyError(v.file().Key, ErrCollected)
-		}
-		return err
-	})
+	info, err := db.store.Stat(ctx, v.file())
 	if err != nil {
 		return nil, err
 	}

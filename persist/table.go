@@ -174,7 +174,7 @@ func (t *Table[T]) Delete(ctx context.Context, key string, opts ...WriteOption) 
 
 // change replaces a row with what fn returns, or deletes it for nil, and mends the index.
 func (t *Table[T]) change(ctx context.Context, key string, fn func(Row[T]) (*T, error), opts []WriteOption) (Version, error) {
-	return t.db.update(ctx, t.class, key, func(o Object, b *Batch) error {
+	return t.db.update(ctx, t.class, key, func(o Object, b *updateBatch) error {
 		old := Row[T]{Version: o.Version}
 		if err := ignoreAbsence(o.Decode(&old.Value)); err != nil {
 			return err
@@ -204,7 +204,7 @@ func (t *Table[T]) change(ctx context.Context, key string, fn func(Row[T]) (*T, 
 	})
 }
 
-func (t *Table[T]) release(ctx context.Context, b *Batch, name, key string) error {
+func (t *Table[T]) release(ctx context.Context, b *updateBatch, name, key string) error {
 	entry, err := t.db.Get(ctx, t.indexClass, name)
 	if err == nil && string(entry.Data) == key {
 		b.assume(entry.Version)
@@ -213,7 +213,7 @@ func (t *Table[T]) release(ctx context.Context, b *Batch, name, key string) erro
 	return ignoreAbsence(err)
 }
 
-func (t *Table[T]) claim(ctx context.Context, b *Batch, name, key string) error {
+func (t *Table[T]) claim(ctx context.Context, b *updateBatch, name, key string) error {
 	entry, owner, err := t.owner(ctx, name)
 	if err != nil {
 		return err

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"iter"
 	"maps"
 	"reflect"
@@ -13,8 +12,9 @@ import (
 
 	"github.com/fsjournal/fsjournal/internal/catalog"
 	"github.com/fsjournal/fsjournal/internal/codec"
+	"github.com/fsjournal/fsjournal/internal/disk"
+	"github.com/fsjournal/fsjournal/internal/store"
 	"github.com/fsjournal/fsjournal/keys"
-	"github.com/fsjournal/fsjournal/lockfile"
 )
 
 // The functions in this file treat a folder as a dictionary. A folder "a/b" is
@@ -48,7 +48,8 @@ func (db *DB) Children(ctx context.Context, class, folder string) iter.Seq2[Chil
 		prefix, err := prefixOf(class, folder)
 		if err == nil {
 			var inner error
-			err = db.search(ctx, Query{Class: class, Prefix: prefix}, true, func(v Version) bool {
+			err = db.store.Search(ctx, store.Query{Class: class, Prefix: prefix}, true, func(found disk.Version) bool {
+				v := versionOf(found)
 				if v.Ext != "" {
 					return yield(Child{Name: v.Key[len(prefix):], Version: v}, nil)
 				}
@@ -161,12 +162,12 @@ func (db *DB) holdsMap(ctx context.Context, class, key string, m any) (bool, err
 func (db *DB) storeChanged(ctx context.Context, b *Batch, class string, wanted []string, leaves map[string]any) error {
 	olds, err := db.Fetch(ctx, class, wanted...)
 	for _, old := range olds {
-		leaf, err := codec.Encode(leaves[old.Key], codec.Choice{JSON: db.opts.JSON})
+		leaf, err := codec.Encode(leaves[old.Key], codec.Choice{JSON: db.json})
 		switch {
 		case err != nil:
-			return keyError(old.file().Key, err)
+			return store.KeyError(old.file().Key, err)
 		case leaf.Stream != nil:
-			return keyError(old.file().Key, &UnserializableError{Part: "a stream", Reason: "a tree's leaves must be in memory"})
+			return store.KeyError(old.file().Key, &UnserializableError{Part: "a stream", Reason: "a tree's leaves must be in memory"})
 		case !old.Exists() || !codec.Holds(old.Ext, old.Data, leaves[old.Key], leaf):
 			b.Store(class, old.Key, leaf.Data, Ext(leaf.Ext))
 		}
@@ -256,47 +257,12 @@ func (db *DB) RenameTree(ctx context.Context, class, from, to string) (count int
 // rewriteTree commits what plan makes of a folder's live keys, provided that
 // none has been added, changed or deleted since. Otherwise it plans again.
 func (db *DB) rewriteTree(ctx context.Context, class, prefix string, plan func(b *Batch, existing []string) error) error {
-	const attempts = 200
-	if db.opts.ReadOnly {
-		return ErrReadOnly
-	}
-	// The store is not held open throughout, since plan may run the caller's marshalers.
-	return db.untilClose(ctx, func(ctx context.Context) error {
-		feed := db.catalog.Subscribe(catalog.Range{Class: class, Prefix: prefix})
-		defer feed.Close()
-		left := attempts
-		return lockfile.Poll(ctx, func() error {
-			var existing []string
-			err := db.during(ctx, func() (err error) {
-				existing, err = db.liveKeys(ctx, feed)
-				return err
-			})
-			b := Batch{premises: premises{unchanged: feed}}
-			if err == nil {
-				err = plan(&b, existing)
-			}
-			if err == nil {
-				_, err = db.Commit(ctx, &b)
-			}
-			left--
-			if !errors.Is(err, errOutdated) {
-				return err
-			} else if left == 0 {
-				return fmt.Errorf("%s/%s: %w: %w", class, prefix, ErrConflict, err)
-			}
-			return lockfile.ErrBusy
-		})
-	})
-}
-
-func (db *DB) liveKeys(ctx context.Context, feed *catalog.Feed) (live []string, err error) {
-	newest, err := newestIn(ctx, feed)
-	for _, v := range newest {
-		if ok, err := db.live(v); err != nil {
-			return nil, err
-		} else if ok {
-			live = append(live, v.Name)
+	return db.store.UpdateRange(ctx, catalog.Range{Class: class, Prefix: prefix}, func(existing []string, p store.Preconditions) error {
+		var b Batch
+		if err := plan(&b, existing); err != nil {
+			return err
 		}
-	}
-	return live, err
+		_, err := db.commit(ctx, &b, p)
+		return err
+	})
 }

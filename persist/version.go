@@ -8,6 +8,7 @@ import (
 
 	"github.com/fsjournal/fsjournal/internal/codec"
 	"github.com/fsjournal/fsjournal/internal/disk"
+	"github.com/fsjournal/fsjournal/internal/store"
 	"github.com/fsjournal/fsjournal/keys"
 )
 
@@ -27,11 +28,8 @@ func versionOf(v disk.Version) Version {
 }
 
 func (v Version) file() disk.Version {
-	return disk.Version{Key: disk.Key{Class: v.Class, Name: v.Key}, Time: nanos(v.Time), Ext: v.Ext}
+	return disk.Version{Key: disk.Key{Class: v.Class, Name: v.Key}, Time: store.Nanos(v.Time), Ext: v.Ext}
 }
-
-// nanos is UnixNano that saturates.
-func nanos(t time.Time) int64 { return int64(t.Sub(time.Unix(0, 0))) }
 
 // IsZero reports whether v stands for no write, as an absent key's Version does.
 func (v Version) IsZero() bool { return v.Time.IsZero() }

@@ -12,10 +12,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/spf13/cobra"
-
 	"github.com/fsjournal/fsjournal/internal/disk"
 	"github.com/fsjournal/fsjournal/journalfs"
+
+	"github.com/spf13/cobra"
+
 	"github.com/fsjournal/fsjournal/persist"
 )
 

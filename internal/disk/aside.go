@@ -57,7 +57,7 @@ func (d *Dir) removeOriginal(path, aside string, copied vfs.Info) error {
 	if err != nil {
 		return vfs.Ignore(err, fs.ErrNotExist)
 	}
-	if now.ID != copied.ID || now.Size != copied.Size || now.ModTime != copied.ModTime {
+	if now.ID != copied.ID || !now.SameContent(copied) {
 		return &fs.PathError{Op: "move", Path: path, Err: ErrChanged} // the copy holds what the change replaced
 	}
 	err = vfs.Ignore(d.FS.Remove(path), fs.ErrNotExist)

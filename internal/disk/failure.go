@@ -83,3 +83,13 @@ func (d *Dir) checkRoot() error {
 	}
 	return err
 }
+
+// Leave undoes [Dir.Join].
+func (d *Dir) Leave() error {
+	if d.writer != nil {
+		if lock := d.writer.lock.Swap(nil); lock != nil {
+			return lock.Remove()
+		}
+	}
+	return nil
+}

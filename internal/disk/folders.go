@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/fsjournal/fsjournal/internal/vfs"
-	"github.com/fsjournal/fsjournal/keys"
 )
 
 // ErrTaken means that something else has the name that a key's folder needs.
@@ -38,14 +37,6 @@ func (d *Dir) StatFolder(f Folder) (vfs.Info, error) {
 		err = fmt.Errorf("this file system cannot keep the folder %s beside %q: %w", path, stored, ErrTaken)
 	}
 	return info, err
-}
-
-// verifiedFolders spares most writes a look at their folders. It is dropped
-// every second, and whenever GC has removed a folder.
-type verifiedFolders struct {
-	set    map[Folder]bool
-	prunes uint64
-	since  time.Time
 }
 
 func (d *Dir) verified() map[Folder]bool {
@@ -114,52 +105,6 @@ func (d *Dir) Prune(f Folder) error {
 	return nil
 }
 
-// Role is what a name in a folder is to the store.
-type Role uint8
-
-// The roles.
-const (
-	Foreign Role = iota // not ours
-	VersionFile
-	LockFile
-	TempFile
-	Subfolder
-)
-
-// Entry is a name in a folder. Its strings may share memory with many others.
-type Entry struct {
-	Role    Role
-	Name    string
-	Segment string // a subfolder's, or the last of a version's or lock's key
-	Time    int64  // of a version
-	Ext     string // of a version
-}
-
-// Classify says what a name of some kind in the folder f is.
-func Classify(f Folder, name string, kind vfs.Kind) Entry {
-	switch {
-	case f.Class == "":
-		if class, ok := keys.ParseFolder(name); ok && kind != vfs.Regular && keys.CheckClass(class) == nil {
-			return Entry{Role: Subfolder, Name: name, Segment: class}
-		}
-	case kind == vfs.Dir:
-		if segment, ok := keys.ParseFolder(name); ok && keys.Fits(f.Prefix, segment+"/") {
-			return Entry{Role: Subfolder, Name: name, Segment: segment}
-		}
-	case kind == vfs.Regular:
-		if file, ok := keys.ParseFile(name); ok && keys.Fits(f.Prefix, file.Leaf) {
-			return Entry{VersionFile, name, file.Leaf, file.Time.UnixNano(), file.Ext}
-		}
-		if leaf, ok := keys.ParseLock(name); ok && keys.Fits(f.Prefix, leaf) {
-			return Entry{Role: LockFile, Name: name, Segment: leaf}
-		}
-		if _, ok := tempOwner(name); ok {
-			return Entry{Role: TempFile, Name: name}
-		}
-	}
-	return Entry{Name: name}
-}
-
 // List calls each for every name in a folder. A missing folder is empty.
 func (d *Dir) List(f Folder, each func(Entry)) error {
 	err := d.FS.List(d.FolderPath(f), func(name string, kind vfs.Kind) {
@@ -193,6 +138,19 @@ func (d *Dir) Walk(f Folder, visit func(Folder, []Entry) error) error {
 	}
 	for i := 0; i < len(below) && err == nil; i++ {
 		err = d.Walk(below[i], visit)
+	}
+	return err
+}
+
+// CheckSystem refuses a folder for writing if it lies on a network file system, and
+// adapts to any other.
+func (d *Dir) CheckSystem(path string) error {
+	system, err := d.FS.Describe(path)
+	if system.Network != "" {
+		return fmt.Errorf("%s is on %s, which lacks dependable locks and shared memory; keep the store on a local disk, and put only backups there", path, system.Network)
+	}
+	if system.SlowNameless {
+		d.noNameless.Store(true)
 	}
 	return err
 }

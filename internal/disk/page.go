@@ -1,12 +1,7 @@
 package disk
 
 import (
-	"errors"
-	"io"
-	"io/fs"
-
 	"github.com/fsjournal/fsjournal/internal/shm"
-	"github.com/fsjournal/fsjournal/internal/vfs"
 )
 
 const pageFile = "page"
@@ -66,81 +61,3 @@ func pageIn(r *shm.Region) Page {
 	}
 	return p
 }
-
-// Page returns the shared page. It is private and empty until it is mapped, and
-// again once the Dir has failed.
-func (d *Dir) Page() *Page { return &d.page }
-
-// Mapped reports whether the shared page has been mapped.
-func (d *Dir) Mapped() bool { return d.mapped.Load() != nil }
-
-// MakePage gives the page's file blocks of its own, since a store into a hole would
-// fault on a full disk. No other writer may be live.
-func (d *Dir) MakePage() error {
-	if err := vfs.Touch(d.FS, d.Meta(pageFile), d.Perm); err != nil {
-		return err
-	}
-	f, err := d.FS.OpenRW(d.Meta(pageFile))
-	if err != nil {
-		return err
-	}
-	content := make([]byte, shm.Size) // kept, for readers that are still following
-	_, err = f.ReadAt(content, 0)
-	if vfs.Ignore(err, io.EOF) == nil {
-		_, err = f.WriteAt(content, 0)
-	}
-	return errors.Join(err, f.Close())
-}
-
-// MapPage maps the shared page. One not yet written out is [fs.ErrNotExist].
-func (d *Dir) MapPage(writable bool) error {
-	open := d.FS.Open
-	if writable {
-		open = d.FS.OpenRW
-	}
-	f, err := open(d.Meta(pageFile))
-	if err != nil {
-		return err
-	}
-	info, err := f.Stat()
-	if err == nil && info.Size < shm.Size {
-		err = &fs.PathError{Op: "map", Path: d.Meta(pageFile), Err: fs.ErrNotExist}
-	}
-	if err != nil {
-		return errors.Join(err, f.Close())
-	}
-	if err := d.region.Attach(f, writable); err != nil {
-		return err
-	}
-	d.mapped.Store(&info)
-	return nil
-}
-
-// RemapPage maps the page again, for reading, if its file has been written since it
-// was mapped. On a layered file system that has moved it.
-func (d *Dir) RemapPage() error {
-	mapped := d.mapped.Load()
-	info, err := d.FS.Lstat(d.Meta(pageFile))
-	if err != nil || info.ChangeTime == mapped.ChangeTime && info.ID == mapped.ID {
-		return err
-	}
-	return d.MapPage(false)
-}
-
-// pageFault clears a fault that a full disk has caused, or else fails the Dir.
-func (d *Dir) pageFault() (cleared bool) {
-	path := d.Meta(pageFile)
-	if info, err := d.FS.Lstat(path); err != nil || info.Size < shm.Size {
-		_ = d.Fail(path + " was overwritten") // callers get the error from Err
-		return false
-	}
-	if d.SpendReserve() {
-		vfs.Pause(spaceDelay)
-		return true
-	}
-	_ = d.Fail(path + " could not be used: the disk is full or failing, or the file was overwritten")
-	return false
-}
-
-// Raise makes word at least t.
-func Raise(word *shm.Word[int64], t int64) { word.Raise(t) }

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/fsjournal/fsjournal/internal/vfs"
@@ -26,11 +25,6 @@ const (
 	// spaceDelay is how long XFS and btrfs may need to free a removed file's blocks.
 	spaceDelay = 20 * time.Millisecond
 )
-
-type reserve struct {
-	mu    sync.Mutex
-	large int // how many large files this process wants
-}
 
 func (d *Dir) reservePath(i int) string {
 	return vfs.Join(d.Meta(reserveFolder), reservePrefix+strconv.Itoa(i))

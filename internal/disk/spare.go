@@ -1,27 +1,5 @@
 package disk
 
-import (
-	"sync"
-	"sync/atomic"
-)
-
-// spare is a nameless file that waits to become the next draft in its folder.
-// Making it is work that a run of writes can do while the disk is busy.
-//
-// It holds one zero byte, and so has its first block. A draft that was never
-// named does not become a spare: a power cut could show its old content under
-// another key's name.
-type spare struct {
-	mu    sync.Mutex
-	draft *Draft // or nil
-	last  Folder // of the latest draft
-	inRun bool   // the one before was in that folder too
-
-	// wasted is set from when a spare proves unusable until [Dir.DropSpare]. Where
-	// the system cannot be asked about a folder, every one does.
-	wasted atomic.Bool
-}
-
 func (s *spare) isIn(f Folder) bool { return s.draft != nil && s.draft.folder == f }
 
 // take notes that a draft is wanted in f, and returns the spare if it is there.

@@ -7,13 +7,6 @@ import (
 	"github.com/fsjournal/fsjournal/internal/vfs"
 )
 
-// volume is the store's own file system, held open so as to hear of every write to
-// it that fails.
-type volume struct {
-	vfs.Volume
-	device uint64
-}
-
 // OpenVolume makes later flushes of many files hear of any write that fails from now
 // on, where the system can tell. Call it before writing, and [Dir.Close] afterwards.
 func (d *Dir) OpenVolume() error {

@@ -1,13 +1,10 @@
 package disk
 
 import (
-	"context"
 	"crypto/rand"
 	"errors"
 	"io/fs"
 	"strconv"
-	"strings"
-	"sync/atomic"
 
 	"github.com/fsjournal/fsjournal/internal/vfs"
 	"github.com/fsjournal/fsjournal/lockfile"
@@ -17,23 +14,10 @@ import (
 // Anyone can then tell, without writing or waiting, whether it is still there.
 const writersFolder = "writers"
 
-const gateFile = "gate.lock"
-
-const (
-	tempPrefix = ".tmp-"
-	idLength   = 16
-)
-
-type writer struct {
-	id    string
-	lock  atomic.Pointer[lockfile.Lock] // nil unless it has joined
-	temps atomic.Uint64
-}
-
 func (d *Dir) writerPath(id string) string { return vfs.Join(d.Meta(writersFolder), id) }
 
-// Name gives d the identity that its temporary files carry.
-func (d *Dir) Name() { d.writer = &writer{id: rand.Text()[:idLength]} }
+// NameWriter gives d the identity that its temporary files carry.
+func (d *Dir) NameWriter() { d.writer = &writer{id: rand.Text()[:idLength]} }
 
 // Join announces d as a live writer.
 func (d *Dir) Join() error {
@@ -43,7 +27,7 @@ func (d *Dir) Join() error {
 		}
 		// A prober may hold the new file for a moment. Another name is quicker than waiting.
 		for {
-			d.Name()
+			d.NameWriter()
 			lock, err := lockfile.Try(d.writerPath(d.writer.id), lockfile.Exclusive)
 			if !errors.Is(err, lockfile.ErrBusy) {
 				d.writer.lock.Store(lock)
@@ -62,16 +46,6 @@ func (d *Dir) CheckJoined() error {
 		}
 	}
 	return d.Err()
-}
-
-// Leave undoes [Dir.Join].
-func (d *Dir) Leave() error {
-	if d.writer != nil {
-		if lock := d.writer.lock.Swap(nil); lock != nil {
-			return lock.Remove()
-		}
-	}
-	return nil
 }
 
 // Writers returns the number of live writers other than d, and the ids of dead ones.
@@ -116,19 +90,6 @@ func (d *Dir) tempName() string {
 	return tempPrefix + d.writer.id + "-" + strconv.FormatUint(d.writer.temps.Add(1), 10)
 }
 
-func tempOwner(name string) (id string, ok bool) {
-	rest, ok := strings.CutPrefix(name, tempPrefix)
-	id, number, _ := strings.Cut(rest, "-")
-	_, err := strconv.ParseUint(number, 10, 64)
-	return id, ok && err == nil && len(id) == idLength && strings.Trim(id, "ABCDEFGHIJKLMNOPQRSTUVWXYZ234567") == ""
-}
-
-// IsTemp reports whether name is that of one of our temporary files.
-func IsTemp(name string) bool {
-	_, ok := tempOwner(name)
-	return ok
-}
-
 // Orphaned reports whether the writer of a temporary file is gone, or is d and
 // has abandoned it.
 func (d *Dir) Orphaned(temp string) (bool, error) {
@@ -140,15 +101,22 @@ func (d *Dir) Orphaned(temp string) (bool, error) {
 	return !live && err == nil, err
 }
 
-// WithGate calls work under the lock that writers take, one at a time, to open
-// the store, to close it and to change its settings.
-func (d *Dir) WithGate(ctx context.Context, work func() error) error {
-	if err := d.CheckIdentity(); err != nil {
-		return err
+// Abandon leaves a temporary file to GC.
+func (d *Dir) Abandon(temp string) {
+	a := &d.abandoned
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.names == nil {
+		a.names = map[string]bool{}
 	}
-	gate, err := lockfile.Acquire(ctx, d.Meta(gateFile), lockfile.Exclusive)
-	if err != nil {
-		return err
-	}
-	return errors.Join(work(), gate.Release())
+	a.names[temp], a.unreported = true, true
+}
+
+// HasAbandoned reports whether any file was abandoned since it was last called.
+func (d *Dir) HasAbandoned() (unreported bool) {
+	a := &d.abandoned
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	unreported, a.unreported = a.unreported, false
+	return unreported
 }

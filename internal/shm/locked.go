@@ -35,3 +35,10 @@ func (l *lockedFile) do(a access) (value uint64, swapped bool, err error) {
 	}
 	return value, swapped, errors.Join(err, l.file.Unlock())
 }
+
+// access is one atomic operation: a load, or else a compare-and-swap.
+type access struct {
+	offset, size uintptr
+	swap         bool
+	old, next    uint64
+}

@@ -79,13 +79,6 @@ func (r *Region) Close() (err error) {
 	return err
 }
 
-// access is one atomic operation: a load, or else a compare-and-swap.
-type access struct {
-	offset, size uintptr
-	swap         bool
-	old, next    uint64
-}
-
 // do returns the word's value for a load, and whether a swap took place.
 func (r *Region) do(a access) (value uint64, swapped bool) {
 	for {

@@ -8,6 +8,6 @@ var networkProtocols = map[string]string{"nfs": "NFS", "smbfs": "SMB", "afpfs": 
 
 func (osFS) Describe(dir string) (System, error) {
 	var st unix.Statfs_t
-	err := restart(func() error { return unix.Statfs(dir, &st) })
+	err := ignoringEINTR(func() error { return unix.Statfs(dir, &st) })
 	return System{Network: networkProtocols[unix.ByteSliceToString(typeName(&st))]}, pathError("describe the file system of", dir, err)
 }

@@ -5,21 +5,21 @@ import (
 	"time"
 )
 
-// patiently calls open again for about a second, while its failure is one that
-// soon passes.
-func patiently[T any](open func() (T, error)) (T, error) {
+// retryOpen calls open again for about a second, while its failure is one that
+// soon isTransient.
+func retryOpen[T any](open func() (T, error)) (T, error) {
 	for pause := 100 * time.Microsecond; ; pause += pause / 4 {
 		v, err := open()
-		if err == nil || !passes(err) || pause > 200*time.Millisecond {
+		if err == nil || !isTransient(err) || pause > 200*time.Millisecond {
 			return v, err
 		}
 		time.Sleep(pause)
 	}
 }
 
-// retried is patiently for a call that returns only an error.
-func retried(call func() error) error {
-	_, err := patiently(func() (struct{}, error) { return struct{}{}, call() })
+// retryCall is retryOpen for a call that returns only an error.
+func retryCall(call func() error) error {
+	_, err := retryOpen(func() (struct{}, error) { return struct{}{}, call() })
 	return err
 }
 

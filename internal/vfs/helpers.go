@@ -38,12 +38,18 @@ func ReadAll(f Source) ([]byte, Info, error) {
 	if err != nil {
 		return nil, info, err
 	}
-	if info.Size > math.MaxInt/2 {
-		return nil, info, fmt.Errorf("a file of %d bytes does not fit in memory: read it as a stream", info.Size)
+	data, err := ReadSized(f, info.Size)
+	return data, info, err
+}
+
+// ReadSized returns the first size bytes of a file, or as many as it has.
+func ReadSized(f io.ReaderAt, size int64) ([]byte, error) {
+	if size > math.MaxInt/2 {
+		return nil, fmt.Errorf("a file of %d bytes does not fit in memory: read it as a stream", size)
 	}
-	data := make([]byte, info.Size)
+	data := make([]byte, size)
 	n, err := f.ReadAt(data, 0)
-	return data[:n], info, Ignore(err, io.EOF)
+	return data[:n], Ignore(err, io.EOF)
 }
 
 // ReadFile returns the content of a file.

@@ -1,13 +1,10 @@
 package vfs
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io/fs"
-	"path/filepath"
 	"strconv"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -52,7 +49,7 @@ func (osFS) CanCreate(dir string) error {
 var linkThroughProc atomic.Bool
 
 func (f *osFile) Link(path string) error {
-	return linkError(path, restart(func() error {
+	return linkError(path, ignoringEINTR(func() error {
 		if !linkThroughProc.Load() {
 			if err := unix.Linkat(f.fd, "", unix.AT_FDCWD, path, unix.AT_EMPTY_PATH); !errors.Is(err, unix.ENOENT) {
 				return err
@@ -96,52 +93,3 @@ func (f *osFile) StartSync(off, size int64) {
 }
 
 func (f *osFile) DropCache() { _ = unix.Fadvise(f.fd, 0, 0, unix.FADV_DONTNEED) }
-
-var listBuffers = sync.Pool{New: func() any { return new([32 << 10]byte) }}
-
-func (o osFS) List(dir string, each func(string, Kind)) error {
-	buf := listBuffers.Get().(*[32 << 10]byte)
-	defer listBuffers.Put(buf)
-	return with(dir, unix.O_RDONLY|unix.O_DIRECTORY, func(f *osFile) error {
-		for {
-			var n int
-			err := f.do("list", func() (err error) {
-				n, err = unix.Getdents(f.fd, buf[:])
-				return err
-			})
-			if err != nil || n == 0 {
-				return err
-			}
-			// One string serves every name in the buffer. In a linux_dirent64
-			// the length is at 16, the type at 18 and the name at 19.
-			text := string(buf[:n])
-			for at := 0; at < n; at += int(binary.NativeEndian.Uint16(buf[at+16:])) {
-				name := text[at+19:]
-				name = name[:strings.IndexByte(name, 0)]
-				if name == "." || name == ".." {
-					continue
-				}
-				kind, err := o.kindOfEntry(dir, name, buf[at+18])
-				if err != nil {
-					return err
-				}
-				each(name, kind)
-			}
-		}
-	})
-}
-
-func (o osFS) kindOfEntry(dir, name string, direntType byte) (Kind, error) {
-	switch direntType {
-	case unix.DT_REG:
-		return Regular, nil
-	case unix.DT_DIR:
-		return Dir, nil
-	case unix.DT_UNKNOWN:
-		info, err := o.Lstat(filepath.Join(dir, name))
-		if !errors.Is(err, fs.ErrNotExist) {
-			return info.Kind, err
-		}
-	}
-	return Other, nil
-}

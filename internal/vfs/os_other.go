@@ -24,7 +24,7 @@ func (f *osFile) DropCache()                           {}
 func (f *osFile) SyncData() error                      { return f.Sync() }
 
 func (osFS) List(dir string, each func(string, Kind)) error {
-	f, err := patiently(func() (*os.File, error) { return os.Open(dir) })
+	f, err := retryOpen(func() (*os.File, error) { return os.Open(dir) })
 	if err != nil {
 		return err
 	}

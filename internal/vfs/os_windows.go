@@ -6,26 +6,11 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"time"
 	"unsafe"
 
 	"golang.org/x/sys/windows"
 )
-
-const lockFlags = os.O_RDONLY
-
-// IsFull reports whether err means that the disk or a quota is full.
-func IsFull(err error) bool {
-	return errors.Is(err, windows.ERROR_DISK_FULL) || errors.Is(err, windows.ERROR_HANDLE_DISK_FULL) || errors.Is(err, syscall.ENOSPC)
-}
-
-// passes is true of the errors for a file that someone is removing or replacing.
-func passes(err error) bool {
-	return errors.Is(err, windows.ERROR_SHARING_VIOLATION) || errors.Is(err, windows.ERROR_ACCESS_DENIED) || errors.Is(err, windows.ERROR_DELETE_PENDING)
-}
-
-func descriptorLimit() uint64 { return 1 << 14 }
 
 // wide encodes a path, if it is absolute in the form that may pass 260 characters.
 func wide(path string) (*uint16, error) {
@@ -47,7 +32,7 @@ func open(path string, access, disposition, flags uint32) (File, error) {
 		return nil, pathError("open", path, err)
 	}
 	const share = windows.FILE_SHARE_READ | windows.FILE_SHARE_WRITE | windows.FILE_SHARE_DELETE
-	h, err := patiently(func() (windows.Handle, error) {
+	h, err := retryOpen(func() (windows.Handle, error) {
 		return windows.CreateFile(name, access, share, nil, disposition, flags, 0)
 	})
 	if err != nil {
@@ -72,7 +57,7 @@ func (osFS) Create(path string, _ Perm) (File, error) {
 }
 
 func (osFS) Mkdir(path string, p Perm) error { return os.Mkdir(path, p.Mode) }
-func (osFS) Remove(path string) error        { return retried(func() error { return os.Remove(path) }) }
+func (osFS) Remove(path string) error        { return retryCall(func() error { return os.Remove(path) }) }
 func (o osFS) RemoveDir(path string) error   { return o.Remove(path) }
 func (osFS) Stat(path string) (Info, error)  { return stat(path, 0) }
 func (osFS) Lstat(path string) (Info, error) { return stat(path, windows.FILE_FLAG_OPEN_REPARSE_POINT) }
@@ -91,7 +76,7 @@ func (osFS) Rename(from, to string) error {
 	if err := errors.Join(err1, err2); err != nil {
 		return pathError("rename to", to, err)
 	}
-	return pathError("rename to", to, retried(func() error { return windows.MoveFileEx(source, target, 0) }))
+	return pathError("rename to", to, retryCall(func() error { return windows.MoveFileEx(source, target, 0) }))
 }
 
 func (osFS) Describe(dir string) (System, error) {

@@ -189,6 +189,9 @@ type Info struct {
 	ChangeTime int64 // like ModTime, but cannot be set; 0 where unknown
 }
 
+// SameContent reports whether two descriptions show no sign of an edit between them.
+func (i Info) SameContent(other Info) bool { return i.Size == other.Size && i.ModTime == other.ModTime }
+
 // Perm is the access that new files and folders get, whatever the umask.
 type Perm struct {
 	Mode     fs.FileMode // of a folder; a file gets it less the search bits

@@ -36,7 +36,7 @@ var syncfsReportsErrors = sync.OnceValue(func() bool {
 
 func fileSystemType(dir string) (uint32, error) {
 	var st unix.Statfs_t
-	err := restart(func() error { return unix.Statfs(dir, &st) })
+	err := ignoringEINTR(func() error { return unix.Statfs(dir, &st) })
 	return uint32(st.Type), pathError("describe the file system of", dir, err)
 }
 

@@ -1,7 +1,6 @@
 package wal
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -22,8 +21,8 @@ func (e *ApplyError) Unwrap() error { return e.Err }
 // apply names the files of the flushed records up to a position, in order, and
 // of this process's own that follow. Others are left to their writers, who have
 // made the files already.
-func (l *Log) apply(ctx context.Context, upTo Pos) error {
-	if err := await(ctx, l.applyLock.Lock); err != nil {
+func (l *Log) apply(w waiter, upTo Pos) error {
+	if err := w.wait(l.applyLock.Lock); err != nil {
 		return err
 	}
 	defer l.applyLock.Unlock()
@@ -54,7 +53,7 @@ func (l *Log) applyRecord(r Record) error {
 	if own, err := l.applyIfOwn(r.Pos); own {
 		return err
 	}
-	return l.name(r)
+	return l.nameFiles(r)
 }
 
 // applyIfOwn applies the record at pos with its drafts, if its writer is waiting
@@ -69,12 +68,12 @@ func (l *Log) applyIfOwn(pos Pos) (own bool, err error) {
 	c.naming.Lock() // its writer cannot leave, and discard the drafts, meanwhile
 	defer c.naming.Unlock()
 	l.ownMu.Unlock()
-	return true, l.name(c.Record)
+	return true, l.nameFiles(c.Record)
 }
 
-// name gives a record's files their names, in any order: readers see none of
+// nameFiles gives a record's files their names, in any order: readers see none of
 // them until all are there.
-func (l *Log) name(r Record) error {
+func (l *Log) nameFiles(r Record) error {
 	err := parallel.For(len(r.Ops), parallel.Cores(), func(i int) error {
 		if err := l.applyOp(r.Ops[i]); err != nil {
 			return &ApplyError{l.dir.Path(r.Ops[i].Version), err}
@@ -102,7 +101,7 @@ func (l *Log) applyOp(op Op) error {
 	return vfs.Ignore(err, fs.ErrNotExist)
 }
 
-func (l *Log) disown(c *commit) {
+func (l *Log) forgetOwn(c *commit) {
 	l.ownMu.Lock()
 	delete(l.own, c.Pos)
 	l.ownMu.Unlock()

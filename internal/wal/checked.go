@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"io"
-	"sync"
 	"syscall"
 
 	"github.com/fsjournal/fsjournal/internal/disk"
@@ -21,7 +20,7 @@ const (
 // retired, the disk may have failed to write the file without anyone here knowing,
 // and then parts of it read as zeros or not at all. Such reads are served from the log.
 func (l *Log) Checked(v disk.Version, f vfs.Source) vfs.Source {
-	if l.cold.Load() != nil || v.Time <= l.dir.Page().RetiredTime.Load() {
+	if l.static.Load() != nil || v.Time <= l.dir.Page().RetiredTime.Load() {
 		return f
 	}
 	return &checkedFile{f, l, v}
@@ -84,23 +83,6 @@ func (l *Log) loggedContent(v disk.Version) (data []byte, ok bool, err error) {
 	}
 	state, err := l.compare(Op{Version: v, Data: data}, false)
 	return data, err == nil && (state == same || state == torn), err
-}
-
-// recentValues is the small values in the unretired records, read on first need.
-type recentValues struct {
-	mu      sync.Mutex
-	retired uint32
-	end     Pos // how far the log has been read
-	values  map[disk.Version][]byte
-}
-
-// forgetRetired frees the values once a checkpoint has outdated them.
-func (r *recentValues) forgetRetired(retired uint32) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.retired != retired {
-		r.values = nil
-	}
 }
 
 func (r *recentValues) find(l *Log, v disk.Version) (data []byte, ok bool, err error) {

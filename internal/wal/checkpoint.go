@@ -8,7 +8,6 @@ import (
 
 	"github.com/fsjournal/fsjournal/internal/disk"
 	"github.com/fsjournal/fsjournal/internal/vfs"
-	"github.com/fsjournal/fsjournal/lockfile"
 )
 
 // Backlog returns the size of the current generation, and whether a checkpoint
@@ -22,17 +21,20 @@ func (l *Log) Backlog() (size int64, due bool) {
 // Checkpoint makes the files of all that was logged before the call durable,
 // and retires its records.
 func (l *Log) Checkpoint(ctx context.Context) error {
-	return l.withCheckpointLock(ctx, func() error { return l.checkpoint(ctx, false) })
+	return l.lockAndCheckpoint(untilCanceled(ctx), false)
 }
 
-// TryCheckpoint is Checkpoint that fails with [lockfile.ErrBusy] rather than
-// wait for long.
+// TryCheckpoint is Checkpoint that fails with [ErrTryLater] rather than wait for long.
 func (l *Log) TryCheckpoint(ctx context.Context) error {
-	return l.Checkpoint(impatient(ctx))
+	return l.lockAndCheckpoint(briefly(ctx), false)
 }
 
-func (l *Log) withCheckpointLock(ctx context.Context, work func() error) error {
-	if err := await(ctx, l.checkpointLock.Lock); err != nil {
+func (l *Log) lockAndCheckpoint(w waiter, final bool) error {
+	return l.withCheckpointLock(w, func() error { return l.checkpoint(w, final) })
+}
+
+func (l *Log) withCheckpointLock(w waiter, work func() error) error {
+	if err := w.wait(l.checkpointLock.Lock); err != nil {
 		return err
 	}
 	defer l.checkpointLock.Unlock()
@@ -49,32 +51,32 @@ func (l *Log) withCheckpointLock(ctx context.Context, work func() error) error {
 
 // checkpoint needs the checkpoint lock. The final one announces no new
 // generation, which tells the next opener that there is nothing to recover.
-func (l *Log) checkpoint(ctx context.Context, final bool) error {
+func (l *Log) checkpoint(w waiter, final bool) error {
 	p := l.dir.Page()
 	if p.Retired.Load()+1 < l.tail().gen() { // the last one failed or died half way
-		if err := l.retire(ctx, false); err != nil {
+		if err := l.retire(w, false); err != nil {
 			return err
 		}
 	}
 	if _, due := l.Backlog(); !due && (!final || p.Begun.Load() == p.Retired.Load()) {
 		return nil
 	}
-	if err := l.seal(ctx); err != nil {
+	if err := l.rotate(w); err != nil {
 		return err
 	}
-	return l.retire(ctx, final)
+	return l.retire(w, final)
 }
 
-// seal ends the current generation. Writers go on in the other file.
-func (l *Log) seal(ctx context.Context) error {
-	if err := await(ctx, l.flushLock.Lock); err != nil {
+// rotate ends the current generation. Writers go on in the other file.
+func (l *Log) rotate(w waiter) error {
+	if err := w.wait(l.flushLock.Lock); err != nil {
 		return err
 	}
 	defer l.flushLock.Unlock()
-	if err := l.mend(ctx); err != nil {
+	if err := l.rewriteUnflushed(w); err != nil {
 		return err
 	}
-	if err := l.lockAppend(ctx); err != nil {
+	if err := l.lockAppend(w); err != nil {
 		return err
 	}
 	defer l.appendLock.Unlock()
@@ -92,11 +94,11 @@ func (l *Log) seal(ctx context.Context) error {
 }
 
 // retire makes the sealed generation's files durable, and then says so in the head.
-func (l *Log) retire(ctx context.Context, final bool) error {
+func (l *Log) retire(w waiter, final bool) error {
 	p := l.dir.Page()
 	gen := p.Retired.Load() + 1
 	end := l.endOf(gen)
-	if err := l.settle(ctx, end); err != nil {
+	if err := l.flushAndApply(w, end); err != nil {
 		return err
 	}
 	var files fileSet
@@ -105,7 +107,7 @@ func (l *Log) retire(ctx context.Context, final bool) error {
 	err := all(func(r Record) error {
 		files.add(r)
 		if suspect {
-			return l.refresh(r)
+			return l.rewriteFiles(r)
 		}
 		return nil
 	})
@@ -114,7 +116,7 @@ func (l *Log) retire(ctx context.Context, final bool) error {
 	}
 	err = l.flushFiles(func() error { return l.flushRecords(&files.FlushSet, all) })
 	if errors.Is(err, errWriteLost) && !suspect {
-		return l.retire(ctx, final) // which now writes the files again
+		return l.retire(w, final) // which now writes the files again
 	} else if err != nil {
 		return err
 	}
@@ -126,7 +128,7 @@ func (l *Log) retire(ctx context.Context, final bool) error {
 	if err := l.Verify(); err != nil {
 		return err
 	}
-	if err := l.announceRetired(ctx, gen, final); err != nil {
+	if err := l.recordRetired(w, gen, final); err != nil {
 		return err
 	}
 	p.RetiredTime.Store(p.SealedTime.Load())
@@ -135,8 +137,8 @@ func (l *Log) retire(ctx context.Context, final bool) error {
 	return errors.Join(l.shrink(gen, max(minLogSize, 2*end.offset())), l.dir.FillReserve())
 }
 
-func (l *Log) announceRetired(ctx context.Context, gen uint32, final bool) error {
-	if err := l.lockAppend(ctx); err != nil {
+func (l *Log) recordRetired(w waiter, gen uint32, final bool) error {
+	if err := l.lockAppend(w); err != nil {
 		return err
 	}
 	defer l.appendLock.Unlock()
@@ -158,34 +160,9 @@ func (l *Log) shrink(gen uint32, size int64) error {
 	return nil
 }
 
-// fileSet is the files that some records add.
-type fileSet struct {
-	disk.FlushSet
-	spooled []Op
-}
-
-func (s *fileSet) add(r Record) {
-	for _, op := range r.Ops {
-		s.AddFile(op.Version)
-		if op.Temp != "" {
-			s.spooled = append(s.spooled, Op{Version: op.Version, Temp: op.Temp})
-		}
-	}
-}
-
-// dropSpooled is for when the files are durable under their own names.
-func (s *fileSet) dropSpooled(d *disk.Dir) error {
-	for _, op := range s.spooled {
-		if err := d.DropSpooled(op.Folder(), op.Temp); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// refresh has a record's files written again after a failed flush. In a live
+// rewriteFiles has a record's files written again after a failed flush. In a live
 // store, one that is missing or edited was meant to be.
-func (l *Log) refresh(r Record) error {
+func (l *Log) rewriteFiles(r Record) error {
 	for _, op := range r.Ops {
 		if op.Temp != "" {
 			continue // flushed before it was logged
@@ -216,11 +193,11 @@ func (l *Log) flushFiles(flush func() error) error {
 }
 
 // FlushFiles makes files durable for GC, in such a way that no checkpoint misses
-// a failure. It fails with [lockfile.ErrBusy] while one is running or owed.
+// a failure. It fails with [ErrTryLater] while one is running or owed.
 func (l *Log) FlushFiles(ctx context.Context, set *disk.FlushSet) error {
-	return l.withCheckpointLock(impatient(ctx), func() error {
+	return l.withCheckpointLock(briefly(ctx), func() error {
 		if p := l.dir.Page(); p.Suspect.Load() > p.Retired.Load() {
-			return lockfile.ErrBusy
+			return ErrTryLater
 		}
 		return l.flushFiles(func() error { return l.dir.Flush(set) })
 	})
@@ -228,16 +205,17 @@ func (l *Log) FlushFiles(ctx context.Context, set *disk.FlushSet) error {
 
 // Scrub erases from the log's files all that was logged before the call.
 func (l *Log) Scrub(ctx context.Context) error {
-	return l.withCheckpointLock(ctx, func() error {
-		if err := l.checkpoint(ctx, false); err != nil {
+	w := untilCanceled(ctx)
+	return l.withCheckpointLock(w, func() error {
+		if err := l.checkpoint(w, false); err != nil {
 			return err
 		}
 		// One file is always in use, so they take turns.
 		for range l.files {
-			if err := l.seal(ctx); err != nil {
+			if err := l.rotate(w); err != nil {
 				return err
 			}
-			if err := l.retire(ctx, false); err != nil {
+			if err := l.retire(w, false); err != nil {
 				return err
 			}
 			if err := l.wipe(startOf(l.dir.Page().Retired.Load())); err != nil {

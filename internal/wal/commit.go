@@ -5,20 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
-	"sync"
+
+	"github.com/fsjournal/fsjournal/internal/groupcommit"
 )
-
-// commit is one record on its way through the log.
-type commit struct {
-	Record
-	lostRecords uint64     // Page.LostRecords when it was appended
-	naming      sync.Mutex // held while its drafts are in use
-}
-
-// Plan decides what a write adds, given where the log ends and the store's last
-// time. It runs under the append lock, and returns the new last time.
-type Plan func(tail Pos, lastTime int64) (ops []Op, newLastTime int64, err error)
 
 // Write commits what plan returns, and returns once that is durable and
 // visible. An error either matches [ErrUnknownOutcome] or means that nothing was
@@ -30,16 +19,17 @@ func (l *Log) Write(ctx context.Context, plan Plan) error {
 			return fmt.Errorf("an earlier write is unfinished: %w", err)
 		}
 	}
-	c, err := l.append(ctx, plan)
+	w := untilCanceled(ctx)
+	c, err := l.append(w, plan)
 	if err != nil {
 		return err
 	}
 	if len(c.Ops) == 0 {
 		// The plan may have relied on records that a power cut could take back.
-		return l.settle(ctx, c.End)
+		return l.flushAndApply(w, c.End)
 	}
-	defer l.disown(c)
-	err = l.settle(context.Background(), c.End)
+	defer l.forgetOwn(c)
+	err = l.flushAndApply(untilCanceled(context.Background()), c.End)
 	if err == nil && c.lostRecords != l.dir.Page().LostRecords.Load() {
 		err = errors.New("a failed flush lost a part of the commit log")
 	}
@@ -51,156 +41,30 @@ func (l *Log) Write(ctx context.Context, plan Plan) error {
 
 // Sync makes all that has been logged durable and visible, dead writers' records too.
 func (l *Log) Sync(ctx context.Context) error {
-	if err := l.lockAppend(ctx); err != nil {
+	w := untilCanceled(ctx)
+	if err := l.lockAppend(w); err != nil {
 		return err
 	}
 	tail := l.tail()
 	l.appendLock.Unlock()
-	return l.settle(ctx, tail)
+	return l.flushAndApply(w, tail)
 }
 
-func (l *Log) settle(ctx context.Context, upTo Pos) error {
+func (l *Log) flushAndApply(w waiter, upTo Pos) error {
 	if upTo.offset() == 0 && l.applied() == l.endOf(upTo.gen()-1) {
 		return l.dir.Err() // a new generation is no news
 	}
-	flush := func(ctx context.Context) error { return l.flush(ctx, upTo) }
-	if err := l.flushing.until(ctx, func() bool { return l.flushed() >= upTo || l.dir.Err() != nil }, flush); err != nil {
-		return err
-	}
-	apply := func(ctx context.Context) error { return l.apply(ctx, upTo) }
-	err := l.applying.until(ctx, func() bool { return l.applied() >= upTo || l.dir.Err() != nil }, apply)
-	return cmp.Or(l.dir.Err(), err)
-}
-
-// lockAppend takes the append lock, and then the record of a writer that died
-// with it. Were that overwritten instead, a power cut could bring it back.
-func (l *Log) lockAppend(ctx context.Context) error {
-	if err := await(ctx, l.appendLock.Lock); err != nil {
-		return err
-	}
-	if err := l.adopt(); err != nil {
-		l.appendLock.Unlock()
-		return err
-	}
-	return nil
-}
-
-func (l *Log) adopt() error {
-	p := l.dir.Page()
-	// Only a page from an older copy of the store goes back.
-	if l.tail() < l.seenTail {
-		return l.overwritten()
-	}
-	l.seenTail = l.tail()
-	if !p.Appending.Load() {
-		return nil
-	}
-	s, err := l.scannerToEnd(p.Salt.Load(), l.tail())
+	err := l.share(w, &l.flushing, func() bool { return l.flushed() >= upTo }, func() error { return l.flush(w, upTo) })
 	if err != nil {
 		return err
 	}
-	if record, _, err := s.next(); err == nil {
-		l.publish(record)
-	} else if !errors.Is(err, ErrUnreadable) {
-		return err
-	}
-	p.Appending.Store(false)
-	return nil
+	return l.share(w, &l.applying, func() bool { return l.applied() >= upTo }, func() error { return l.apply(w, upTo) })
 }
 
-func (l *Log) publish(r Record) {
-	p := l.dir.Page()
-	p.LastTime.Store(r.Time)
-	p.Tail.Store(uint64(r.End))
-}
-
-func (l *Log) append(ctx context.Context, plan Plan) (*commit, error) {
-	if err := l.lockAppend(ctx); err != nil {
-		return nil, err
-	}
-	defer l.appendLock.Unlock()
-
-	p, tail := l.dir.Page(), l.tail()
-	ops, lastTime, err := plan(tail, p.LastTime.Load())
-	if err != nil || len(ops) == 0 {
-		return &commit{Record: Record{End: tail}}, err
-	}
-	raw := encode(l.scratch, ops)
-	if cap(raw) <= maxGrowth {
-		l.scratch = raw
-	}
-	switch {
-	case slices.ContainsFunc(ops, func(op Op) bool { return !op.valid() }):
-		// Nobody could read the record back, or get past it.
-		return nil, errors.New("a write that names no valid file was kept out of the commit log")
-	case len(raw) > maxRecord:
-		return nil, fmt.Errorf("the batch needs %d bytes of the commit log, over the limit of %d", len(raw), maxRecord)
-	case tail.offset()+int64(len(raw)) > maxOffset:
-		return nil, errors.New("the commit log is full, since checkpoints are failing or paused")
-	}
-	if err := l.begin(); err != nil {
-		return nil, err
-	}
-	seal(raw, p.Salt.Load(), tail, l.flushed(), lastTime)
-	c := &commit{Record: Record{tail, tail + Pos(len(raw)), lastTime, ops}, lostRecords: p.LostRecords.Load()}
-
-	p.Appending.Store(true)
-	if _, err := l.file(tail).WriteAt(raw, tail.offset()); err != nil {
-		if l.adopt() != nil || l.tail() != tail {
-			return nil, fmt.Errorf("%w: %w", ErrUnknownOutcome, err)
-		}
-		return nil, err
-	}
-	l.ownMu.Lock()
-	l.own[c.Pos] = c
-	l.ownMu.Unlock()
-	l.alone.Store(c.Pos == l.ownEnd)
-	l.ownEnd, l.seenTail = c.End, c.End
-	l.publish(c.Record)
-	p.Appending.Store(false)
-	l.growPast(c.End)
-	return c, nil
-}
-
-// begin announces the tail's generation. It needs the append lock.
-func (l *Log) begin() error {
-	p, gen := l.dir.Page(), l.tail().gen()
-	if p.Begun.Load() == gen {
-		return nil
-	}
-	return l.writeHead(p.Retired.Load(), gen)
-}
-
-// MarkUnclean makes sure that a crash from now on is noticed by the next
-// opener. It fails with lockfile.ErrBusy rather than wait for long.
-func (l *Log) MarkUnclean(ctx context.Context) error {
-	if l.dir.Page().Begun.Load() == l.tail().gen() {
-		return nil
-	}
-	if err := l.lockAppend(impatient(ctx)); err != nil {
-		return err
-	}
-	defer l.appendLock.Unlock()
-	return l.begin()
-}
-
-// MarkTime is [Log.MarkUnclean] that also raises the store's last time, durably.
-func (l *Log) MarkTime(ctx context.Context, t int64) error {
-	if err := l.lockAppend(impatient(ctx)); err != nil {
-		return err
-	}
-	defer l.appendLock.Unlock()
-	p := l.dir.Page()
-	p.LastTime.Store(max(p.LastTime.Load(), t))
-	return l.writeHead(p.Retired.Load(), l.tail().gen())
-}
-
-// growPast writes the file out in advance, so that most flushes have no change
-// of size to record. That is only quicker, so a failure is of no account.
-func (l *Log) growPast(end Pos) {
-	size := l.dir.Page().LogSizes[end.gen()%2]
-	if end.offset() > size.Load() {
-		n, _ := l.file(end).Zero(end.offset(), int(min(end.offset(), maxGrowth)))
-		size.Store(end.offset() + int64(n))
-	}
+// share returns once a step is done, and takes it for every waiting goroutine if no other is.
+func (l *Log) share(w waiter, group *groupcommit.Group, done func() bool, step func() error) error {
+	err := w.wait(func(ctx context.Context) error {
+		return group.Until(ctx, func() bool { return done() || l.dir.Err() != nil }, step)
+	})
+	return cmp.Or(l.dir.Err(), err)
 }

@@ -1,30 +1,29 @@
 package wal
 
 import (
-	"context"
 	"errors"
 	"runtime"
 )
 
 // flush makes the log durable up to its tail, unless it already is up to upTo.
-func (l *Log) flush(ctx context.Context, upTo Pos) error {
-	l.gather()
-	if err := await(ctx, l.flushLock.Lock); err != nil {
+func (l *Log) flush(w waiter, upTo Pos) error {
+	l.yieldToWriters()
+	if err := w.wait(l.flushLock.Lock); err != nil {
 		return err
 	}
 	defer l.flushLock.Unlock()
 	if l.flushed() >= upTo {
 		return nil // another process's flush took it along
 	}
-	if err := l.mend(ctx); err != nil {
+	if err := l.rewriteUnflushed(w); err != nil {
 		return err
 	}
 	return l.flushTail()
 }
 
-// gather lets goroutines that are ready to run append first, when several are
+// yieldToWriters lets goroutines that are ready to run append first, when several are
 // writing. A flush costs them more time than it takes to let them share it.
-func (l *Log) gather() {
+func (l *Log) yieldToWriters() {
 	const maxYields = 4
 	l.ownMu.Lock()
 	crowded := len(l.own) > 2
@@ -41,7 +40,7 @@ func (l *Log) flushTail() error {
 	p, tail := l.dir.Page(), l.tail()
 	if l.flushed() < tail && tail.offset() > 0 {
 		p.Flushing.Store(true)
-		l.workAhead(tail)
+		l.prepareNextWrite(tail)
 		if err := l.file(tail).SyncData(); err != nil {
 			return err
 		}
@@ -58,9 +57,9 @@ func (l *Log) flushTail() error {
 // firstUnflushed returns where the unflushed records begin in the tail's file.
 func (l *Log) firstUnflushed(tail Pos) Pos { return max(l.flushed(), startOf(tail.gen())) }
 
-// workAhead starts the disk on the unflushed records, and meanwhile makes the
+// prepareNextWrite starts the disk on the unflushed records, and meanwhile makes the
 // next write's file. Where processes take turns, that would only hold them up.
-func (l *Log) workAhead(tail Pos) {
+func (l *Log) prepareNextWrite(tail Pos) {
 	if folder, wanted := l.dir.SpareWanted(); wanted && l.alone.Load() {
 		from := l.firstUnflushed(tail).offset()
 		l.file(tail).StartSync(from, tail.offset()-from)
@@ -68,14 +67,14 @@ func (l *Log) workAhead(tail Pos) {
 	}
 }
 
-// mend writes the unflushed records again if the last flush failed or its
+// rewriteUnflushed writes the unflushed records again if the last flush failed or its
 // process died, as a second flush alone could succeed without writing them.
-func (l *Log) mend(ctx context.Context) error {
+func (l *Log) rewriteUnflushed(w waiter) error {
 	p := l.dir.Page()
 	if !p.Flushing.Load() {
 		return nil
 	}
-	if err := l.lockAppend(ctx); err != nil {
+	if err := l.lockAppend(w); err != nil {
 		return err
 	}
 	defer l.appendLock.Unlock()
@@ -98,17 +97,12 @@ func (l *Log) mend(ctx context.Context) error {
 		if size > 2*maxGrowth {
 			size = maxGrowth
 		}
-		void := make([]byte, size)
-		seal(void, p.Salt.Load(), hole, l.flushed(), p.LastTime.Load())
-		if err := l.rewrite(Record{Pos: hole}, void); err != nil {
+		filler := make([]byte, size)
+		fillHeader(filler, p.Salt.Load(), hole, l.flushed(), p.LastTime.Load())
+		if err := l.rewrite(Record{Pos: hole}, filler); err != nil {
 			return err
 		}
 		hole += size
 	}
 	return nil
-}
-
-func (l *Log) rewrite(r Record, raw []byte) error {
-	_, err := l.file(r.Pos).WriteAt(raw, r.Pos.offset())
-	return err
 }

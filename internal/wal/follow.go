@@ -10,14 +10,6 @@ import (
 	"github.com/fsjournal/fsjournal/internal/vfs"
 )
 
-// coldState is what a read-only opener knows of a store with no live writer. It
-// holds until the page shows that a writer has opened the store.
-type coldState struct {
-	session   uint64
-	head      head
-	unretired map[disk.Version]Op
-}
-
 // OpenReadOnly opens the log without writing anything, and takes over d. With
 // formatted false, the directory need not have a log.
 func OpenReadOnly(d *disk.Dir, formatted bool) (*Log, error) {
@@ -26,36 +18,36 @@ func OpenReadOnly(d *disk.Dir, formatted bool) (*Log, error) {
 		return nil, err
 	}
 	l := &Log{dir: d, layered: system.Layered}
-	if err := l.observe(formatted); err != nil {
+	if err := l.attachReadOnly(formatted); err != nil {
 		return nil, errors.Join(err, l.release())
 	}
 	return l, nil
 }
 
-func (l *Log) observe(formatted bool) error {
+func (l *Log) attachReadOnly(formatted bool) error {
 	for {
 		if err := l.mapIfThere(); err != nil {
 			return err
 		}
 		// A writer announces itself before it changes the session, so one that
 		// the count misses is seen below.
-		cold := &coldState{session: l.dir.Page().Session.Load()}
+		static := &staticState{session: l.dir.Page().Session.Load()}
 		writers, _, err := l.dir.Writers()
 		if err != nil {
 			return err
 		}
 		if writers > 0 {
-			return l.warm()
+			return l.followWriters()
 		}
 		// The format's name is not flushed, so a log with records may outlive it.
 		if _, headErr := l.dir.FS.Lstat(l.dir.Meta(headFile)); formatted || !errors.Is(headErr, fs.ErrNotExist) {
-			err = l.readCold(cold)
+			err = l.readStatic(static)
 		}
 		if err := l.mapIfThere(); err != nil {
 			return err
 		}
-		if l.dir.Page().Session.Load() == cold.session {
-			l.cold.Store(cold)
+		if l.dir.Page().Session.Load() == static.session {
+			l.static.Store(static)
 			return err
 		}
 		formatted = true
@@ -71,26 +63,26 @@ func (l *Log) mapIfThere() error {
 	return vfs.Ignore(l.dir.MapPage(false), fs.ErrNotExist)
 }
 
-func (l *Log) warm() error {
+func (l *Log) followWriters() error {
 	if err := l.mapIfThere(); err != nil {
 		return err
 	}
 	return l.openFiles(l.dir.FS.Open)
 }
 
-func (l *Log) readCold(cold *coldState) (err error) {
-	cold.head, err = readHead(l.dir)
-	if err != nil || cold.head.Begun == cold.head.Retired {
+func (l *Log) readStatic(static *staticState) (err error) {
+	static.head, err = readHead(l.dir)
+	if err != nil || static.head.Begun == static.head.Retired {
 		return err
 	}
 	if err := l.openFiles(l.dir.FS.Open); err != nil {
 		return missingIsDamage(err)
 	}
-	cold.head.GCHorizon, cold.head.DeleteHorizon = math.MaxInt64, math.MaxInt64
-	cold.unretired = map[disk.Version]Op{}
-	ends, err := l.readUnretired(cold.head, func(r Record, _ []byte) error {
+	static.head.GCHorizon, static.head.DeleteHorizon = math.MaxInt64, math.MaxInt64
+	static.unretired = map[disk.Version]Op{}
+	ends, err := l.readUnretired(static.head, func(r Record, _ []byte) error {
 		for _, op := range r.Ops {
-			cold.unretired[op.Version] = op
+			static.unretired[op.Version] = op
 		}
 		return nil
 	})
@@ -111,9 +103,9 @@ func (l *Log) readCold(cold *coldState) (err error) {
 // Applied returns the position up to which every write is visible. It makes no
 // system call, unless no writer has ever opened the directory.
 func (l *Log) Applied() (Pos, error) {
-	cold, err := l.stillCold()
-	if cold != nil {
-		return startOf(cold.head.Begun + 1), err
+	static, err := l.staticView()
+	if static != nil {
+		return startOf(static.head.Begun + 1), err
 	}
 	applied := l.applied()
 	return applied, cmp.Or(err, l.dir.Err())
@@ -121,64 +113,27 @@ func (l *Log) Applied() (Pos, error) {
 
 // Flushed returns the position up to which writes may have files.
 func (l *Log) Flushed() (Pos, error) {
-	cold, err := l.stillCold()
-	if cold != nil {
-		return startOf(cold.head.Begun + 1), err
+	static, err := l.staticView()
+	if static != nil {
+		return startOf(static.head.Begun + 1), err
 	}
 	flushed := l.flushed()
 	return flushed, cmp.Or(err, l.dir.Err())
 }
 
-func (l *Log) stillCold() (*coldState, error) {
-	cold := l.cold.Load()
-	if cold == nil {
+func (l *Log) staticView() (*staticState, error) {
+	static := l.static.Load()
+	if static == nil {
 		return nil, nil
 	}
-	l.thawing.Lock()
-	defer l.thawing.Unlock()
-	if err := l.mapIfThere(); err != nil || l.dir.Page().Session.Load() == cold.session {
-		return cold, cmp.Or(l.dir.Err(), err)
+	l.refreshing.Lock()
+	defer l.refreshing.Unlock()
+	if err := l.mapIfThere(); err != nil || l.dir.Page().Session.Load() == static.session {
+		return static, cmp.Or(l.dir.Err(), err)
 	}
-	if err := cmp.Or(l.dir.Err(), l.warm()); err != nil {
-		return cold, err
+	if err := cmp.Or(l.dir.Err(), l.followWriters()); err != nil {
+		return static, err
 	}
-	l.cold.Store(nil)
+	l.static.Store(nil)
 	return nil, nil
 }
-
-// Unretired returns the writes that a read-only opener must take from the log,
-// as no writer has restored their files since a crash. It must not be changed.
-func (l *Log) Unretired() map[disk.Version]Op {
-	if cold := l.cold.Load(); cold != nil {
-		return cold.unretired
-	}
-	return nil
-}
-
-// InFlight reports whether a write has reached the log but is not yet visible.
-func (l *Log) InFlight() bool {
-	tail := l.tail()
-	return l.cold.Load() == nil && (l.dir.Page().Appending.Load() || tail.offset() > 0 && l.applied() < tail)
-}
-
-// LastTime returns a time that the store's clock is known to have passed.
-func (l *Log) LastTime() int64 {
-	if cold := l.cold.Load(); cold != nil {
-		return cold.head.LastTime
-	}
-	return l.dir.Page().LastTime.Load()
-}
-
-// Horizons returns GCHorizon and DeleteHorizon of the [disk.Page].
-func (l *Log) Horizons() (collected, forgotten int64) {
-	if cold := l.cold.Load(); cold != nil {
-		return cold.head.GCHorizon, cold.head.DeleteHorizon
-	}
-	return l.dir.Page().GCHorizon.Load(), l.dir.Page().DeleteHorizon.Load()
-}
-
-// LostRecords changes whenever records that were never flushed have been given up.
-func (l *Log) LostRecords() uint64 { return l.dir.Page().LostRecords.Load() }
-
-// TombstoneRemovals changes before any process's GC removes a tombstone.
-func (l *Log) TombstoneRemovals() uint64 { return l.dir.Page().TombstoneRemovals.Load() }

@@ -145,3 +145,8 @@ func (l *Log) readUnretired(h head, each func(r Record, raw []byte) error) (ends
 	}
 	return ends, nil
 }
+
+func (l *Log) rewrite(r Record, raw []byte) error {
+	_, err := l.file(r.Pos).WriteAt(raw, r.Pos.offset())
+	return err
+}

@@ -51,9 +51,9 @@ var (
 
 func checksum(b []byte) uint32 { return crc32.Checksum(b, castagnoli) }
 
-// seal fills in the header at the start of a whole record. The salt is unknown
+// fillHeader fills in the header at the start of a whole record. The salt is unknown
 // to whoever supplies values, so no value can pose as a record.
-func seal(record []byte, salt uint64, pos, flushed Pos, time int64) {
+func fillHeader(record []byte, salt uint64, pos, flushed Pos, time int64) {
 	body := record[headerSize:]
 	le.PutUint64(record, salt)
 	le.PutUint64(record[8:], uint64(pos))
@@ -128,3 +128,10 @@ func (op *Op) valid() bool {
 	return err == nil && key == op.Name && keys.CheckClass(op.Class) == nil &&
 		(op.Tombstone() || keys.CheckExt(op.Ext) == nil) && (op.Temp == "" || disk.IsTemp(op.Temp))
 }
+
+const (
+	minLogSize = 256 << 10 // what each file keeps, so that deletes fit on a full disk
+	maxGrowth  = 4 << 20   // how far a file is written out in advance
+	maxRecord  = 512 << 20
+	maxOffset  = 1<<32 - 1
+)

@@ -19,7 +19,7 @@ func sampleOps(key string) []Op {
 // appendRecord adds a record of generation 1 to a log.
 func appendRecord(log []byte, ops []Op, flushed int) []byte {
 	record := encode(nil, ops)
-	seal(record, testSalt, startOf(1)+Pos(len(log)), startOf(1)+Pos(flushed), 7)
+	fillHeader(record, testSalt, startOf(1)+Pos(len(log)), startOf(1)+Pos(flushed), 7)
 	return append(log, record...)
 }
 
@@ -63,7 +63,7 @@ func FuzzLog(f *testing.F) {
 	f.Add([]byte{0xff, 0xff, 0xff, 0xff, 0x0f})
 	f.Fuzz(func(t *testing.T, data []byte) {
 		sealed := append(make([]byte, headerSize), data...)
-		seal(sealed, testSalt, startOf(1), 0, 0)
+		fillHeader(sealed, testSalt, startOf(1), 0, 0)
 		for _, log := range [][]byte{data, sealed} {
 			records, s := scan(log, 1)
 			_, err := s.flushedLater()

@@ -37,7 +37,7 @@ func salvage(d *disk.Dir, past *Past) error {
 		return err
 	}
 	past.LastTime = max(past.LastTime, h.LastTime)
-	d.Name()
+	d.NameWriter()
 	l := &Log{dir: d, logger: slog.New(slog.DiscardHandler)} // the check reports what is aside
 	var files disk.FlushSet
 	err = missingIsDamage(l.openFiles(d.FS.Open))

@@ -3,78 +3,39 @@ package wal
 import (
 	"context"
 	"errors"
-	"sync"
 	"time"
-
-	"github.com/fsjournal/fsjournal/lockfile"
 )
 
-// briefWait is how long GC waits for another commit, whose process may be paused.
+// ErrTryLater means that a step was not taken, because another process is in the way
+// or a checkpoint must come first.
+var ErrTryLater = errors.New("the commit log is busy")
+
+// briefWait is how long background work waits for another process, which may be paused.
 const briefWait = time.Second
 
-type impatientKey struct{}
-
-// impatient makes each wait under ctx fail with [lockfile.ErrBusy] after
-// briefWait. The work between the waits takes as long as it needs.
-func impatient(ctx context.Context) context.Context {
-	return context.WithValue(ctx, impatientKey{}, true)
+// waiter says how long a step may wait for others. The work between its waits takes as
+// long as it needs.
+type waiter struct {
+	ctx   context.Context
+	brief bool // each wait fails with ErrTryLater after briefWait
 }
 
-// await runs one wait, which must end with its context.
-func await(ctx context.Context, wait func(context.Context) error) error {
-	if ctx.Value(impatientKey{}) == nil {
-		return wait(ctx)
+func untilCanceled(ctx context.Context) waiter { return waiter{ctx: ctx} }
+func briefly(ctx context.Context) waiter       { return waiter{ctx, true} }
+
+// wait runs one wait, which must end with its context.
+func (w waiter) wait(wait func(context.Context) error) error {
+	ctx := w.ctx
+	if w.brief {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, briefWait, ErrTryLater)
+		defer cancel()
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, briefWait, lockfile.ErrBusy)
-	defer cancel()
 	err := wait(ctx)
-	if errors.Is(err, context.DeadlineExceeded) {
+	if err != nil && w.ctx.Err() != nil && errors.Is(err, context.Cause(w.ctx)) {
+		return w.ctx.Err()
+	} else if w.brief && errors.Is(err, context.DeadlineExceeded) {
 		return context.Cause(ctx)
 	}
 	return err
-}
-
-// rounds lets one goroutine do a piece of work for all that are waiting for it.
-type rounds struct {
-	mu      sync.Mutex
-	running chan struct{} // closed when the current round ends
-}
-
-// until returns once done holds, running work whenever nobody else is.
-func (r *rounds) until(ctx context.Context, done func() bool, work func(context.Context) error) error {
-	for !done() {
-		r.mu.Lock()
-		if running := r.running; running != nil {
-			r.mu.Unlock()
-			if err := awaitClosed(ctx, running); err != nil {
-				return err
-			}
-			continue
-		}
-		running := make(chan struct{})
-		r.running = running
-		r.mu.Unlock()
-
-		err := work(ctx)
-
-		r.mu.Lock()
-		r.running = nil
-		r.mu.Unlock()
-		close(running)
-		if err != nil && !done() {
-			return err
-		}
-	}
-	return nil
-}
-
-func awaitClosed(ctx context.Context, ch <-chan struct{}) error {
-	return await(ctx, func(ctx context.Context) error {
-		select {
-		case <-ch:
-			return nil
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	})
 }

@@ -13,21 +13,16 @@ package wal
 
 import (
 	"errors"
+	"io/fs"
 	"log/slog"
 	"sync"
 	"sync/atomic"
 
 	"github.com/fsjournal/fsjournal/internal/disk"
+	"github.com/fsjournal/fsjournal/internal/groupcommit"
 	"github.com/fsjournal/fsjournal/internal/shm"
 	"github.com/fsjournal/fsjournal/internal/vfs"
 	"github.com/fsjournal/fsjournal/lockfile"
-)
-
-const (
-	minLogSize = 256 << 10 // what each file keeps, so that deletes fit on a full disk
-	maxGrowth  = 4 << 20   // how far a file is written out in advance
-	maxRecord  = 512 << 20
-	maxOffset  = 1<<32 - 1
 )
 
 var (
@@ -51,14 +46,14 @@ type Log struct {
 	joinedAt Pos  // a write that failed before this position may have gone unheard here
 	layered  bool // see [vfs.System]
 
-	cold     atomic.Pointer[coldState] // set while a read-only Log distrusts the page
-	thawing  sync.Mutex
-	writable bool
-	recent   recentValues
+	static     atomic.Pointer[staticState] // set while a read-only Log distrusts the page
+	refreshing sync.Mutex
+	writable   bool
+	recent     recentValues
 
 	appendLock, flushLock, applyLock, checkpointLock *lockfile.Mutex
 
-	flushing, applying rounds
+	flushing, applying groupcommit.Group
 	scratch            []byte      // for encoding, under the append lock
 	ownEnd             Pos         // of this process's last record, likewise
 	seenTail           Pos         // the tail when this process last had the append lock
@@ -107,4 +102,64 @@ func (l *Log) release() error {
 		errs = append(errs, l.appendLock.Close(), l.flushLock.Close(), l.applyLock.Close(), l.checkpointLock.Close())
 	}
 	return errors.Join(append(errs, l.dir.Close())...)
+}
+
+// commit is one record on its way through the log.
+type commit struct {
+	Record
+	lostRecords uint64     // Page.LostRecords when it was appended
+	naming      sync.Mutex // held while its drafts are in use
+}
+
+// staticState is what a read-only opener knows of a store with no live writer. It
+// holds until the page shows that a writer has opened the store.
+type staticState struct {
+	session   uint64
+	head      head
+	unretired map[disk.Version]Op
+}
+
+func (l *Log) openHead() (err error) {
+	if l.head, err = l.dir.FS.OpenRW(l.dir.Meta(headFile)); err != nil {
+		return err
+	}
+	info, err := l.head.Stat()
+	l.headID = info.ID
+	return err
+}
+
+// writeHead needs the append lock. After a failure, or a death, the next call
+// fills the same slot again.
+func (l *Log) writeHead(retired, begun uint32) error {
+	p := l.dir.Page()
+	h := head{
+		Seq: p.HeadSeq.Load() + 1, Salt: p.Salt.Load(), Retired: retired, Begun: begun,
+		LastTime: p.LastTime.Load(), GCHorizon: p.GCHorizon.Load(), DeleteHorizon: p.DeleteHorizon.Load(),
+	}
+	if begun-retired == 2 {
+		h.SealedEnd = uint32(l.endOf(begun - 1))
+	}
+	if err := l.storeHead(h); err != nil {
+		return err
+	}
+	p.HeadSeq.Store(h.Seq)
+	p.Begun.Store(begun)
+	p.Retired.Store(retired)
+	return nil
+}
+
+func (l *Log) storeHead(h head) error {
+	return l.dir.WithReserve(func() error {
+		if _, err := l.head.WriteAt(h.slot()); err != nil {
+			return err
+		}
+		return l.head.SyncData()
+	})
+}
+
+func missingIsDamage(err error) error {
+	if path, ok := errors.AsType[*fs.PathError](err); ok && errors.Is(err, fs.ErrNotExist) {
+		return &disk.DamageError{Path: path.Path, Err: errors.New("it is missing")}
+	}
+	return err
 }

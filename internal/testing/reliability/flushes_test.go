@@ -15,8 +15,8 @@ import (
 
 // plumbing is passed over when a flush is traced to the code that wants it.
 var plumbing = []string{
-	"wal.Log.flushFiles", "wal.Log.flushRecords", "disk.Dir.flushVolumes", "parallel.For", "wal.Log.FlushFiles", "wal.Log.withCheckpointLock", "gc.sweep.flush", "gc.sweep.try",
-	"lockfile.Poll", "vfs.ReplaceFile", "disk.Dir.WithReserve", "disk.Dir.Flush", "wal.Log.writeHead", "wal.Log.storeHead",
+	"wal.Log.flushFiles", "wal.Log.flushRecords", "disk.Dir.flushVolumes", "parallel.For", "wal.Log.FlushFiles", "wal.Log.withCheckpointLock", "collector.sweep.flush", "collector.sweep.try",
+	"retry.While", "vfs.ReplaceFile", "disk.Dir.WithReserve", "disk.Dir.Flush", "wal.Log.writeHead", "wal.Log.storeHead",
 }
 
 // justified are the flushes whose removal no script notices, by the start of
@@ -25,7 +25,7 @@ var justified = map[string]string{
 	"sync in vfs.replace from vfs.ReplaceWithZeros": "it keeps the log's blocks, which deletes need on a full disk",
 	"sync in vfs.replace from disk.Dir.IgnoreInGit": "an empty .gitignore would pass for a person's own",
 	"syncdir in vfs.MkdirAll":                       "the flush of the whole path passes over folders that refuse it; this one reports a refusal for a folder that we made",
-	"syncdir in gc.writeSettings from gc.Adopt":     "it is SetRetention's flush; settings that Adopt loses are only adopted again",
+	"syncdir in retention.writeSettings from retention.Adopt":     "it is SetRetention's flush; settings that Adopt loses are only adopted again",
 }
 
 func reason(site crashtest.Site) string {

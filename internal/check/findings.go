@@ -1,0 +1,51 @@
+package check
+
+import (
+	"errors"
+	"io/fs"
+
+	"github.com/fsjournal/fsjournal/internal/disk"
+	"github.com/fsjournal/fsjournal/internal/retention"
+	"github.com/fsjournal/fsjournal/internal/wal"
+)
+
+// Finding has the fields and meanings of persist.Finding.
+type Finding struct {
+	Path                     string
+	Damage                   bool
+	Problem, Advice, MovedTo string
+}
+
+type checker struct {
+	repair    bool
+	progress  func(done, total int64)
+	dir       *disk.Dir
+	settings  *retention.Settings     // nil if they cannot be read
+	unretired map[disk.Version]wal.Op // files that the next writer restores from the log
+	read      int64
+	findings  []Finding
+}
+
+func (c *checker) note(path, problem, advice string) {
+	c.findings = append(c.findings, Finding{Path: path, Problem: problem, Advice: advice})
+}
+
+// damage records a finding, and has repair, which may be nil, mend it if asked to.
+func (c *checker) damage(path, problem, advice string, repair func(path string) (string, error)) (err error) {
+	finding := Finding{Path: path, Damage: true, Problem: problem, Advice: advice}
+	if c.repair && repair != nil {
+		finding.MovedTo, err = repair(path)
+	}
+	c.findings = append(c.findings, finding)
+	return err
+}
+
+const adviceUnreadable = "check its owner and mode, and the disk; or copy it from a backup"
+
+// cause leaves out the path, which a finding has already.
+func cause(err error) string {
+	if inner, ok := errors.AsType[*fs.PathError](err); ok {
+		err = inner.Err
+	}
+	return err.Error()
+}

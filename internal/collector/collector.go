@@ -1,0 +1,57 @@
+// Package collector is the store's garbage collection.
+//
+// A scan finds the keys that may have garbage, and the catalog reports more as they
+// change. A sweep removes their files, in an order that no power cut can turn into lost
+// data or a deleted key's return. Neither waits for a reader or a lock holder, except
+// in a purge. The collectors of several processes may run at once.
+package collector
+
+import (
+	"io/fs"
+	"sync"
+	"sync/atomic"
+
+	"github.com/fsjournal/fsjournal/internal/vfs"
+	"github.com/fsjournal/fsjournal/lockfile"
+
+	"github.com/fsjournal/fsjournal/internal/catalog"
+	"github.com/fsjournal/fsjournal/internal/disk"
+	"github.com/fsjournal/fsjournal/internal/retention"
+	"github.com/fsjournal/fsjournal/internal/wal"
+)
+
+// Collector is one process's GC. Those of several processes may run at once.
+type Collector struct {
+	dir      *disk.Dir
+	log      *wal.Log
+	catalog  *catalog.Catalog
+	settings *retention.Settings
+	now      func() int64
+	queue    *workQueue
+
+	passing  sync.Mutex   // held while keys are out of the queue
+	scanning atomic.Int32 // scans of the whole store under way
+
+	mu          sync.Mutex
+	scannedWith map[string]retention.Policy
+}
+
+// New returns a collector that learns of garbage from the catalog.
+func New(d *disk.Dir, log *wal.Log, c *catalog.Catalog, s *retention.Settings, now func() int64) *Collector {
+	a := newWorkQueue(s)
+	c.ReportTo(a)
+	return &Collector{dir: d, log: log, catalog: c, settings: s, now: now, queue: a, scannedWith: s.CachedAll()}
+}
+
+// removeLock leaves a file that is not empty, such as a person's "Cargo.lock".
+func (c *Collector) removeLock(k disk.Key) (removed bool, err error) {
+	path := c.dir.LockPath(k)
+	if info, err := c.dir.FS.Lstat(path); err != nil || info.Size > 0 {
+		return false, vfs.Ignore(err, fs.ErrNotExist)
+	}
+	lock, err := lockfile.TryExisting(path, lockfile.Exclusive)
+	if err != nil {
+		return false, vfs.Ignore(err, fs.ErrNotExist)
+	}
+	return true, lock.Remove()
+}

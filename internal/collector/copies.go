@@ -1,0 +1,253 @@
+package collector
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"math"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/fsjournal/fsjournal/internal/disk"
+	"github.com/fsjournal/fsjournal/internal/vfs"
+	"github.com/fsjournal/fsjournal/keys"
+)
+
+// ErrCopies means that a purge found files which may hold copies of its data, and
+// which are not the store's to delete. The error's text names them.
+var ErrCopies = errors.New("the store has files that may hold a copy of the data")
+
+func copiesError(paths []string, outcome string) error {
+	if len(paths) == 0 {
+		return nil
+	}
+	slices.Sort(paths)
+	return fmt.Errorf("%w; %s. Remove these, or move them out of the store, and run it again:\n%s", ErrCopies, outcome, strings.Join(paths, "\n"))
+}
+
+var (
+	// versionName finds a version's stem and time in the name of a copy.
+	versionName = regexp.MustCompile(`^(.*)\.(\d{8}T\d{6}_\d{9}Z)`)
+	// copyOf is what file managers put before a name, and copyPrefix also what editors do.
+	copyOf     = regexp.MustCompile(`^(?i:copy|backup)(?: \(\d+\))? of `)
+	copyPrefix = regexp.MustCompile(`^[.#~$_]|` + copyOf.String())
+	// logName matches a commit log or a copy of one, and liveLog those in use.
+	logName = regexp.MustCompile(`\blog\.[01]\b`)
+	liveLog = regexp.MustCompile(`^log\.[01](\.new)?$`)
+)
+
+// copySearch looks for copies of what a purge is about to remove: in the class,
+// beside the classes, and in the store's own folder.
+type copySearch struct {
+	dir   *disk.Dir
+	ctx   context.Context
+	scope scope
+
+	byTime map[int64][]disk.Version // the values that will go
+	bySize map[int64][]string       // their paths; nil until needed
+
+	named   []string // copies that their names give away
+	matched []string // copies that are known only by comparison with the originals
+}
+
+func (c *Collector) findCopies(ctx context.Context, of scope) (*copySearch, error) {
+	s := &copySearch{dir: c.dir, ctx: ctx, scope: of, byTime: map[int64][]disk.Version{}}
+	class := disk.Folder{Class: of.class}
+	if err := c.dir.Walk(class, s.noteOriginals); err != nil {
+		return nil, err
+	}
+	if err := c.dir.Walk(class, s.searchFolder); err != nil {
+		return nil, err
+	}
+	return s, errors.Join(s.searchRoot(), s.searchMeta())
+}
+
+func (s *copySearch) noteOriginals(f disk.Folder, entries []disk.Entry) error {
+	newest := map[string]int64{}
+	var values []disk.Version
+	for _, e := range entries {
+		if e.Role != disk.VersionFile || !s.scope.covers(f.Key(e.Segment)) {
+			continue
+		}
+		if t, ok := newest[e.Segment]; !ok || e.Time > t {
+			newest[e.Segment] = e.Time
+		}
+		if v := (disk.Version{Key: f.Key(e.Segment), Time: e.Time, Ext: e.Ext}); v.Live() {
+			values = append(values, v)
+		}
+	}
+	for _, v := range values {
+		if !s.scope.wholeClass() || v.Time < newest[v.Leaf()] {
+			s.byTime[v.Time] = append(s.byTime[v.Time], v)
+		}
+	}
+	return s.ctx.Err()
+}
+
+func (s *copySearch) searchFolder(f disk.Folder, entries []disk.Entry) error {
+	for _, e := range entries {
+		if e.Role == disk.VersionFile {
+			if err := s.examineVersion(disk.Version{Key: f.Key(e.Segment), Time: e.Time, Ext: e.Ext}); err != nil {
+				return err
+			}
+		}
+	}
+	return errors.Join(s.ctx.Err(), s.dir.ForeignFiles(f, entries, func(path string, info vfs.Info) error {
+		return s.examine(f, path, info)
+	}))
+}
+
+// examineVersion catches "Copy of KEY.TIME.EXT" and a copied folder, which are
+// valid names of other keys. The store never gives two writes one time, and its
+// own files have their version's modification time.
+func (s *copySearch) examineVersion(v disk.Version) error {
+	sameTime := len(s.byTime[v.Time]) > 0 && !s.goes(v.Key, v.Time)
+	named := copyOf.MatchString(v.Leaf()) && !s.scope.covers(v.Key) && s.namedAfterKey(v.Folder(), keys.LockName(v.Leaf()))
+	if !v.Live() || !sameTime && !named {
+		return nil
+	}
+	path := s.dir.Path(v)
+	info, err := s.dir.FS.Lstat(path)
+	if err != nil {
+		return vfs.Ignore(err, fs.ErrNotExist)
+	}
+	if named && !v.Untouched(info) {
+		s.named = append(s.named, path)
+	} else if sameTime && info.Size > 0 {
+		return s.compare(path, info.Size)
+	}
+	return nil
+}
+
+func (s *copySearch) goes(k disk.Key, t int64) bool {
+	return slices.ContainsFunc(s.byTime[t], func(v disk.Version) bool { return v.Key == k })
+}
+
+// examine judges a foreign file in or below the folder f.
+func (s *copySearch) examine(f disk.Folder, path string, info vfs.Info) error {
+	if info.Kind != vfs.Regular || info.Size == 0 {
+		return nil
+	}
+	if m := versionName.FindStringSubmatch(filepath.Base(path)); m != nil {
+		if f.Class == s.scope.class && (s.scope.wholeClass() || s.namedAfterKey(f, m[1]+".lock")) {
+			s.named = append(s.named, path)
+			return nil
+		}
+		if t, err := keys.ParseTime(m[2]); err == nil && len(s.byTime[t.UnixNano()]) > 0 {
+			s.matched = append(s.matched, path)
+			return nil
+		}
+	}
+	return s.compare(path, info.Size)
+}
+
+// namedAfterKey reports whether a name is that of a purged key in f, after any
+// number of a copy's prefixes. It is spelt as the key's lock file would be.
+func (s *copySearch) namedAfterKey(f disk.Folder, lockName string) bool {
+	if leaf, ok := keys.ParseLock(lockName); ok && s.scope.covers(f.Key(leaf)) {
+		return true
+	}
+	n := len(copyPrefix.FindString(lockName))
+	return n > 0 && s.namedAfterKey(f, lockName[n:])
+}
+
+// compare notes a file that has the content of a purged value.
+func (s *copySearch) compare(path string, size int64) error {
+	if err := s.measureOriginals(); err != nil || len(s.bySize[size]) == 0 {
+		return err
+	}
+	want, err := s.digest(path)
+	if err != nil {
+		return vfs.Ignore(err, fs.ErrNotExist)
+	}
+	for _, original := range s.bySize[size] {
+		if got, err := s.digest(original); vfs.Ignore(err, fs.ErrNotExist) != nil {
+			return err
+		} else if got == want {
+			s.matched = append(s.matched, path)
+			break
+		}
+	}
+	return nil
+}
+
+func (s *copySearch) measureOriginals() error {
+	if s.bySize != nil {
+		return nil
+	}
+	s.bySize = map[int64][]string{}
+	for _, versions := range s.byTime {
+		for _, v := range versions {
+			path := s.dir.Path(v)
+			if info, err := s.dir.FS.Lstat(path); err == nil {
+				s.bySize[info.Size] = append(s.bySize[info.Size], path)
+			} else if !errors.Is(err, fs.ErrNotExist) {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (s *copySearch) digest(path string) (string, error) {
+	if err := s.ctx.Err(); err != nil {
+		return "", err
+	}
+	f, err := s.dir.FS.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer f.Close() //nolint:errcheck // it is only read
+	hash := sha256.New()
+	if _, err := io.Copy(hash, io.NewSectionReader(f, 0, math.MaxInt64)); err != nil {
+		return "", err
+	}
+	return string(hash.Sum(nil)), nil
+}
+
+// searchRoot examines the files that lie beside the classes.
+func (s *copySearch) searchRoot() error {
+	var files []disk.Entry
+	err := s.dir.FS.List(s.dir.Root, func(name string, kind vfs.Kind) {
+		if kind == vfs.Regular {
+			files = append(files, disk.Entry{Name: name})
+		}
+	})
+	if err != nil {
+		return err
+	}
+	return s.searchFolder(disk.Folder{}, files)
+}
+
+// searchMeta finds old commit logs, which may hold any small value, and copies
+// that a person has made among the files that were moved aside.
+func (s *copySearch) searchMeta() error {
+	err := s.dir.WalkFiles(s.dir.MetaPath(), func(path string, _ vfs.Info) error {
+		name, _ := strings.CutPrefix(path, s.dir.Meta(""))
+		if logName.MatchString(filepath.Base(name)) && !liveLog.MatchString(name) {
+			s.named = append(s.named, path)
+		}
+		return nil
+	})
+	return errors.Join(err, s.dir.WalkAside(s.scope.class, func(aside *disk.Dir, f disk.Folder, entries []disk.Entry) error {
+		return aside.ForeignFiles(f, entries, func(path string, info vfs.Info) error { return s.examine(f, path, info) })
+	}))
+}
+
+// scope is the keys that a purge is about.
+type scope struct {
+	class string
+	keys  map[disk.Key]struct{} // nil for the history of the whole class
+}
+
+func (s scope) wholeClass() bool { return s.keys == nil }
+
+func (s scope) covers(k disk.Key) bool {
+	_, listed := s.keys[k]
+	return listed || s.wholeClass() && k.Class == s.class
+}

@@ -1,0 +1,194 @@
+package collector
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io/fs"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/fsjournal/fsjournal/gc"
+	"github.com/fsjournal/fsjournal/internal/disk"
+	"github.com/fsjournal/fsjournal/internal/retention"
+	"github.com/fsjournal/fsjournal/internal/vfs"
+	"github.com/fsjournal/fsjournal/internal/wal"
+	"github.com/fsjournal/fsjournal/lockfile"
+)
+
+// quietPeriod is how long a file that a person made or edited must have been left
+// alone before it is trusted to replace others. It may be half copied.
+const quietPeriod = time.Minute
+
+// sweepMode is how much a sweep takes.
+type sweepMode int
+
+const (
+	loggedOnly sweepMode = iota // only versions that are still in the log
+	allGarbage                  // all that retention gives up
+	purging                     // all but live keys' newest versions, waiting for those in use
+)
+
+// sweep removes the garbage of some keys.
+type sweep struct {
+	*Collector
+	ctx    context.Context
+	mode   sweepMode
+	report *gc.Report
+	now    int64
+	err    error // the first that befell a single key
+
+	counting sync.Mutex // guards report while files are removed
+	moving   sync.Mutex // held to move a file aside, which takes several descriptors
+}
+
+// plan is what a sweep means to do with one key.
+type plan struct {
+	garbage   []disk.Version // oldest first
+	successor disk.Version   // the oldest version that stays, or that goes last
+	dropKey   bool           // the successor goes too: it is a tombstone, or has expired
+	needFlush bool           // some garbage is no longer in the log
+	aged      bool           // our clock had a say in it
+	byHand    bool           // a person made or edited the successor
+	until     int64          // when the last of it stopped being current
+	expire    time.Duration  // the class's
+	horizon   int64          // no version that GC had removed before was current at this time or later
+}
+
+func (s *sweep) plan(keys []disk.Key) (plans []plan) {
+	for _, k := range keys {
+		p, err := s.planKey(k)
+		if s.succeeded(k, err) && (len(p.garbage) > 0 || p.dropKey) {
+			plans = append(plans, p)
+		}
+	}
+	return plans
+}
+
+func (s *sweep) planKey(k disk.Key) (p plan, err error) {
+	if err := s.ctx.Err(); err != nil {
+		return p, err
+	}
+	versions, err := s.catalog.Versions(s.ctx, k)
+	if err != nil || len(versions) == 0 {
+		return p, err
+	}
+	var policy retention.Policy
+	if s.mode != purging {
+		if policy, err = s.settings.Of(k.Class); err != nil {
+			return p, err
+		}
+	}
+	verdict := policy.Judge(versions, s.now)
+	if verdict.Recheck != 0 {
+		s.queue.postpone(k, verdict.Recheck)
+	}
+	if verdict.Garbage == 0 {
+		return p, nil
+	}
+	n := min(verdict.Garbage, len(versions)-1)
+	p = plan{garbage: versions[:n], successor: versions[n], dropKey: verdict.Garbage > n, until: verdict.Until}
+	p.aged, p.expire, p.horizon = policy.For > 0, policy.Expire, s.dir.GCHorizon()
+	if s.mode == purging {
+		p.needFlush = n > 0
+		return p, nil
+	}
+
+	info, err := s.dir.FS.Lstat(s.dir.Path(p.successor))
+	if errors.Is(err, fs.ErrNotExist) { // another process's GC, or a person, was quicker
+		if err := s.forgetMissing(versions[:n+1]); err != nil {
+			return plan{}, err
+		}
+		return s.planKey(k)
+	} else if err != nil {
+		return plan{}, err
+	}
+	return s.restrict(p, info), nil
+}
+
+func (s *sweep) forgetMissing(versions []disk.Version) error {
+	return s.catalog.Gone(slices.DeleteFunc(versions, func(v disk.Version) bool {
+		_, err := s.dir.FS.Lstat(s.dir.Path(v))
+		return !errors.Is(err, fs.ErrNotExist)
+	})...)
+}
+
+// restrict takes out of a plan what cannot safely go yet.
+func (s *sweep) restrict(p plan, successor vfs.Info) plan {
+	k := p.successor.Key
+	ours, past := p.successor.Untouched(successor), p.successor.Time <= s.log.LastTime()
+	if still := retention.Later(successor.ModTime, quietPeriod); !ours && still > s.now {
+		s.skip(k, still)
+		return plan{}
+	}
+	if p.dropKey && p.successor.Tombstone() && !past {
+		// It could return after a power cut and hide a later write, which would
+		// have been given an earlier time.
+		p.dropKey = false
+		s.queue.postpone(k, max(p.successor.Time, retention.Later(s.now, quietPeriod)))
+	}
+	p.byHand = !ours
+	old, retired := 0, s.log.RetiredTime()
+	for old < len(p.garbage) && (p.garbage[old].Time <= retired || !ours || !past) {
+		old++
+	}
+	p.needFlush = old > 0
+	if p.needFlush && s.mode == loggedOnly {
+		s.queue.postpone(k, s.now)
+		if old < len(p.garbage) && slices.ContainsFunc(p.garbage[:old], s.mayBeEdited) {
+			return plan{}
+		}
+		p.garbage, p.dropKey, p.needFlush = p.garbage[old:], false, false
+	}
+	return p
+}
+
+// succeeded reports whether a step succeeded, and otherwise keeps the key for later.
+func (s *sweep) succeeded(k disk.Key, err error) bool {
+	if err == nil {
+		return true
+	}
+	if mustWait(err) {
+		s.skip(k, s.now)
+	} else {
+		s.queue.postpone(k, s.now)
+		s.err = cmp.Or(s.err, err)
+	}
+	return false
+}
+
+// skip puts a key off. A sweep of the young leaves that to the next allGarbage one.
+func (s *sweep) skip(k disk.Key, until int64) {
+	if s.mode == loggedOnly {
+		until = s.now
+	} else {
+		s.report.Skipped++
+	}
+	s.queue.postpone(k, until)
+}
+
+func (s *sweep) postponeAll(plans []plan, err error) error {
+	for _, p := range plans {
+		s.succeeded(p.successor.Key, err)
+	}
+	return s.err
+}
+
+// mayBeEdited reports whether v's file is there and not plainly the store's own.
+// Later versions must then stay until it has gone, as [sweep.mustKeep] goes by them.
+func (s *sweep) mayBeEdited(v disk.Version) bool {
+	info, err := s.dir.FS.Lstat(s.dir.Path(v))
+	if err != nil {
+		return !errors.Is(err, fs.ErrNotExist)
+	}
+	return !v.Untouched(info)
+}
+
+var errSettingsChanged = errors.New("the retention changed during the sweep")
+
+// mustWait reports whether an error only means that a file cannot be removed yet.
+func mustWait(err error) bool {
+	return errors.Is(err, lockfile.ErrBusy) || errors.Is(err, wal.ErrTryLater) ||
+		errors.Is(err, errSettingsChanged) || errors.Is(err, disk.ErrChanged)
+}

@@ -1,0 +1,234 @@
+package collector
+
+import (
+	"context"
+	"io/fs"
+	"maps"
+	"slices"
+
+	"github.com/fsjournal/fsjournal/gc"
+	"github.com/fsjournal/fsjournal/internal/retry"
+
+	"github.com/fsjournal/fsjournal/internal/disk"
+	"github.com/fsjournal/fsjournal/internal/parallel"
+	"github.com/fsjournal/fsjournal/internal/vfs"
+	"github.com/fsjournal/fsjournal/lockfile"
+)
+
+// run reads top to bottom as the rule for removing files.
+func (s *sweep) run(keys []disk.Key) error {
+	settings := s.dir.SettingsChanges()
+	plans := s.plan(keys)
+	if len(plans) == 0 {
+		return s.err
+	}
+	// Asked after the plans are made: whatever a later hold or change of
+	// retention wants kept was not yet garbage.
+	if err := s.checkAllowed(settings); err != nil {
+		return s.postponeAll(plans, err)
+	}
+	// Or a read of the past could take a gap for history.
+	for _, p := range plans {
+		s.log.RaiseHorizons(p.until, p.dropKey)
+	}
+	if err := s.mark(plans); err != nil {
+		return s.postponeAll(plans, err)
+	}
+	// Or a power cut could keep the removal and lose the successor.
+	if err := s.flushSuccessors(plans); err != nil {
+		return s.postponeAll(plans, err)
+	}
+	var dead []plan
+	var folders disk.FlushSet
+	for i, err := range s.removeGarbage(plans) {
+		if p := plans[i]; s.succeeded(p.successor.Key, err) && p.dropKey {
+			dead = append(dead, p)
+			folders.AddFolder(p.successor.Folder())
+		}
+	}
+	if len(dead) == 0 {
+		return s.err
+	}
+	// Or a power cut could keep an old version and lose the tombstone that hides it.
+	if err := s.flush(&folders); err != nil {
+		return s.postponeAll(dead, err)
+	}
+	// Or a listing under way could do the same.
+	s.log.NoteTombstoneRemoval()
+	for i, p := range dead {
+		k := p.successor.Key
+		s.succeeded(k, s.dropKey(p))
+		if i+1 == len(dead) || dead[i+1].successor.Folder() != k.Folder() {
+			s.succeeded(k, s.dir.Prune(k.Folder()))
+		}
+	}
+	return s.err
+}
+
+// mark makes sure that a crash from now on is noticed. It also records the time
+// by which versions were judged too old, for readers whose clocks are behind.
+func (s *sweep) mark(plans []plan) error {
+	if slices.ContainsFunc(plans, func(p plan) bool { return p.aged }) {
+		return s.log.MarkTime(s.ctx, s.now-1)
+	}
+	return s.log.MarkUnclean(s.ctx)
+}
+
+func (s *sweep) checkAllowed(settings uint64) error {
+	if s.mode == purging {
+		return nil
+	}
+	if s.dir.SettingsChanges() != settings {
+		return errSettingsChanged
+	}
+	return s.held()
+}
+
+// try calls step once, or for a purge until it is no longer busy.
+func (s *sweep) try(step func() error) error {
+	if s.mode == purging {
+		return retry.While(s.ctx, mustWait, step)
+	}
+	if err := s.ctx.Err(); err != nil {
+		return err
+	}
+	return step()
+}
+
+func (s *sweep) flushSuccessors(plans []plan) error {
+	var files disk.FlushSet
+	// After any process's flush has failed, the next proves nothing by itself.
+	// The log sees to the store's own files.
+	failed := s.log.FlushHasFailed()
+	for _, p := range plans {
+		if !p.needFlush {
+			continue
+		}
+		files.AddFile(p.successor)
+		if failed && p.byHand {
+			if err := vfs.Ignore(s.dir.Redirty(p.successor), fs.ErrNotExist); err != nil {
+				return err
+			}
+		}
+	}
+	if files.Empty() {
+		return nil
+	}
+	return s.flush(&files)
+}
+
+func (s *sweep) flush(set *disk.FlushSet) error {
+	return s.try(func() error { return s.log.FlushFiles(s.ctx, set) })
+}
+
+// removeGarbage returns how each plan has fared. Removing a file that has reached
+// the disk may wait for the device, so several do that at once.
+func (s *sweep) removeGarbage(plans []plan) []error {
+	errs, goroutines := make([]error, len(plans)), disk.ParallelIO()
+	if s.mode == loggedOnly {
+		goroutines = 1
+	}
+	_ = parallel.For(len(plans), goroutines, func(i int) error { // no key stops another
+		errs[i] = s.removeAll(plans[i], plans[i].garbage, plans[i].successor)
+		return nil
+	})
+	return errs
+}
+
+// removeAll removes versions, oldest first. after is the version that follows them, or zero.
+func (s *sweep) removeAll(p plan, versions []disk.Version, after disk.Version) (err error) {
+	var gone []disk.Version
+	for i, v := range versions {
+		next := after
+		if i+1 < len(versions) {
+			next = versions[i+1]
+		}
+		removeErr := s.try(func() error { return s.remove(p, v, next) })
+		if removeErr == nil {
+			gone = append(gone, v)
+			continue
+		}
+		if err == nil || mustWait(err) {
+			err = removeErr
+		}
+		if tied(v, next) || s.mayBeEdited(v) {
+			break
+		}
+	}
+	if goneErr := s.catalog.Gone(gone...); goneErr != nil {
+		return goneErr
+	}
+	return err
+}
+
+// remove deletes a version's file, or moves it aside, unless someone is reading it.
+func (s *sweep) remove(p plan, v, next disk.Version) error {
+	path := s.dir.Path(v)
+	f, err := s.dir.FS.Open(path)
+	if err != nil {
+		return vfs.Ignore(err, fs.ErrNotExist)
+	}
+	defer f.Close() //nolint:errcheck // nothing was written
+	if won, err := f.TryLock(true); err != nil {
+		return err
+	} else if !won {
+		return lockfile.ErrBusy
+	}
+	info, err := f.Stat()
+	if err != nil {
+		return err
+	}
+	keep, err := s.mustKeep(p, v, next, info)
+	if err != nil {
+		return err
+	}
+	if keep {
+		if err := s.moveAside(path); err != nil {
+			return err
+		}
+	} else if err := s.dir.FS.Remove(path); err != nil {
+		return vfs.Ignore(err, fs.ErrNotExist)
+	}
+	s.counting.Lock()
+	defer s.counting.Unlock()
+	s.report.Versions++
+	s.report.Bytes += info.Size
+	if keep {
+		s.report.Aside++
+	}
+	return nil
+}
+
+func (s *sweep) moveAside(path string) error {
+	s.moving.Lock()
+	defer s.moving.Unlock()
+	_, err := s.dir.MoveAsideIfRoom(path)
+	return err
+}
+
+// dropKey removes a key's lock file, and then its last version.
+func (s *sweep) dropKey(p plan) error {
+	_, err := s.removeLock(p.successor.Key)
+	if s.mode == purging {
+		err = vfs.Ignore(err, lockfile.ErrBusy) // its holder, perhaps our caller, removes it
+	}
+	if err != nil {
+		return err
+	}
+	return s.removeAll(p, []disk.Version{p.successor}, disk.Version{})
+}
+
+func (c *Collector) sweepAll(ctx context.Context, keys map[disk.Key]struct{}, r *gc.Report, mode sweepMode) (first error) {
+	c.queue.cancelGone()
+	for chunk := range slices.Chunk(slices.SortedFunc(maps.Keys(keys), compareKeys), sweepSize) {
+		if mode != purging { // which disregards retention
+			c.queue.cancel(chunk)
+		}
+		s := &sweep{Collector: c, ctx: ctx, mode: mode, report: r, now: c.now()}
+		if err := s.run(chunk); first == nil {
+			first = err
+		}
+		c.queue.cancelGone()
+	}
+	return first
+}

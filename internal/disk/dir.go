@@ -1,0 +1,142 @@
+// Package disk knows where everything lies in a store's directory, and makes
+// the files there.
+//
+// A file is whole before it gets its name, and never takes the name of another.
+// Nothing here is durable until [Dir.Flush], except where a function says so.
+package disk
+
+import (
+	"path/filepath"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/fsjournal/fsjournal/lockfile"
+
+	"github.com/fsjournal/fsjournal/internal/shm"
+	"github.com/fsjournal/fsjournal/internal/vfs"
+	"github.com/fsjournal/fsjournal/keys"
+)
+
+// MetaFolder holds all that is not a version or a key's lock.
+const MetaFolder = ".fsjournal"
+
+// Dir is a store's directory.
+type Dir struct {
+	FS   vfs.FS
+	Root string
+	Perm vfs.Perm
+
+	bare    vfs.FS // FS without its guard
+	failure atomic.Pointer[error]
+	region  *shm.Region
+	page    Page
+	mapped  atomic.Pointer[vfs.Info] // the page's file, once that is mapped
+	volume  *volume                  // nil unless OpenVolume has found one
+	writer  *writer                  // nil until the Dir has a name among the writers
+
+	abandoned  abandoned
+	spare      spare
+	reserve    reserve
+	noNameless atomic.Bool
+	foldersMu  sync.Mutex
+	folders    verifiedFolders
+}
+
+// Meta returns the path of a file in the [MetaFolder].
+func (d *Dir) Meta(name string) string { return vfs.Join(d.MetaPath(), name) }
+
+// MetaPath returns the path of the [MetaFolder].
+func (d *Dir) MetaPath() string { return vfs.Join(d.Root, MetaFolder) }
+
+// FolderPath returns the path of a folder.
+func (d *Dir) FolderPath(f Folder) string { return string(d.appendFolder(make([]byte, 0, 256), f)) }
+
+func (d *Dir) appendFolder(path []byte, f Folder) []byte {
+	path = append(path, d.Root...)
+	if f.Class == "" {
+		return path
+	}
+	path = append(append(path, filepath.Separator), keys.FolderName(f.Class)...)
+	for rest := f.Prefix; rest != ""; {
+		var segment string
+		segment, rest, _ = strings.Cut(rest, "/")
+		path = append(append(path, filepath.Separator), keys.FolderName(segment)...)
+	}
+	return path
+}
+
+// Path returns the path of a version's file.
+func (d *Dir) Path(v Version) string {
+	prefix, leaf := keys.Split(v.Name)
+	path := append(d.appendFolder(make([]byte, 0, 256), Folder{v.Class, prefix}), filepath.Separator)
+	return string(keys.File{Leaf: leaf, Time: time.Unix(0, v.Time), Ext: v.Ext}.AppendName(path))
+}
+
+// LockPath returns the path of a key's lock file.
+func (d *Dir) LockPath(k Key) string { return d.In(k.Folder(), keys.LockName(k.Leaf())) }
+
+// In returns the path of a name in a folder.
+func (d *Dir) In(f Folder, name string) string { return vfs.Join(d.FolderPath(f), name) }
+
+// verifiedFolders spares most writes a look at their folders. It is dropped
+// every second, and whenever GC has removed a folder.
+type verifiedFolders struct {
+	set    map[Folder]bool
+	prunes uint64
+	since  time.Time
+}
+
+type reserve struct {
+	mu    sync.Mutex
+	large int // how many large files this process wants
+}
+
+// volume is the store's own file system, held open so as to hear of every write to
+// it that fails.
+type volume struct {
+	vfs.Volume
+	device uint64
+}
+
+type writer struct {
+	id    string
+	lock  atomic.Pointer[lockfile.Lock] // nil unless it has joined
+	temps atomic.Uint64
+}
+
+// spare is a nameless file that waits to become the next draft in its folder.
+// Making it is work that a run of writes can do while the disk is busy.
+//
+// It holds one zero byte, and so has its first block. A draft that was never
+// named does not become a spare: a power cut could show its old content under
+// another key's name.
+type spare struct {
+	mu    sync.Mutex
+	draft *Draft // or nil
+	last  Folder // of the latest draft
+	inRun bool   // the one before was in that folder too
+
+	// wasted is set from when a spare proves unusable until [Dir.DropSpare]. Where
+	// the system cannot be asked about a folder, every one does.
+	wasted atomic.Bool
+}
+
+// Draft is a small value's file that has no version's name yet. Its content is
+// also in the log, so nothing depends on it.
+type Draft struct {
+	dir      *Dir
+	folder   Folder
+	nameless vfs.File // or else
+	temp     string   // its path; both are unset once it is gone
+	retired  uint32   // Page.Retired when it was made
+	session  uint64   // and Page.Session
+}
+
+// Page returns the shared page. It is private and empty until it is mapped, and
+// again once the Dir has failed. Only the log uses it directly.
+func (d *Dir) Page() *Page { return &d.page }
+
+// Mapped reports whether the shared page has been mapped.
+func (d *Dir) Mapped() bool { return d.mapped.Load() != nil }

@@ -1,0 +1,88 @@
+package disk
+
+import (
+	"errors"
+	"time"
+
+	"github.com/fsjournal/fsjournal/internal/vfs"
+	"github.com/fsjournal/fsjournal/keys"
+)
+
+// ErrDamaged is matched by every [DamageError].
+var ErrDamaged = errors.New("damaged")
+
+// DamageError names a file that does not hold what it should.
+type DamageError struct {
+	Path string
+	Err  error // what is wrong with it
+}
+
+func (e *DamageError) Error() string { return e.Path + " is damaged: " + e.Err.Error() }
+
+// Unwrap returns [ErrDamaged] and the cause.
+func (e *DamageError) Unwrap() []error { return []error{ErrDamaged, e.Err} }
+
+// Key is a valid key in its class.
+type Key struct{ Class, Name string }
+
+// Folder returns the folder that holds the key's files.
+func (k Key) Folder() Folder {
+	prefix, _ := keys.Split(k.Name)
+	return Folder{k.Class, prefix}
+}
+
+// Leaf returns the key's last segment.
+func (k Key) Leaf() string {
+	_, leaf := keys.Split(k.Name)
+	return leaf
+}
+
+// Version is one file of a key. The zero Ext means that there is none.
+type Version struct {
+	Key
+	Time int64 // Unix nanoseconds
+	Ext  string
+}
+
+// Tombstone reports whether the version says that its key is gone.
+func (v Version) Tombstone() bool { return v.Ext == keys.Deleted || v.Ext == keys.Moved }
+
+// Live reports whether the version holds a value.
+func (v Version) Live() bool { return v.Ext != "" && !v.Tombstone() }
+
+// Untouched reports whether a file still has the modification time that the
+// store gives its own, which is the version's. A file that a person made or
+// edited does not.
+func (v Version) Untouched(info vfs.Info) bool {
+	grain := 100 * time.Nanosecond // NTFS
+	if info.ModTime%int64(10*time.Millisecond) == 0 {
+		grain = 2 * time.Second // FAT
+	}
+	return time.Duration(info.ModTime-v.Time).Abs() < grain
+}
+
+// Folder is a class's folder or one below it. The zero Folder is the store's.
+type Folder struct {
+	Class  string
+	Prefix string // of the keys in it: empty, or ending in a slash
+}
+
+// Key returns the key in f that ends in leaf.
+func (f Folder) Key(leaf string) Key { return Key{f.Class, f.Prefix + leaf} }
+
+// Child returns the folder for a segment in f.
+func (f Folder) Child(segment string) Folder {
+	if f.Class == "" {
+		return Folder{Class: segment}
+	}
+	return Folder{f.Class, f.Prefix + segment + "/"}
+}
+
+// Parent reverses [Folder.Child].
+func (f Folder) Parent() (parent Folder, segment string) {
+	if f.Prefix == "" {
+		return Folder{}, f.Class
+	}
+	prefix, segment := keys.Split(f.Prefix[:len(f.Prefix)-1])
+	return Folder{f.Class, prefix}, segment
+}

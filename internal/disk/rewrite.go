@@ -1,0 +1,40 @@
+package disk
+
+import (
+	"context"
+	"errors"
+	"io"
+	"time"
+
+	"github.com/fsjournal/fsjournal/internal/vfs"
+)
+
+// Redirty writes a file's content over itself. After a failed flush the system
+// takes the content for written, and a second flush would succeed without
+// writing anything.
+func (d *Dir) Redirty(v Version) error {
+	f, err := d.FS.OpenRW(d.Path(v))
+	if err != nil {
+		return err
+	}
+	info, err := f.Stat()
+	if err == nil {
+		_, err = vfs.Fill(context.Background(), f, io.NewSectionReader(f, 0, info.Size))
+		_ = f.SetModTime(time.Unix(0, info.ModTime)) // see setVersionTime
+	}
+	return errors.Join(err, f.Close())
+}
+
+// Rewrite is [Dir.Redirty] for a file that holds data, or parts of it. It works
+// in place, so that readers never find the version missing.
+func (d *Dir) Rewrite(v Version, data []byte) error {
+	return d.WithReserve(func() error {
+		f, err := d.FS.OpenRW(d.Path(v))
+		if err != nil {
+			return err
+		}
+		_, err = f.WriteAt(data, 0)
+		_ = f.SetModTime(time.Unix(0, v.Time)) // see setVersionTime
+		return errors.Join(err, f.Close())
+	})
+}

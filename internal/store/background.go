@@ -1,0 +1,70 @@
+package store
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/fsjournal/fsjournal/internal/vfs"
+	"github.com/fsjournal/fsjournal/internal/wal"
+)
+
+const (
+	tick = 250 * time.Millisecond
+	// The longer a checkpoint waits, the more versions GC removes before they
+	// reach the disk. The sooner it comes, the less there is to recover.
+	checkpointAfter = 4 * time.Second
+	checkpointSize  = 32 << 20
+)
+
+// repeat calls work at every tick from a second after Open until Close, and
+// logs each failure that differs from the last.
+func (s *Store) repeat(what string, work func() error) {
+	timer, last := time.NewTimer(time.Second), ""
+	defer timer.Stop()
+	for ; ; timer.Reset(tick) {
+		select {
+		case <-s.closing.Done():
+			return
+		case <-timer.C:
+		}
+		if err := work(); err == nil {
+			last = ""
+		} else if s.closing.Err() == nil && err.Error() != last {
+			last = err.Error()
+			s.Logger.Error(what+" failed", "store", s.Dir.Root, "error", err)
+		}
+	}
+}
+
+// keepFollowing keeps an idle catalog from falling off the end of the log, and
+// the spare file from growing old.
+func (s *Store) keepFollowing() {
+	tidied := time.Now()
+	s.repeat("following the commit log", func() error {
+		s.Dir.DropSpare()
+		if time.Since(tidied) > 30*time.Second {
+			s.Catalog.Tidy()
+			tidied = time.Now()
+		}
+		return cmp.Or(s.Log.Verify(), s.Catalog.Follow())
+	})
+}
+
+func (s *Store) keepCheckpointing() {
+	// Counted from any process's checkpoint, so that more processes make no more of them.
+	retired, since := s.Log.Retired(), time.Now()
+	s.repeat("checkpoint", func() error {
+		size, due := s.Log.Backlog()
+		if now := s.Log.Retired(); !due || now != retired {
+			retired, since = now, time.Now()
+		}
+		if size < checkpointSize && time.Since(since) < checkpointAfter {
+			return nil
+		}
+		if !s.NoGC {
+			// What fails here is tried again, and reported, by the GC's own loop.
+			_, _ = s.Collector.Sweep(s.closing, false)
+		}
+		return vfs.Ignore(s.Log.TryCheckpoint(s.closing), wal.ErrTryLater)
+	})
+}

@@ -1,0 +1,169 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/fsjournal/fsjournal/internal/collector"
+	"github.com/fsjournal/fsjournal/internal/disk"
+	"github.com/fsjournal/fsjournal/internal/retention"
+	"github.com/fsjournal/fsjournal/internal/vfs"
+	"github.com/fsjournal/fsjournal/internal/wal"
+)
+
+const formatFile = "format"
+
+// What the format file may say. A backup is Unfinished until it is whole, so that
+// nothing opens it.
+const (
+	Format     = "fsjournal 1"
+	Unfinished = "unfinished copy"
+)
+
+// IsFormatted reports whether a directory has been made a store. It refuses one
+// in any format but ours.
+func IsFormatted(d *disk.Dir) (bool, error) {
+	content, err := vfs.ReadFile(d.FS, d.Meta(formatFile))
+	if err != nil {
+		return false, vfs.Ignore(err, fs.ErrNotExist)
+	}
+	if found := strings.TrimSpace(string(content)); found == Unfinished {
+		return false, fmt.Errorf("%s is a backup or a restore that did not finish; remove it and copy again", d.Root)
+	} else if found != Format {
+		return false, fmt.Errorf("%w: %s says %.40q, and this release reads %q", ErrFormat, d.Meta(formatFile), found, Format)
+	}
+	return true, nil
+}
+
+func checkRoot(d *disk.Dir) error {
+	info, err := d.FS.Stat(d.Root)
+	if err == nil && info.Kind != vfs.Dir {
+		return fmt.Errorf("%s is not a directory", d.Root)
+	}
+	return err
+}
+
+func openReadOnly(d *disk.Dir) (*wal.Log, error) {
+	if err := checkRoot(d); err != nil {
+		return nil, err
+	}
+	formatted, err := IsFormatted(d)
+	if err != nil {
+		return nil, err
+	}
+	return wal.OpenReadOnly(d, formatted)
+}
+
+// OpenLog opens a directory's log for writing, and first makes it a store if need be.
+func OpenLog(d *disk.Dir, logger *slog.Logger, now int64) (log *wal.Log, err error) {
+	err = WithGate(d, func() error {
+		if err := initialize(d, now); err != nil {
+			return err
+		}
+		log, err = wal.Open(d, logger, now)
+		return err
+	})
+	if err != nil && log != nil {
+		err = errors.Join(err, log.Close())
+	}
+	return log, err
+}
+
+// WithGate makes a store's directory if need be, and calls work under its gate.
+func WithGate(d *disk.Dir, work func() error) (err error) {
+	if err := vfs.MkdirAll(d.FS, d.Root, vfs.Private); err != nil {
+		return err
+	}
+	if err := checkRoot(d); err != nil {
+		return err
+	}
+	if _, err := IsFormatted(d); err != nil { // before anything in it is touched
+		return err
+	}
+	if d.Perm, err = vfs.PermOf(d.FS, d.Root); err != nil {
+		return err
+	}
+	if err := d.CheckSystem(d.Root); err != nil {
+		return err
+	}
+	if err := vfs.Ignore(d.FS.Mkdir(d.MetaPath(), d.Perm), fs.ErrExist); err != nil {
+		return err
+	}
+	d.FS.DisableCopyOnWrite(d.MetaPath()) // or the log could take no delete on a full btrfs
+	if err := d.WithReserve(d.CheckLocks); err != nil {
+		return err
+	}
+	return d.WithGate(context.Background(), work)
+}
+
+// initialize gives a directory whatever it lacks of a store. The format comes
+// last, so that work cut off is done again.
+func initialize(d *disk.Dir, now int64) error {
+	formatted, err := IsFormatted(d)
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(collector.AllowHolds(d), retention.Adopt(d)); err != nil {
+		return err
+	}
+	if err := d.IgnoreInGit(); err != nil || formatted {
+		return err
+	}
+	if err := wal.Create(d, wal.Past{LastTime: now - 1}); err != nil {
+		return err
+	}
+	if err := d.FlushPath(d.MetaPath()); err != nil {
+		return err
+	}
+	return WriteFormat(d, Format)
+}
+
+// WriteFormat replaces the format file. The caller flushes its folder.
+func WriteFormat(d *disk.Dir, text string) error {
+	return vfs.ReplaceFile(d.FS, d.Meta(formatFile), []byte(text+"\n"), d.Perm)
+}
+
+// IsStore reports whether dir holds a store, or the class folders of one.
+func IsStore(dir string) (bool, error) {
+	d, err := DirAt(dir)
+	if err != nil {
+		return false, err
+	}
+	if err := checkRoot(d); err != nil {
+		return false, err
+	}
+	if _, err := d.FS.Lstat(d.MetaPath()); !errors.Is(err, fs.ErrNotExist) {
+		return err == nil, err
+	}
+	err = d.Walk(disk.Folder{}, func(_ disk.Folder, entries []disk.Entry) error {
+		if slices.ContainsFunc(entries, func(e disk.Entry) bool { return e.Role == disk.VersionFile }) {
+			return fs.SkipAll
+		}
+		return nil
+	})
+	return errors.Is(err, fs.SkipAll), vfs.Ignore(err, fs.SkipAll)
+}
+
+// DirAt returns the directory at a path that a user gave.
+func DirAt(dir string) (*disk.Dir, error) {
+	if dir == "" {
+		return nil, errors.New("no directory is given")
+	}
+	root, err := filepath.Abs(dir)
+	return disk.At(root), err
+}
+
+// RequireStore returns an error unless dir holds a store.
+func RequireStore(dir string) error {
+	ok, err := IsStore(dir)
+	if !ok && err == nil {
+		return fmt.Errorf("%s holds no store", dir)
+	}
+	return err
+}

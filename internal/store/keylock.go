@@ -1,0 +1,100 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/fsjournal/fsjournal/internal/catalog"
+	"github.com/fsjournal/fsjournal/internal/disk"
+	"github.com/fsjournal/fsjournal/lockfile"
+)
+
+// keyLock is a hold on one key. It has two parts: the key's mutex in this handle,
+// where goroutines wait without a descriptor, and the lock file, which excludes
+// other handles and processes.
+//
+// The store's own locks go without the file when descriptors run short. Waiting
+// for one could deadlock, as its holder may be an Update that is waiting for us.
+// The commit then checks that nobody else holds the file.
+type keyLock struct {
+	store   *Store
+	key     disk.Key
+	file    *lockfile.Lock // may be nil
+	counted bool           // in s.lockFiles
+}
+
+// lockMutex returns a keyLock that has no file yet. Unless it is to wait, it fails
+// with [lockfile.ErrBusy] if the key is held.
+func (s *Store) lockMutex(ctx context.Context, k disk.Key, wait bool) (*keyLock, error) {
+	if err := s.keyMutexes.lock(ctx, k, wait); err != nil {
+		return nil, err
+	}
+	return &keyLock{store: s, key: k}, nil
+}
+
+func (l *keyLock) lockFile(ctx context.Context, wait bool) error {
+	path := l.store.Dir.LockPath(l.key)
+	return l.store.Dir.InFolder(l.key.Folder(), func() (err error) {
+		if wait {
+			l.file, err = lockfile.Acquire(ctx, path, lockfile.Exclusive)
+		} else {
+			l.file, err = lockfile.Try(path, lockfile.Exclusive)
+		}
+		return err
+	})
+}
+
+// lockFileIfSpare takes the file if a descriptor can be spared within the timeout.
+func (l *keyLock) lockFileIfSpare(ctx context.Context, timeout time.Duration) error {
+	select {
+	case l.store.lockFiles <- struct{}{}:
+	default:
+		select {
+		case l.store.lockFiles <- struct{}{}:
+		case <-time.After(timeout):
+			return nil
+		}
+	}
+	l.counted = true
+	return l.lockFile(ctx, true)
+}
+
+// covers reports whether l holds the lock file at path. It may be nil.
+func (l *keyLock) covers(path string) bool { return l != nil && l.file != nil && l.file.Covers(path) }
+
+// unlock takes the lock file along if the key has no file that GC would remove it with.
+func (l *keyLock) unlock() error {
+	s := l.store
+	defer s.keyMutexes.unlock(l.key)
+	if l.counted {
+		defer func() { <-s.lockFiles }()
+	}
+	if l.file == nil {
+		return nil
+	}
+	var found [1]catalog.Found
+	if s.Catalog.Lookup(context.Background(), new(catalog.View), []disk.Key{l.key}, found[:]) != nil || found[0].Ext != "" {
+		return l.file.Release()
+	}
+	return errors.Join(l.file.Remove(), s.Dir.Prune(l.key.Folder()))
+}
+
+// awaitUnlocked returns once nobody holds a key.
+func (s *Store) awaitUnlocked(ctx context.Context, k disk.Key) error {
+	if err := s.keyMutexes.lock(ctx, k, true); err != nil {
+		return err
+	}
+	s.keyMutexes.unlock(k)
+	return s.awaitLockFile(ctx, k)
+}
+
+func (s *Store) awaitLockFile(ctx context.Context, k disk.Key) error {
+	return lockfile.Poll(ctx, func() error {
+		held, err := lockfile.Held(s.Dir.LockPath(k))
+		if held {
+			return lockfile.ErrBusy
+		}
+		return err
+	})
+}

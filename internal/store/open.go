@@ -1,0 +1,82 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"io"
+	"maps"
+	"slices"
+
+	"github.com/fsjournal/fsjournal/gc"
+	"github.com/fsjournal/fsjournal/internal/catalog"
+	"github.com/fsjournal/fsjournal/internal/collector"
+	"github.com/fsjournal/fsjournal/internal/retention"
+	"github.com/fsjournal/fsjournal/internal/vfs"
+)
+
+// Open opens the store in dir. Unless it is read-only, it makes the store if there is
+// none, and recovers it after a crash.
+func Open(dir string, opts Options) (*Store, error) {
+	d, err := DirAt(dir)
+	if err != nil {
+		return nil, err
+	}
+	s := &Store{Options: opts, Dir: d, lockFiles: make(chan struct{}, vfs.DescriptorShare()), drained: make(chan struct{}, 1)}
+	s.closing, s.startClose = context.WithCancel(context.Background())
+	if s.ReadOnly {
+		s.Log, err = openReadOnly(d)
+	} else {
+		s.Log, err = OpenLog(d, s.Logger, s.Now())
+	}
+	if err != nil {
+		return nil, err
+	}
+	if err := s.start(); err != nil {
+		return nil, errors.Join(err, s.Log.Close())
+	}
+	return s, nil
+}
+
+func (s *Store) start() (err error) {
+	if s.Settings, err = retention.Load(s.Dir); err != nil {
+		return err
+	}
+	if s.Catalog, err = catalog.New(s.Dir, s.Log, s.CacheSize); err != nil {
+		return err
+	}
+	if !s.ReadOnly {
+		for _, class := range slices.Sorted(maps.Keys(s.Retention)) {
+			if err := s.Settings.Update(context.Background(), class, func(r *gc.Retention) { *r = s.Retention[class] }); err != nil {
+				return err
+			}
+		}
+		s.Collector = collector.New(s.Dir, s.Log, s.Catalog, s.Settings, s.Now)
+		s.background.Go(s.keepCheckpointing)
+		if !s.NoGC {
+			s.background.Go(func() { s.Collector.Run(s.closing, s.Logger) })
+		}
+	}
+	s.background.Go(s.keepFollowing)
+	return nil
+}
+
+// Close waits for calls under way, and frees everything. It must be called once.
+func (s *Store) Close() error {
+	s.startClose()
+	if s.calls.Add(closedBias) != closedBias {
+		<-s.drained
+	}
+	s.background.Wait()
+
+	var errs []error
+	for handle := range s.handles.Range {
+		errs = append(errs, handle.(io.Closer).Close())
+	}
+	// A program that never runs for long would otherwise never collect its garbage.
+	if s.Collector != nil && !s.NoGC {
+		if _, err := s.Collector.Sweep(context.Background(), true); err != nil {
+			s.Logger.Error("gc failed", "store", s.Dir.Root, "error", err)
+		}
+	}
+	return errors.Join(append(errs, s.Catalog.Close(), s.Log.Close())...)
+}

@@ -1,0 +1,223 @@
+package store
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"math"
+	"sync/atomic"
+
+	"github.com/fsjournal/fsjournal/internal/catalog"
+	"github.com/fsjournal/fsjournal/internal/codec"
+	"github.com/fsjournal/fsjournal/internal/disk"
+	"github.com/fsjournal/fsjournal/internal/parallel"
+	"github.com/fsjournal/fsjournal/internal/vfs"
+	"github.com/fsjournal/fsjournal/keys"
+)
+
+const (
+	// A small value is written twice, to the log and to its file, and saves the
+	// flushes of the file and its folders. Above this size those cost less.
+	maxSmall = 128 << 10
+	// maxSmallTotal bounds the small values of one batch. The rest count as large.
+	maxSmallTotal = 256 << 20
+)
+
+// commit is one commit in progress.
+type commit struct {
+	store *Store
+	ops   []Op
+	Preconditions
+	keys []disk.Key // of every assumption and then every operation, in order
+	view catalog.View
+
+	written   map[disk.Key]*content // by ops[:writtenTo], for renames
+	writtenTo int
+
+	smallTotal atomic.Int64
+	firstLock  *keyLock
+	lockTried  bool
+
+	logging  bool // the last attempt had got as far as the log
+	refused  bool // and was turned down for what the keys hold
+	versions []disk.Version
+}
+
+func newCommit(s *Store, ops []Op, p Preconditions) *commit {
+	w := &commit{store: s, ops: ops, Preconditions: p, keys: make([]disk.Key, 0, len(ops))}
+	for _, v := range p.assumed {
+		w.keys = append(w.keys, v.Key)
+	}
+	for i := range ops {
+		op := &ops[i]
+		w.keys = append(w.keys, op.keys()...)
+		switch op.Kind {
+		case OpDelete:
+			op.tombstone.Ext = keys.Deleted
+		case OpRename:
+			op.tombstone.Encoded = codec.Encoded{Ext: keys.Moved, Data: []byte(op.To.Name)}
+		case OpStore, OpCheck:
+		}
+	}
+	return w
+}
+
+// prepare makes the files that are not made yet, and lists the keys' folders.
+func (w *commit) prepare(ctx context.Context) error {
+	w.logging, w.refused = false, false
+	if err := w.makeSmallValues(ctx); err != nil {
+		return err
+	}
+	for i := range w.ops {
+		op := &w.ops[i]
+		err := ctx.Err()
+		switch {
+		case err != nil:
+			return err
+		case op.Kind == OpStore:
+			if op.value.Stream != nil {
+				op.value.Stream = &callerReader{ctx: ctx, store: w.store, reader: op.value.Stream}
+			}
+			err = w.make(ctx, &op.value, op.Key)
+		case op.Kind == OpRename && !op.value.made():
+			err = w.copySource(ctx, i)
+		}
+		if err == nil && op.tombstone.Ext != "" {
+			err = w.makeTombstone(ctx, op)
+		}
+		if err != nil {
+			return KeyError(op.Key, err)
+		}
+	}
+	return w.store.Catalog.Load(ctx, &w.view, w.keys)
+}
+
+// makeSmallValues spreads a batch's small values over the cores. Their files are
+// most of what it costs.
+func (w *commit) makeSmallValues(ctx context.Context) error {
+	if len(w.ops) == 1 {
+		return nil
+	}
+	return parallel.For(len(w.ops), parallel.Cores(), func(i int) error {
+		op := &w.ops[i]
+		if op.Kind != OpStore || op.value.Stream != nil || len(op.value.Data) > maxSmall {
+			return ctx.Err()
+		}
+		if err := w.make(ctx, &op.value, op.Key); err != nil {
+			return KeyError(op.Key, err)
+		}
+		return ctx.Err()
+	})
+}
+
+// makeTombstone makes no file, and so no folder, to delete a key that seems absent.
+// Should it be there after all, the log makes the file.
+func (w *commit) makeTombstone(ctx context.Context, op *Op) error {
+	var found [1]catalog.Found
+	if err := w.store.Catalog.Lookup(ctx, &w.view, []disk.Key{op.Key}, found[:]); err != nil || !found[0].Live() {
+		return err
+	}
+	return w.make(ctx, &op.tombstone, op.Key)
+}
+
+func (w *commit) make(ctx context.Context, c *content, k disk.Key) (err error) {
+	if c.made() {
+		return nil
+	}
+	c.folder = k.Folder()
+	if c.Stream != nil {
+		if c.Data, err = io.ReadAll(io.LimitReader(c.Stream, maxSmall+1)); err != nil {
+			return err
+		}
+		if len(c.Data) <= maxSmall {
+			c.Stream = nil
+		}
+	}
+	if len(c.Data) <= maxSmall && w.smallTotal.Add(int64(len(c.Data))) <= maxSmallTotal {
+		c.draft, err = w.store.Dir.Draft(c.folder, c.Data)
+		return err
+	}
+	var all io.Reader = bytes.NewReader(c.Data)
+	if c.Stream != nil {
+		all = io.MultiReader(all, c.Stream)
+	}
+	c.Data, c.Stream = nil, nil
+	c.temp, err = w.store.Dir.Spool(ctx, c.folder, all)
+	return err
+}
+
+// copySource makes the file for the new key of the rename at ops[i]. It makes
+// none if the old key has no value; the plan then says so.
+func (w *commit) copySource(ctx context.Context, i int) error {
+	op := &w.ops[i]
+	copyFrom := func(ext string, source vfs.Source) error {
+		op.value.Encoded = codec.Encoded{Ext: ext, Stream: io.NewSectionReader(source, 0, math.MaxInt64)}
+		return errors.Join(w.make(ctx, &op.value, op.To), source.Close())
+	}
+	switch earlier, written := w.writtenBefore(i); {
+	case written && (earlier == nil || !earlier.made()):
+		return nil
+	case written && earlier.temp == "":
+		op.value.Encoded = earlier.Encoded
+		return w.make(ctx, &op.value, op.To)
+	case written:
+		source, err := w.store.Dir.FS.Open(w.store.Dir.In(earlier.folder, earlier.temp))
+		if err != nil {
+			return err
+		}
+		return copyFrom(earlier.Ext, source)
+	}
+	var source vfs.Source
+	err := w.store.withNewest(ctx, op.Key, func(found catalog.Found) (err error) {
+		op.source = found.Version
+		source, err = w.store.Catalog.Open(found.Version)
+		return err
+	})
+	if err != nil {
+		op.source = disk.Version{}
+		return vfs.Ignore(err, ErrNotFound)
+	}
+	return copyFrom(op.source.Ext, source)
+}
+
+// writtenBefore returns what the batch has put under the key of ops[i] by then,
+// which is nil if it has removed the key.
+func (w *commit) writtenBefore(i int) (value *content, written bool) {
+	if w.written == nil || i < w.writtenTo {
+		w.written, w.writtenTo = map[disk.Key]*content{}, 0
+	}
+	for ; w.writtenTo < i; w.writtenTo++ {
+		switch op := &w.ops[w.writtenTo]; op.Kind {
+		case OpStore:
+			w.written[op.Key] = &op.value
+		case OpDelete:
+			w.written[op.Key] = nil
+		case OpRename:
+			w.written[op.Key], w.written[op.To] = nil, &op.value
+		case OpCheck:
+		}
+	}
+	value, written = w.written[w.ops[i].Key]
+	return value, written
+}
+
+// forgetSources has the next attempt read the values of renames again.
+func (w *commit) forgetSources() {
+	for i := range w.ops {
+		if op := &w.ops[i]; op.Kind == OpRename {
+			w.discard(&op.value, true)
+			op.value = content{}
+		}
+	}
+}
+
+func (w *commit) discard(c *content, spooledToo bool) {
+	if c.draft != nil {
+		c.draft.Discard()
+		w.smallTotal.Add(-int64(len(c.Data)))
+	}
+	if c.temp != "" && spooledToo {
+		_ = w.store.Dir.DropSpooled(c.folder, c.temp) // GC clears up after a failure
+	}
+}

@@ -1,0 +1,25 @@
+package store
+
+import (
+	"context"
+
+	"github.com/fsjournal/fsjournal/internal/disk"
+)
+
+// Purge deletes keys, even expired ones, and removes all their files.
+func (s *Store) Purge(ctx context.Context, class string, keys []disk.Key) error {
+	deleteKeys := func(ctx context.Context) error {
+		ops := make([]Op, len(keys))
+		for i, k := range keys {
+			ops[i] = Op{Kind: OpDelete, Key: k, evenExpired: true}
+			s.Catalog.Distrust(k.Folder())
+		}
+		_, err := s.Commit(ctx, ops, Preconditions{})
+		return err
+	}
+	return s.WhileOpenWritable(ctx, func(ctx context.Context) error {
+		return s.Collector.Purge(ctx, class, keys, func() error {
+			return s.WithRoom(ctx, func() error { return deleteKeys(ctx) })
+		})
+	})
+}

@@ -1,0 +1,166 @@
+package transfer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/fsjournal/fsjournal/internal/codec"
+	"github.com/fsjournal/fsjournal/internal/disk"
+	"github.com/fsjournal/fsjournal/internal/store"
+	"github.com/fsjournal/fsjournal/internal/vfs"
+	"github.com/fsjournal/fsjournal/keys"
+)
+
+// An import commits when it has gathered this many files or bytes.
+const (
+	importFiles = 1000
+	importBytes = 16 << 20
+)
+
+// Import stores each regular file below a folder, with its relative path as the key.
+func Import(ctx context.Context, s *store.Store, class, folder string, progress func(done, total int64)) (Result, error) {
+	if err := keys.CheckClass(class); err != nil {
+		return Result{}, err
+	}
+	im := &importer{store: s, class: class}
+	err := s.WithMeter(ctx, progress, func(ctx context.Context, meter *store.Meter) error {
+		im.meter = meter
+		return im.run(ctx, folder)
+	})
+	return im.Result, err
+}
+
+func (im *importer) run(ctx context.Context, folder string) error {
+	names, err := im.list(ctx, folder)
+	for i := 0; i < len(names) && err == nil; i++ {
+		err = im.file(ctx, names[i])
+		if err == nil && (len(im.batch) >= importFiles || im.batchBytes >= importBytes) {
+			err = im.commit(ctx)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return im.commit(ctx)
+}
+
+type importer struct {
+	Result
+	store       *store.Store
+	class, root string
+	meter       *store.Meter
+	batch       []store.Op
+	batchBytes  int
+}
+
+// list returns the regular files below a folder, relative to it.
+func (im *importer) list(ctx context.Context, folder string) (names []string, err error) {
+	if im.root, err = filepath.Abs(folder); err != nil {
+		return nil, err
+	}
+	if err := im.store.RequireOutside(im.root); err != nil {
+		return nil, err
+	}
+	storeInfo, _ := os.Stat(im.store.Dir.Root) // without it, nothing is taken for the store
+	top := im.root + string(filepath.Separator)
+	err = filepath.WalkDir(top, func(path string, _ fs.DirEntry, err error) error {
+		var info fs.FileInfo
+		if err == nil {
+			info, err = os.Lstat(path)
+		}
+		switch {
+		case err != nil && path == top:
+			return err
+		case err != nil:
+			im.Skipped = append(im.Skipped, err)
+		case os.SameFile(info, storeInfo):
+			return fs.SkipDir
+		case info.Mode().IsRegular():
+			name, err := filepath.Rel(im.root, path)
+			names, im.meter.Total = append(names, filepath.ToSlash(name)), im.meter.Total+info.Size()
+			return err
+		case !info.IsDir():
+			im.Skipped = append(im.Skipped, fmt.Errorf("%s is not a regular file", path))
+		}
+		return ctx.Err()
+	})
+	return names, err
+}
+
+// file returns only errors of the store. One of the file itself skips that.
+func (im *importer) file(ctx context.Context, name string) error {
+	skip := func(err error) error {
+		im.Skipped = append(im.Skipped, err)
+		return nil
+	}
+	key, err := keys.Validate(name)
+	if err != nil {
+		return skip(err)
+	}
+	im.noteName(name, key)
+	file, err := os.Open(filepath.Join(im.root, name))
+	if err != nil {
+		return skip(err)
+	}
+	defer file.Close() //nolint:errcheck // it is only read
+	info, err := file.Stat()
+	if err != nil {
+		return skip(err)
+	}
+	content := io.NewSectionReader(file, 0, info.Size())
+	if same, err := im.holds(ctx, key, content); err != nil {
+		return err
+	} else if same {
+		im.Unchanged++
+		im.meter.Add(info.Size())
+		return nil
+	}
+	if info.Size() > importBytes {
+		im.add(key, codec.Encoded{Ext: extFor(name, nil), Stream: im.meter.Counting(content)})
+		return im.commit(ctx) // while the file is open
+	}
+	data := make([]byte, info.Size())
+	if _, err := io.ReadFull(im.meter.Counting(content), data); err != nil {
+		return skip(fmt.Errorf("read %s: %w", file.Name(), err))
+	}
+	im.add(key, codec.Encoded{Ext: extFor(name, data), Data: data})
+	im.batchBytes += len(data)
+	return nil
+}
+
+// extFor gives no extension that the content would belie.
+func extFor(name string, data []byte) string {
+	ext := keys.ExtOf(name)
+	if ext == "" || codec.Validate(ext, data) != nil {
+		ext = codec.Binary
+	}
+	return ext
+}
+
+func (im *importer) add(key string, value codec.Encoded) {
+	op := store.Op{Kind: store.OpStore, Key: disk.Key{Class: im.class, Name: key}}
+	op.SetValue(value)
+	im.batch = append(im.batch, op)
+}
+
+func (im *importer) commit(ctx context.Context) error {
+	versions, err := im.store.Commit(ctx, im.batch, store.Preconditions{})
+	im.Written += len(versions)
+	im.batch, im.batchBytes = nil, 0
+	return err
+}
+
+// holds reports whether a key's value is just this content.
+func (im *importer) holds(ctx context.Context, key string, content *io.SectionReader) (bool, error) {
+	stored, err := im.store.OpenFile(ctx, disk.Key{Class: im.class, Name: key})
+	if err != nil {
+		return false, vfs.Ignore(err, store.ErrNotFound)
+	}
+	same, err := equal(stored.Reader(), content)
+	return same, errors.Join(err, stored.Close())
+}

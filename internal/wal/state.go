@@ -1,0 +1,63 @@
+package wal
+
+import (
+	"github.com/fsjournal/fsjournal/internal/disk"
+)
+
+// Unretired returns the writes that a read-only opener must take from the log,
+// as no writer has restored their files since a crash. It must not be changed.
+func (l *Log) Unretired() map[disk.Version]Op {
+	if static := l.static.Load(); static != nil {
+		return static.unretired
+	}
+	return nil
+}
+
+// InFlight reports whether a write has reached the log but is not yet visible.
+func (l *Log) InFlight() bool {
+	tail := l.tail()
+	return l.static.Load() == nil && (l.dir.Page().Appending.Load() || tail.offset() > 0 && l.applied() < tail)
+}
+
+// LastTime returns a time that the store's clock is known to have passed.
+func (l *Log) LastTime() int64 {
+	if static := l.static.Load(); static != nil {
+		return static.head.LastTime
+	}
+	return l.dir.Page().LastTime.Load()
+}
+
+// Horizons returns GCHorizon and DeleteHorizon of the [disk.Page].
+func (l *Log) Horizons() (collected, forgotten int64) {
+	if static := l.static.Load(); static != nil {
+		return static.head.GCHorizon, static.head.DeleteHorizon
+	}
+	return l.dir.Page().GCHorizon.Load(), l.dir.Page().DeleteHorizon.Load()
+}
+
+// LostRecords changes whenever records that were never flushed have been given up.
+func (l *Log) LostRecords() uint64 { return l.dir.Page().LostRecords.Load() }
+
+// TombstoneRemovals changes before any process's GC removes a tombstone.
+func (l *Log) TombstoneRemovals() uint64 { return l.dir.Page().TombstoneRemovals.Load() }
+
+// NoteTombstoneRemoval changes [Log.TombstoneRemovals].
+func (l *Log) NoteTombstoneRemoval() { l.dir.Page().TombstoneRemovals.Add(1) }
+
+// RaiseHorizons records that GC is about to remove a version that was current until
+// some time, and whether its whole key goes with it.
+func (l *Log) RaiseHorizons(until int64, wholeKey bool) {
+	l.dir.Page().GCHorizon.Raise(until)
+	if wholeKey {
+		l.dir.Page().DeleteHorizon.Raise(until)
+	}
+}
+
+// Retired returns the newest generation whose files are all durable.
+func (l *Log) Retired() uint32 { return l.dir.Page().Retired.Load() }
+
+// RetiredTime returns the store's last time at the end of that generation.
+func (l *Log) RetiredTime() int64 { return l.dir.Page().RetiredTime.Load() }
+
+// FlushHasFailed reports whether a flush of files has failed since the first writer opened the store.
+func (l *Log) FlushHasFailed() bool { return l.dir.Page().Suspect.Load() != 0 }

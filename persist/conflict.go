@@ -1,0 +1,27 @@
+package persist
+
+import "github.com/fsjournal/fsjournal/internal/disk"
+
+// ConflictError names a key whose condition did not hold.
+type ConflictError struct {
+	Class, Key string
+	Current    Version // the zero Version if the key is absent
+}
+
+func (e *ConflictError) Error() string {
+	if e.Current.Ext == "" {
+		return e.Class + "/" + e.Key + ": conflict: the key is absent"
+	}
+	return e.Class + "/" + e.Key + ": conflict: the key is at version " + e.Current.String()
+}
+
+// Unwrap returns [ErrConflict].
+func (e *ConflictError) Unwrap() error { return ErrConflict }
+
+func conflictAt(current disk.Version) error {
+	err := &ConflictError{Class: current.Class, Key: current.Name}
+	if current.Live() {
+		err.Current = versionOf(current)
+	}
+	return err
+}

@@ -1,0 +1,74 @@
+package persist
+
+import (
+	"cmp"
+	"reflect"
+
+	"github.com/fsjournal/fsjournal/internal/codec"
+	"github.com/fsjournal/fsjournal/internal/store"
+	"github.com/fsjournal/fsjournal/keys"
+)
+
+// typedValue is a value that must come back as a given type, such as a table's row.
+type typedValue struct {
+	value any
+	into  reflect.Type
+}
+
+func typed[T any](value T) typedValue { return typedValue{value, reflect.TypeFor[T]()} }
+
+// encode validates a request and encodes its value.
+func (r request) encode(op *store.Op, preferJSON bool) (err error) {
+	if r.key == "" && r.kind == store.OpStore && len(r.expect) == 0 {
+		r.key = keys.Generate()
+	}
+	op.Kind = r.kind
+	for _, v := range r.expect {
+		op.Expect = append(op.Expect, store.Condition{Absent: v.IsZero() || v.Deleted(), Time: store.Nanos(v.Time)})
+	}
+	if op.Key, err = validKey(r.class, r.key); err != nil {
+		return err
+	}
+	choice := codec.Choice{JSON: preferJSON}
+	if r.keep != nil {
+		choice.Keep, choice.Old = r.keep.Ext, r.keep.Data
+	}
+	if r.ext != nil {
+		choice.Ext = *r.ext
+		if r.kind != store.OpStore {
+			return &keys.Error{Part: "extension", Value: choice.Ext, Reason: "only a store takes one"}
+		}
+		if err := keys.CheckExt(choice.Ext); err != nil {
+			return err
+		}
+	}
+	switch r.kind {
+	case store.OpStore:
+		if v, ok := r.value.(typedValue); ok {
+			r.value, choice.Into = v.value, v.into
+		}
+		switch v := r.value.(type) {
+		case *store.Rewindable:
+			if err := v.Rewind(); err != nil {
+				return store.KeyError(op.Key, err)
+			}
+		case Object:
+			if !v.Exists() {
+				return &NotFoundError{Class: v.Class, Key: v.Key}
+			}
+			r.value, choice.Ext = v.Data, cmp.Or(choice.Ext, v.Ext)
+			if err := keys.CheckExt(choice.Ext); err != nil {
+				return err
+			}
+		}
+		value, err := codec.Encode(r.value, choice)
+		if err != nil {
+			return store.KeyError(op.Key, err)
+		}
+		op.SetValue(value)
+	case store.OpRename:
+		op.To, err = validKey(r.class, r.to)
+	case store.OpDelete, store.OpCheck:
+	}
+	return err
+}
