@@ -12,9 +12,9 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/fsjournal/fsjournal/persist"
-
 	"github.com/schollz/progressbar/v3"
+
+	"github.com/fsjournal/fsjournal/persist"
 )
 
 // Writes to a.out keep their first error, which finish reports.

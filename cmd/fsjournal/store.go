@@ -12,11 +12,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fsjournal/fsjournal/internal/disk"
-	"github.com/fsjournal/fsjournal/journalfs"
-
 	"github.com/spf13/cobra"
 
+	"github.com/fsjournal/fsjournal/internal/disk"
+	"github.com/fsjournal/fsjournal/journalfs"
 	"github.com/fsjournal/fsjournal/persist"
 )
 

@@ -5,10 +5,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/fsjournal/fsjournal/keys"
-
 	"github.com/fsjournal/fsjournal/internal/disk"
 	"github.com/fsjournal/fsjournal/internal/vfs"
+	"github.com/fsjournal/fsjournal/keys"
 )
 
 const (

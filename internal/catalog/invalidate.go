@@ -1,8 +1,6 @@
 package catalog
 
-import (
-	"github.com/fsjournal/fsjournal/internal/disk"
-)
+import "github.com/fsjournal/fsjournal/internal/disk"
 
 // invalidate makes a folder and all below it stale and unwatched.
 func (c *Catalog) invalidate(f *folder) {

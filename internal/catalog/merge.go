@@ -1,8 +1,6 @@
 package catalog
 
-import (
-	"strings"
-)
+import "strings"
 
 // findDifferences marks the names on which a listing and f disagree, so that
 // merging it costs only what has changed.

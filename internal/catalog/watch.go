@@ -1,8 +1,6 @@
 package catalog
 
-import (
-	"path/filepath"
-)
+import "path/filepath"
 
 // maxWatched leaves other programs a share of the user's inotify watches.
 const maxWatched = 4096

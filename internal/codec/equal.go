@@ -16,7 +16,7 @@ var (
 )
 
 // comparer decides whether a value has come back equal. Its rules are those in
-// the section "Values" of docs/store.md.
+// the section "Round trips" of docs/store.md.
 type comparer struct {
 	ext    string
 	search bool // try each MessagePack form of each part

@@ -186,47 +186,36 @@ type header struct {
 }
 
 var headers = func() (all [256]header) {
-	for code := range all {
-		all[code] = headerOf(byte(code))
+	// In these ranges of codes, the low bits are the number.
+	fixed := func(k kind, first, last, mask byte) {
+		for code := int(first); code <= int(last); code++ {
+			all[code] = header{valid: true, kind: k, n: byte(code) & mask}
+		}
 	}
+	fixed(kindInt, 0, msgpcode.PosFixedNumHigh, 0xff)
+	fixed(kindInt, msgpcode.NegFixedNumLow, 0xff, 0xff)
+	fixed(kindMap, msgpcode.FixedMapLow, msgpcode.FixedMapHigh, msgpcode.FixedMapMask)
+	fixed(kindArray, msgpcode.FixedArrayLow, msgpcode.FixedArrayHigh, msgpcode.FixedArrayMask)
+	fixed(kindString, msgpcode.FixedStrLow, msgpcode.FixedStrHigh, msgpcode.FixedStrMask)
+	fixed(kindNil, msgpcode.Nil, msgpcode.Nil, 0)
+	fixed(kindBool, msgpcode.False, msgpcode.True, 1)
+	for code := msgpcode.FixExt1; code <= msgpcode.FixExt16; code++ {
+		all[code] = header{valid: true, kind: kindExt, n: 1 << (code - msgpcode.FixExt1)}
+	}
+	// In these, the number follows, and its width doubles from each code to the next.
+	sized := func(k kind, first, last byte, width int) {
+		for code := first; code <= last; code++ {
+			all[code] = header{valid: true, kind: k, width: width << (code - first)}
+		}
+	}
+	sized(kindBytes, msgpcode.Bin8, msgpcode.Bin32, 1)
+	sized(kindExt, msgpcode.Ext8, msgpcode.Ext32, 1)
+	sized(kindFloat32, msgpcode.Float, msgpcode.Float, 4)
+	sized(kindFloat64, msgpcode.Double, msgpcode.Double, 8)
+	sized(kindUint, msgpcode.Uint8, msgpcode.Uint64, 1)
+	sized(kindInt, msgpcode.Int8, msgpcode.Int64, 1)
+	sized(kindString, msgpcode.Str8, msgpcode.Str32, 1)
+	sized(kindArray, msgpcode.Array16, msgpcode.Array32, 2)
+	sized(kindMap, msgpcode.Map16, msgpcode.Map32, 2)
 	return all
 }()
-
-func headerOf(code byte) header {
-	between := func(first, last byte) bool { return first <= code && code <= last }
-	switch {
-	case msgpcode.IsFixedNum(code):
-		return header{true, kindInt, code, 0}
-	case msgpcode.IsFixedMap(code):
-		return header{true, kindMap, code & msgpcode.FixedMapMask, 0}
-	case msgpcode.IsFixedArray(code):
-		return header{true, kindArray, code & msgpcode.FixedArrayMask, 0}
-	case msgpcode.IsFixedString(code):
-		return header{true, kindString, code & msgpcode.FixedStrMask, 0}
-	case code == msgpcode.Nil:
-		return header{true, kindNil, 0, 0}
-	case between(msgpcode.False, msgpcode.True):
-		return header{true, kindBool, code - msgpcode.False, 0}
-	case between(msgpcode.Bin8, msgpcode.Bin32):
-		return header{true, kindBytes, 0, 1 << (code - msgpcode.Bin8)}
-	case between(msgpcode.Ext8, msgpcode.Ext32):
-		return header{true, kindExt, 0, 1 << (code - msgpcode.Ext8)}
-	case code == msgpcode.Float:
-		return header{true, kindFloat32, 0, 4}
-	case code == msgpcode.Double:
-		return header{true, kindFloat64, 0, 8}
-	case between(msgpcode.Uint8, msgpcode.Uint64):
-		return header{true, kindUint, 0, 1 << (code - msgpcode.Uint8)}
-	case between(msgpcode.Int8, msgpcode.Int64):
-		return header{true, kindInt, 0, 1 << (code - msgpcode.Int8)}
-	case between(msgpcode.FixExt1, msgpcode.FixExt16):
-		return header{true, kindExt, 1 << (code - msgpcode.FixExt1), 0}
-	case between(msgpcode.Str8, msgpcode.Str32):
-		return header{true, kindString, 0, 1 << (code - msgpcode.Str8)}
-	case between(msgpcode.Array16, msgpcode.Array32):
-		return header{true, kindArray, 0, 2 << (code - msgpcode.Array16)}
-	case between(msgpcode.Map16, msgpcode.Map32):
-		return header{true, kindMap, 0, 2 << (code - msgpcode.Map16)}
-	}
-	return header{}
-}
