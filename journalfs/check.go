@@ -3,11 +3,11 @@ package journalfs
 import (
 	"context"
 	"errors"
-	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/fsjournal/fsjournal/journalfs/internal/segment"
 	"github.com/fsjournal/fsjournal/persist"
 )
 
@@ -54,7 +54,7 @@ func (c *checker) store(ctx context.Context, dir string) (err error) {
 	var failures []error
 	for _, class := range classes {
 		// A class that cannot be read has been named already.
-		if err := c.class(ctx, db, class); err != nil && !c.namesDamageIn(classFolder(db, class)) {
+		if err := c.class(ctx, db, class); err != nil && !c.namesDamageIn(segment.ClassFolder(db, class)) {
 			failures = append(failures, err)
 		}
 		if err := ctx.Err(); err != nil {
@@ -65,7 +65,7 @@ func (c *checker) store(ctx context.Context, dir string) (err error) {
 }
 
 func (c *checker) class(ctx context.Context, db *persist.DB, class string) (err error) {
-	if found, err := holdsJournal(ctx, db, class); err != nil || !found {
+	if found, err := segment.HoldsJournal(ctx, db, class); err != nil || !found {
 		return err
 	}
 	j, err := Open(db, &Options{Class: class})
@@ -73,7 +73,16 @@ func (c *checker) class(ctx context.Context, db *persist.DB, class string) (err 
 		return c.report(err)
 	}
 	defer func() { err = errors.Join(err, j.Close()) }()
-	return c.report(j.damage(ctx)...)
+	var errs []error
+	var name string
+	var furthest int64 // checkpoints are read before entries, so that none is ahead just by being newer
+	for checkpoint, err := range j.projections.Checkpoints(ctx) {
+		errs = append(errs, err)
+		if at := checkpoint.Building(); err == nil && at.Position > furthest {
+			name, furthest = checkpoint.Name, at.Position
+		}
+	}
+	return c.report(append(errs, j.store.Check(ctx, name, furthest)...)...)
 }
 
 // report adds the errors that are damage to the findings, and returns the rest.
@@ -91,66 +100,19 @@ func (c *checker) report(errs ...error) (rest error) {
 	return rest
 }
 
-// damage returns all that is wrong with the journal. Some of the errors may be nil.
-func (j *Journal) damage(ctx context.Context) (errs []error) {
-	names, err := j.projectionNames(ctx)
-	errs = append(errs, err)
-	var furthest checkpoint // read before the view, so that it is not ahead by being newer
-	for _, name := range names {
-		c, err := j.readCheckpoint(ctx, name)
-		errs = append(errs, err)
-		if err == nil && c.building().Position > furthest.building().Position {
-			furthest = c
-		}
+// Exists reports whether a class holds a journal, even an empty or damaged one.
+// Unlike [Open], it does not make the class a journal's.
+func Exists(ctx context.Context, db *persist.DB, class string) (bool, error) {
+	if found, err := segment.HoldsJournal(ctx, db, class); err != nil || found {
+		return found, err
 	}
-	var inFiles []error
-	checked := map[packInfo]error{}
-	err = j.withView(ctx, func(v *view) error {
-		inFiles = nil
-		for _, p := range v.packs {
-			if err := ctx.Err(); err != nil {
-				return err
-			}
-			if _, done := checked[p.packInfo]; !done {
-				checked[p.packInfo] = p.each(func(*Entry) {})
-			}
-			inFiles = append(inFiles, checked[p.packInfo])
-		}
-		inFiles = append(inFiles, j.lostTail(ctx, v, &furthest))
-		if errors.Join(inFiles...) == nil {
-			return nil
-		}
-		// A file that packing has removed meanwhile is not lost.
-		now, err := j.reload(ctx)
-		if err == nil && !sameVersion(now.stored.Version, v.stored.Version) {
-			return &staleError{cause: errors.Join(inFiles...)}
-		}
-		return err
-	})
-	return append(append(errs, err), inFiles...)
-}
-
-// lostTail returns damage if anything shows that there were entries after v's last.
-func (j *Journal) lostTail(ctx context.Context, v *view, furthest *checkpoint) error {
-	next := recentKey(v.last() + 1)
-	deleted, err := isDeleted(ctx, j.db, j.class, next)
-	if err == nil && !deleted && !v.stored.Exists() && v.last() == 0 {
-		deleted, err = isDeleted(ctx, j.db, j.class, manifestKey)
+	// A journal without entries has only the retention that Open gave it, and perhaps checkpoints.
+	retention, err := db.Retention(class)
+	if err != nil || !retention.Permanent {
+		return false, err
 	}
-	var sign string
-	switch {
-	case err != nil:
-		return err
-	case deleted:
-		sign = "their key was deleted"
-	case v.stored.Exists() && v.last() == 0:
-		sign = "a manifest is first written with an entry"
-	case v.Reached > v.last():
-		sign = fmt.Sprintf("the manifest has seen position %d", v.Reached)
-	case furthest.building().Position > v.last():
-		sign = fmt.Sprintf("projection %s has seen position %d", furthest.Name, furthest.building().Position)
-	default:
-		return nil
+	for version, err := range db.Search(ctx, persist.Query{Class: class, Limit: 1}) {
+		return err == nil && strings.HasPrefix(version.Key, segment.CheckpointsFolder), err
 	}
-	return damaged(j.class+"/"+next, "the entries from position %d are missing: %s", v.last()+1, sign)
+	return !strings.HasSuffix(class, segment.StateSuffix), nil
 }

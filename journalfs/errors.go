@@ -1,71 +1,59 @@
 package journalfs
 
 import (
-	"errors"
-	"fmt"
-
 	"github.com/fsjournal/fsjournal/internal/moment"
+	"github.com/fsjournal/fsjournal/journalfs/internal/entry"
+	"github.com/fsjournal/fsjournal/journalfs/internal/importer"
+	"github.com/fsjournal/fsjournal/journalfs/internal/projection"
+	"github.com/fsjournal/fsjournal/journalfs/internal/segment"
+	"github.com/fsjournal/fsjournal/journalfs/internal/writer"
 	"github.com/fsjournal/fsjournal/persist"
 )
 
 var (
 	// ErrInvalidActivity is matched by every [ActivityError].
-	ErrInvalidActivity = errors.New("invalid activity")
+	ErrInvalidActivity = entry.ErrInvalidActivity
 	// ErrIdempotencyConflict is matched by every [ConflictError].
-	ErrIdempotencyConflict = errors.New("idempotency conflict")
+	ErrIdempotencyConflict = writer.ErrIdempotencyConflict
 	// ErrUnknownVerb means that [Options.Verbs] does not declare the verb.
-	ErrUnknownVerb = errors.New("unknown verb")
-	// ErrErased means that the key's activity was erased and may not return.
-	ErrErased = errors.New("its activity was erased")
+	ErrUnknownVerb = writer.ErrUnknownVerb
+	// ErrErased means that the key's activity was erased and cannot be recorded again.
+	ErrErased = writer.ErrErased
 	// ErrUnknownColumn means that an import has a column that is neither known nor skipped.
-	ErrUnknownColumn = errors.New("unknown column")
-	// ErrAmbiguousDate means that a row needs a DateOrder in [ImportOptions].
+	ErrUnknownColumn = importer.ErrUnknownColumn
+	// ErrAmbiguousDate means that a row needs a [DateOrder].
 	ErrAmbiguousDate = moment.ErrNeedsOrder
+	// ErrAmbiguousBackslash means that a row needs [Backslashes].
+	ErrAmbiguousBackslash = importer.ErrAmbiguousBackslash
 	// ErrInvalidArgument means that a filter, pattern, name or position is malformed.
-	ErrInvalidArgument = errors.New("invalid argument")
-	// ErrNeedsRebuild means that an erasure removed a projection's state, and
-	// that no catch-up has yet built it again.
-	ErrNeedsRebuild = errors.New("its state awaits a rebuild")
+	ErrInvalidArgument = entry.ErrInvalidArgument
+	// ErrNeedsRebuild means that an erasure removed a projection's state, and no catch-up has rebuilt it.
+	ErrNeedsRebuild = projection.ErrNeedsRebuild
 	// ErrNotFound is the store's own [persist.ErrNotFound].
 	ErrNotFound = persist.ErrNotFound
 )
 
-// ActivityError names the part of an activity that breaks a rule.
-type ActivityError struct {
-	Part   string // as named in JSON, such as "occurred_at"
-	Reason string
-}
+// ActivityError has the Part of an activity that breaks a rule, as named in JSON, and the Reason.
+type ActivityError = entry.ActivityError
 
-func (e *ActivityError) Error() string {
-	return fmt.Sprintf("%v: %s: %s", ErrInvalidActivity, e.Part, e.Reason)
-}
+// ConflictError means that a different activity has the key. Stored is its [Entry], and Part is the first
+// field that differs, as named in JSON.
+type ConflictError = writer.ConflictError
 
-// Unwrap returns [ErrInvalidActivity].
-func (e *ActivityError) Unwrap() error { return ErrInvalidActivity }
+// ProjectionError has the Name of a projection, the Position (int64) that it could not apply, and the Err
+// from Apply, which it wraps. The checkpoint is just before that position.
+type ProjectionError = projection.Error
 
-func invalid(part, format string, args ...any) error {
-	return &ActivityError{part, fmt.Sprintf(format, args...)}
-}
+// RowError has the Line (int64, from 1) where a refused row of an import starts, and the Err that it wraps.
+type RowError = importer.RowError
 
-func badArgument(format string, args ...any) error {
-	return fmt.Errorf("%w: %s", ErrInvalidArgument, fmt.Sprintf(format, args...))
-}
-
-func keyError(key string, err error) error { return fmt.Errorf("key %q: %w", key, err) }
-
-// ConflictError means that a key is already used by a different activity.
-type ConflictError struct {
-	Part   string // the first that differs, as named in JSON
-	Stored Entry
-}
-
-func (e *ConflictError) Error() string {
-	return fmt.Sprintf("%v: key %q is at position %d with a different %s",
-		ErrIdempotencyConflict, e.Stored.Key, e.Stored.Position, e.Part)
-}
-
-// Unwrap returns [ErrIdempotencyConflict].
-func (e *ConflictError) Unwrap() error { return ErrIdempotencyConflict }
+// DamageError says where a file of the journal is unreadable or missing. It wraps [persist.ErrDamaged].
+//
+//	File   string // its path, or its class and key if it is missing
+//	Line   int    // from 1, or 0 if no single line is at fault
+//	Field  string // empty if no single field is at fault
+//	Reason string
+type DamageError = segment.DamageError
 
 // ObserverError means that entries are safely recorded, but that an observer
 // or a live projection then failed. It comes with valid results.
@@ -75,51 +63,3 @@ func (e *ObserverError) Error() string { return "recorded, but an observer faile
 
 // Unwrap returns what the observers returned.
 func (e *ObserverError) Unwrap() error { return e.Err }
-
-// ProjectionError means that a projection could not apply an entry. Its
-// checkpoint stands just before that entry.
-type ProjectionError struct {
-	Name     string
-	Position int64
-	Err      error
-}
-
-func (e *ProjectionError) Error() string {
-	return fmt.Sprintf("projection %s at position %d: %v", e.Name, e.Position, e.Err)
-}
-
-// Unwrap returns what Apply returned.
-func (e *ProjectionError) Unwrap() error { return e.Err }
-
-// DamageError says where a file of the journal is unreadable or missing.
-type DamageError struct {
-	File   string // its path, or its class and key if it is missing
-	Line   int    // from 1, or 0 if no one line is at fault
-	Field  string // empty if no one field is at fault
-	Reason string
-}
-
-func (e *DamageError) Error() string {
-	where := e.File
-	if e.Line > 0 {
-		where += fmt.Sprintf(": line %d", e.Line)
-	}
-	if e.Field != "" {
-		where += ": " + e.Field
-	}
-	return fmt.Sprintf("damaged journal: %s: %s", where, e.Reason)
-}
-
-// Unwrap returns [persist.ErrDamaged].
-func (e *DamageError) Unwrap() error { return persist.ErrDamaged }
-
-func damaged(file, format string, args ...any) error {
-	return &DamageError{File: file, Reason: fmt.Sprintf(format, args...)}
-}
-
-func damagedLine(file string, line int, cause error) error {
-	if part, ok := errors.AsType[*ActivityError](cause); ok {
-		return &DamageError{file, line, part.Part, part.Reason}
-	}
-	return &DamageError{File: file, Line: line, Reason: cause.Error()}
-}

@@ -3,22 +3,23 @@ package journalfs
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
-	"github.com/fsjournal/fsjournal/internal/groupcommit"
+	"github.com/fsjournal/fsjournal/journalfs/internal/entry"
+	"github.com/fsjournal/fsjournal/journalfs/internal/projection"
+	"github.com/fsjournal/fsjournal/journalfs/internal/segment"
+	"github.com/fsjournal/fsjournal/journalfs/internal/writer"
 	"github.com/fsjournal/fsjournal/persist"
 )
 
+// DefaultClass holds the journal unless [Options] names another.
+const DefaultClass = "journal"
+
 const (
-	defaultClass    = "journal"
 	defaultMaxAge   = 30 * 24 * time.Hour
 	defaultMaxAhead = 5 * time.Minute
-	stateSuffix     = ".state"
-	maxClass        = 64 - len(stateSuffix)
 )
 
 // Options configures a [Journal]. The zero value is the default.
@@ -40,144 +41,50 @@ type Options struct {
 // Journal is an open journal. It is safe for concurrent use, and any number of
 // them, in any processes, may share one class.
 type Journal struct {
-	db                *persist.DB
-	class, stateClass string
-	rules             rules
-	observers         []Observer
-
-	files   *openFiles
-	latest  atomic.Pointer[view]
-	loading sync.Mutex
-
-	queue    groupcommit.Queue[*request]
-	withTurn chan struct{} // held by a call of RecordWith
-	live     atomic.Pointer[[]liveProjection]
-	verified sync.Map     // by projection, the time of the last checkpoint known to cover its state
-	reserved atomic.Int64 // bytes; see keepReserve
-
-	packingDue chan struct{}
-	packer     sync.WaitGroup
-	wrote      atomic.Bool
-	wroteState atomic.Bool
-
-	life  context.Context // ends at Close
-	end   context.CancelFunc
-	close func() error
+	store       *segment.Store
+	writer      *writer.Writer
+	projections *projection.Set
+	observers   []Observer
+	close       func() error
 }
 
 // Open opens the journal in db; nil options mean the defaults. It reads no
 // entry. If db is writable, it marks the class as one that may never expire.
 func Open(db *persist.DB, opts *Options) (*Journal, error) {
 	opts = cmp.Or(opts, &Options{})
-	class := cmp.Or(opts.Class, defaultClass)
-	if len(class) > maxClass {
-		return nil, badArgument("the journal's class has more than %d bytes", maxClass)
+	class := cmp.Or(opts.Class, DefaultClass)
+	if len(class) > segment.MaxClass {
+		return nil, entry.BadArgument("the journal's class has more than %d bytes", segment.MaxClass)
 	}
-	rules, err := newRules(opts)
+	verbs, err := entry.CompileVerbs(opts.Verbs)
 	if err != nil {
 		return nil, err
 	}
-	j := &Journal{
-		db: db, class: class, stateClass: class + stateSuffix, rules: rules,
-		observers:  slices.Clone(opts.Observers),
-		files:      newOpenFiles(db, class),
-		withTurn:   make(chan struct{}, 1),
-		packingDue: make(chan struct{}, 1),
+	rules := writer.Rules{Clock: opts.Clock, MaxAge: cmp.Or(opts.MaxAge, defaultMaxAge), MaxAhead: cmp.Or(opts.MaxAhead, defaultMaxAhead), Verbs: verbs}
+	if rules.Clock == nil {
+		rules.Clock = time.Now
 	}
-	j.life, j.end = context.WithCancel(context.Background())
-	j.close = sync.OnceValue(j.shutDown)
-	if err := j.prepare(j.life); err != nil {
-		j.end()
+	life, end := context.WithCancel(context.Background())
+	store := &segment.Store{Keyspace: segment.NewKeyspace(db, class), Life: life}
+	w, err := writer.Open(store, rules)
+	if err != nil {
+		end()
 		return nil, err
 	}
-	if !db.ReadOnly() {
-		j.packer.Go(j.packInBackground)
-	}
+	j := &Journal{store: store, writer: w, projections: projection.NewSet(store, rules.Clock), observers: slices.Clone(opts.Observers)}
+	j.close = sync.OnceValue(func() error {
+		end()
+		return cmp.Or(w.Close(), j.projections.StateKeys.Close())
+	})
 	return j, nil
-}
-
-func (j *Journal) prepare(ctx context.Context) error {
-	stored, err := j.fetch(ctx, manifestKey)
-	if err != nil {
-		return err
-	}
-	m, err := j.parseManifest(stored)
-	if err != nil || j.db.ReadOnly() {
-		return err
-	}
-	if stored.Exists() {
-		j.keepReserve(&view{manifest: m})
-	}
-	return j.protect(ctx, j.class)
-}
-
-// protect rules out expiry for a class. The rest of its retention stays.
-func (j *Journal) protect(ctx context.Context, class string) error {
-	retention, err := j.db.Retention(class)
-	if err != nil || retention.Permanent {
-		return err
-	}
-	retention.Permanent, retention.Expire = true, 0
-	return j.db.SetRetention(ctx, class, retention)
 }
 
 // Close finishes any packing that is due and removes the superseded files that
 // retention does not keep. It leaves the store open, and should come before closing that.
 func (j *Journal) Close() error { return j.close() }
 
-func (j *Journal) shutDown() error {
-	j.end()
-	j.packer.Wait()
-	j.files.close()
-	var err error
-	if j.wrote.Load() {
-		_, err = j.db.Collect(context.Background(), j.class)
-	}
-	if err == nil && j.wroteState.Load() {
-		_, err = j.db.Collect(context.Background(), j.stateClass)
-	}
-	if errors.Is(err, persist.ErrClosed) {
-		return nil
-	}
-	return err
-}
-
-// untilClosed returns a context that also ends with the journal.
-func (j *Journal) untilClosed(ctx context.Context) (context.Context, func()) {
-	ctx, cancel := context.WithCancel(ctx)
-	stop := context.AfterFunc(j.life, cancel)
-	return ctx, func() { stop(); cancel() }
-}
-
-// commit writes a batch, through the lock if there is one.
-func (j *Journal) commit(ctx context.Context, lock *persist.Lock, b *persist.Batch) error {
-	_, err := j.commitVersions(ctx, lock, b)
-	return err
-}
-
-func (j *Journal) commitVersions(ctx context.Context, lock *persist.Lock, b *persist.Batch) ([]persist.Version, error) {
-	j.wrote.Store(true)
-	if lock != nil {
-		return lock.Commit(ctx, b)
-	}
-	return j.db.Commit(ctx, b)
-}
-
-// unlock logs a failure rather than returning it, which would cast doubt on
-// what was committed under the lock.
-func (j *Journal) unlock(lock *persist.Lock) {
-	if err := lock.Unlock(); err != nil && !errors.Is(err, persist.ErrClosed) {
-		j.db.Logger().Warn("journal: cannot release a lock", "error", err)
-	}
-}
-
-// lockWithin is Lock, except that it gives up after a while, with no lock and no error.
-func (j *Journal) lockWithin(ctx context.Context, key string, wait time.Duration) (*persist.Lock, error) {
-	waiting, cancel := context.WithTimeout(ctx, wait)
-	defer cancel()
-	lock, err := j.db.Lock(waiting, j.class, key)
-	if errors.Is(err, context.DeadlineExceeded) {
-		err = ctx.Err()
-	}
-	return lock, err
-}
+// Observer hears of a new entry, recorded or cancelled, once it is durable.
+// It runs in the goroutine that asked for the entry, with no lock held, so
+// calls may overlap and come out of order. One that must see every entry, in
+// order and despite crashes, should be a [Projection].
+type Observer func(ctx context.Context, e Entry) error

@@ -74,8 +74,11 @@ func perform(ctx context.Context, j *journalfs.Journal, c call) (answer, error) 
 	var err error
 	if !c.Cancel {
 		got, err = j.Record(ctx, activity(c.N))
-	} else if got, err = j.Cancel(ctx, activity(c.N).Key); errors.Is(err, journalfs.ErrNotFound) {
-		err = nil
+	} else {
+		got, err = j.Cancel(ctx, activity(c.N).Key)
+		if errors.Is(err, journalfs.ErrNotFound) {
+			err = nil
+		}
 	}
 	return answer{got.Position, got.New, got.Cancelled}, err
 }

@@ -1,69 +1,82 @@
 package journalfs
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"iter"
 	"slices"
+	"strings"
 
-	"github.com/fsjournal/fsjournal/journalfs/internal/packindex"
+	"github.com/fsjournal/fsjournal/journalfs/internal/entry"
+	"github.com/fsjournal/fsjournal/journalfs/internal/segment"
+	"github.com/fsjournal/fsjournal/journalfs/internal/writer"
 	"github.com/fsjournal/fsjournal/persist"
 )
 
-// errEnough ends a scan early.
-var errEnough = errors.New("enough entries")
+// Filter chooses entries. The zero Filter chooses all, oldest first. Apart from After, a cancellation
+// matches whenever its activity does.
+//
+//	Member, Object string
+//	Verbs          []string  // any of these patterns: a verb, "prefix.*" or "*"
+//	Since, Until   time.Time // OccurredAt is in [Since, Until); a zero Time is no bound
+//	After          int64     // only positions above this, in either direction
+//	Reverse        bool      // newest first
+//	Limit          int       // 0 means no limit
+type Filter = entry.Filter
 
 // Find returns the entry that recorded a key, whether or not it has since been
 // cancelled, or [ErrNotFound].
 func (j *Journal) Find(ctx context.Context, key string) (Entry, error) {
-	var h history
-	err := j.withView(ctx, func(v *view) (err error) {
-		h, err = v.lookup(ctx, key)
+	var h segment.History
+	err := j.store.WithView(ctx, func(v *segment.View) (err error) {
+		h, err = v.Lookup(ctx, key)
 		return err
 	})
 	if err != nil {
 		return Entry{}, err
 	}
-	if h.recorded == nil {
-		return Entry{}, keyError(key, ErrNotFound)
+	if h.Recorded == nil {
+		return Entry{}, writer.KeyError(key, ErrNotFound)
 	}
-	return h.recorded.clone(), nil
+	return entry.Clone(h.Recorded), nil
 }
 
 // Read yields the entries that match, in order of position or its reverse, and
 // stops after an error. Entries recorded once it has begun are left out, and
 // those erased meanwhile may be. The loop's body may use the journal freely.
 func (j *Journal) Read(ctx context.Context, f Filter) iter.Seq2[Entry, error] {
-	return entries(f, func(q *query, emit func(*Entry) error) error { return j.scan(ctx, q, emit) })
+	return entries(f, func(q *entry.Query, emit func(*Entry) error) error { return j.store.Scan(ctx, q, emit) })
 }
 
 // Follow yields the entries that match, in order of position, and then each new
 // one as any process records it. It ends at the filter's Limit, or else with an
 // error: the context's, or [persist.ErrClosed].
 func (j *Journal) Follow(ctx context.Context, f Filter) iter.Seq2[Entry, error] {
-	return entries(f, func(q *query, emit func(*Entry) error) error {
-		if q.reverse {
-			return badArgument("the journal cannot be followed newest first")
+	return entries(f, func(q *entry.Query, emit func(*Entry) error) error {
+		if q.Reverse {
+			return entry.BadArgument("the journal cannot be followed newest first")
 		}
-		ctx, stop := j.untilClosed(ctx)
-		defer stop()
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		defer context.AfterFunc(j.store.Life, cancel)()
 		err := j.follow(ctx, q, emit)
-		if errors.Is(err, context.Canceled) && j.life.Err() != nil {
+		if errors.Is(err, context.Canceled) && j.store.Life.Err() != nil {
 			return persist.ErrClosed
 		}
 		return err
 	})
 }
 
-func (j *Journal) follow(ctx context.Context, q *query, emit func(*Entry) error) error {
+func (j *Journal) follow(ctx context.Context, q *entry.Query, emit func(*Entry) error) error {
 	readOn := func() error {
 		part := *q
-		err := j.scan(ctx, &part, emit)
-		q.after = max(q.after, part.through)
+		err := j.store.Scan(ctx, &part, emit)
+		q.After = max(q.After, part.Through)
 		return err
 	}
 	// Before reading, or an entry that came in between would wake nobody.
-	changes := j.db.Watch(ctx, j.class, "", persist.Version{})
+	changes := j.store.DB.Watch(ctx, j.store.Class, "", persist.Version{})
 	if err := readOn(); err != nil {
 		return err
 	}
@@ -82,109 +95,73 @@ func (j *Journal) follow(ctx context.Context, q *query, emit func(*Entry) error)
 }
 
 // entries makes an iterator of a source of matches, and applies the filter's limit.
-func entries(f Filter, source func(q *query, emit func(*Entry) error) error) iter.Seq2[Entry, error] {
+func entries(f Filter, source func(q *entry.Query, emit func(*Entry) error) error) iter.Seq2[Entry, error] {
 	return func(yield func(Entry, error) bool) {
-		q, err := f.compile()
+		q, err := entry.Compile(f)
 		if err == nil {
 			count := 0
 			err = source(&q, func(e *Entry) error {
 				count++
 				if !yield(*e, nil) || count == f.Limit {
-					return errEnough
+					return segment.ErrStop
 				}
 				return nil
 			})
 		}
-		if err != nil && !errors.Is(err, errEnough) {
+		if err != nil && !errors.Is(err, segment.ErrStop) {
 			yield(Entry{}, err)
 		}
 	}
 }
 
-// scan calls fn with each match up to the present last position. It narrows q
-// as it goes, so that on a later view it carries on where it stopped.
-func (j *Journal) scan(ctx context.Context, q *query, fn func(*Entry) error) error {
-	return j.withView(ctx, func(v *view) error {
-		q.through = min(q.through, v.last())
-		return v.scan(ctx, q, func(e *Entry) error {
-			if q.reverse {
-				q.through = e.Position - 1
-			} else {
-				q.after = e.Position
-			}
-			return fn(e)
-		})
+// Total has the Count of activities that are not cancelled and the sum of their Quantity, both int64. Its
+// Group is a string, empty for the whole and for activities without an object.
+type Total = segment.Total
+
+// Grouping is a string that names a way to divide totals.
+type Grouping = segment.Grouping
+
+// The groupings. Days are in UTC, and named like 2027-01-02.
+const (
+	ByMember = segment.ByMember
+	ByObject = segment.ByObject
+	ByVerb   = segment.ByVerb
+	ByDay    = segment.ByDay
+)
+
+// Totals returns the total of the activities that match. The filter's After
+// applies to the position at which an activity was recorded; its Limit and
+// Reverse have no effect.
+func (j *Journal) Totals(ctx context.Context, f Filter) (Total, error) {
+	totals, err := j.store.Totals(ctx, f, "")
+	if err != nil || len(totals) == 0 {
+		return Total{}, err
+	}
+	return totals[0], nil
+}
+
+// TotalsBy returns [Journal.Totals] for each group that has any activity: days
+// in order, others by falling quantity. The filter's Reverse and Limit apply to
+// this list, so a Limit of 10 gives the top ten.
+func (j *Journal) TotalsBy(ctx context.Context, f Filter, by Grouping) ([]Total, error) {
+	if !slices.Contains([]Grouping{ByMember, ByObject, ByVerb, ByDay}, by) {
+		return nil, entry.BadArgument("totals are grouped by member, object, verb or day, not by %q", by)
+	}
+	totals, err := j.store.Totals(ctx, f, by)
+	if err != nil {
+		return nil, err
+	}
+	slices.SortFunc(totals, func(a, b Total) int {
+		if by != ByDay && a.Quantity != b.Quantity {
+			return cmp.Compare(b.Quantity, a.Quantity)
+		}
+		return strings.Compare(a.Group, b.Group)
 	})
-}
-
-// scan calls fn with each match, until it fails. fn may keep a copy of the entry.
-func (v *view) scan(ctx context.Context, q *query, fn func(*Entry) error) error {
-	if q.reverse {
-		if err := v.scanRecent(ctx, q, fn); err != nil {
-			return err
-		}
+	if f.Reverse {
+		slices.Reverse(totals)
 	}
-	var r packReader // one for all packs, as it and its buffer live on the heap
-	for p := range v.packsFor(q) {
-		next, err := p.reader(ctx)
-		if err != nil {
-			return err
-		}
-		next.buf = r.buf
-		r = next
-		if err := r.scan(ctx, q, fn); err != nil {
-			return err
-		}
+	if f.Limit > 0 && f.Limit < len(totals) {
+		totals = totals[:f.Limit]
 	}
-	if q.reverse {
-		return nil
-	}
-	return v.scanRecent(ctx, q, fn)
-}
-
-// packsFor yields the packs that may hold a match, in the query's order.
-func (v *view) packsFor(q *query) iter.Seq[*pack] {
-	lacks := make([]bool, len(v.packs))
-	if q.object != "" {
-		lacks = lacking(lacks[:0], v.packs, packindex.Object, packindex.Hash(q.object))
-	} else if q.member != "" {
-		lacks = lacking(lacks[:0], v.packs, packindex.Member, packindex.Hash(q.member))
-	}
-	return func(yield func(*pack) bool) {
-		for i, p := range inOrder(v.packs, q.reverse) {
-			if !lacks[i] && q.overlaps(p.First, p.Last) && !yield(p) {
-				return
-			}
-		}
-	}
-}
-
-func (v *view) scanRecent(ctx context.Context, q *query, fn func(*Entry) error) error {
-	for _, r := range inOrder(v.recent, q.reverse) {
-		if !q.overlaps(r.first(), r.last()) {
-			continue
-		}
-		if err := ctx.Err(); err != nil {
-			return err
-		}
-		for n := range r.entries {
-			if q.reverse {
-				n = len(r.entries) - 1 - n
-			}
-			if !q.matches(&r.entries[n]) {
-				continue
-			}
-			if err := fn(new(r.entries[n].clone())); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-func inOrder[T any](items []T, reverse bool) iter.Seq2[int, T] {
-	if reverse {
-		return slices.Backward(items)
-	}
-	return slices.All(items)
+	return totals, nil
 }

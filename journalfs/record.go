@@ -3,9 +3,12 @@ package journalfs
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
-	"time"
 
+	"github.com/fsjournal/fsjournal/journalfs/internal/entry"
+	"github.com/fsjournal/fsjournal/journalfs/internal/segment"
+	"github.com/fsjournal/fsjournal/journalfs/internal/writer"
 	"github.com/fsjournal/fsjournal/persist"
 )
 
@@ -22,14 +25,14 @@ type Result struct {
 // With an [ObserverError] the result is valid. After any other failure it is
 // safe to call again.
 func (j *Journal) Record(ctx context.Context, a Activity) (Appended, error) {
-	return j.appendOne(ctx, recordRequest(a), j.appendTogether)
+	return j.appendOne(ctx, writer.NewRequest(a), j.writer.AppendTogether)
 }
 
 // Cancel appends the inverse of a recorded activity, or returns the entry that
 // already did. An unknown key is [ErrNotFound].
 func (j *Journal) Cancel(ctx context.Context, key string) (Appended, error) {
-	r := &request{given: Entry{Activity: Activity{Key: key}, Kind: Cancelled}}
-	return j.appendOne(ctx, r, j.appendTogether)
+	r := &writer.Request{Given: Entry{Activity: Activity{Key: key}, Kind: Cancelled}}
+	return j.appendOne(ctx, r, j.writer.AppendTogether)
 }
 
 // RecordWith is [Journal.Record], but commits a new entry and b together or not
@@ -37,18 +40,8 @@ func (j *Journal) Cancel(ctx context.Context, key string) (Appended, error) {
 // b fails, nothing is recorded and the error is a [persist.ConflictError].
 // It may try b more than once, so any reader in b should be able to seek.
 func (j *Journal) RecordWith(ctx context.Context, a Activity, b *persist.Batch) (Appended, error) {
-	return j.appendOne(ctx, recordRequest(a), func(ctx context.Context, requests []*request) error {
-		// Taking turns only saves work. The one whose turn it is may be waiting
-		// for a key that this caller has locked, so do not insist.
-		const longestWait = 250 * time.Millisecond
-		select {
-		case j.withTurn <- struct{}{}:
-			defer func() { <-j.withTurn }()
-		case <-time.After(longestWait):
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-		return j.append(ctx, &appendJob{requests: requests, with: b})
+	return j.appendOne(ctx, writer.NewRequest(a), func(ctx context.Context, requests []*writer.Request) error {
+		return j.writer.AppendWith(ctx, requests, b)
 	})
 }
 
@@ -58,42 +51,76 @@ func (j *Journal) RecordWith(ctx context.Context, a Activity, b *persist.Batch) 
 // as well.
 func (j *Journal) RecordBatch(ctx context.Context, activities []Activity) ([]Result, error) {
 	results := make([]Result, 0, len(activities))
-	var failure, unheard error
-	for part := range slices.Chunk(activities, maxPackEntries) {
-		requests := make([]*request, len(part))
+	var failure, observerErr error
+	for part := range slices.Chunk(activities, segment.MaxPackEntries) {
+		requests := make([]*writer.Request, len(part))
 		for i, a := range part {
-			requests[i] = recordRequest(a)
+			requests[i] = writer.NewRequest(a)
 		}
 		if failure == nil {
-			failure = j.appendTogether(ctx, requests)
+			failure = j.writer.AppendTogether(ctx, requests)
 		}
 		if failure == nil {
-			unheard = cmp.Or(unheard, j.announce(ctx, requests))
+			observerErr = cmp.Or(observerErr, j.notify(ctx, requests))
 		}
 		for _, r := range requests {
-			results = append(results, r.result(failure))
+			results = append(results, resultOf(r, failure))
 		}
 	}
-	return results, cmp.Or(failure, unheard)
+	return results, cmp.Or(failure, observerErr)
 }
 
-func recordRequest(a Activity) *request {
-	a.Context = a.Context.normalized()
-	r := &request{given: Entry{Activity: a, Kind: Recorded}, invalid: a.validate()}
-	if r.invalid == nil && !a.OccurredAt.IsZero() {
-		r.invalid = validateTime(fieldOccurredAt, a.OccurredAt)
+func (j *Journal) appendOne(ctx context.Context, r *writer.Request, write func(context.Context, []*writer.Request) error) (Appended, error) {
+	if r.Invalid != nil {
+		return Appended{}, r.Invalid
 	}
-	return r
-}
-
-func (j *Journal) appendOne(ctx context.Context, r *request, write func(context.Context, []*request) error) (Appended, error) {
-	if r.invalid != nil {
-		return Appended{}, r.invalid
-	}
-	requests := []*request{r}
-	result := r.result(write(ctx, requests))
+	requests := []*writer.Request{r}
+	result := resultOf(r, write(ctx, requests))
 	if result.Err != nil {
 		return Appended{}, result.Err
 	}
-	return result.Appended, j.announce(ctx, requests)
+	return result.Appended, j.notify(ctx, requests)
+}
+
+// Appended is the outcome of recording or cancelling.
+type Appended struct {
+	Entry
+	New       bool `json:"new"`       // this call wrote the entry
+	Cancelled bool `json:"cancelled"` // the activity has been cancelled
+	// Writes has a version for each operation of the batch that [Journal.RecordWith] committed.
+	Writes []persist.Version `json:"-"`
+}
+
+// result returns the outcome, given how the write went.
+func resultOf(r *writer.Request, failure error) Result {
+	if err := cmp.Or(r.Invalid, failure, r.Refused); err != nil {
+		return Result{Err: err}
+	}
+	return Result{Appended: Appended{entry.Clone(r.Entry), r.IsNew, r.Cancelled, r.Writes}}
+}
+
+// notify tells the observers of new entries, and brings the live projections
+// up to them and to any duplicates. No failure stops the rest; the first of
+// each observer is reported.
+func (j *Journal) notify(ctx context.Context, requests []*writer.Request) error {
+	failures := make([]error, len(j.observers))
+	for _, r := range requests {
+		if r.Err() != nil || !r.IsNew {
+			continue
+		}
+		for i, observe := range j.observers {
+			failures[i] = cmp.Or(failures[i], observe(ctx, entry.Clone(r.Entry)))
+		}
+	}
+	entries := func(yield func(*Entry) bool) {
+		for _, r := range requests {
+			if r.Err() == nil && !yield(r.Entry) {
+				return
+			}
+		}
+	}
+	if err := errors.Join(append(failures, j.projections.AdvanceTo(ctx, entries))...); err != nil {
+		return &ObserverError{err}
+	}
+	return nil
 }

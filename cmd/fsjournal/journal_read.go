@@ -3,12 +3,8 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"iter"
-	"maps"
-	"math"
-	"slices"
 	"strings"
 	"time"
 
@@ -16,35 +12,6 @@ import (
 
 	"github.com/fsjournal/fsjournal/journalfs"
 )
-
-// filterFlags adds the flags that choose entries, and returns a way to get their filter.
-func filterFlags(cmd *cobra.Command, things string) func() journalfs.Filter {
-	var f journalfs.Filter
-	var since, until timeFlag
-	var limit decimalFlag
-	flags := cmd.Flags()
-	flags.StringVar(&f.Member, "member", "", "only this member, as `kind:identifier`")
-	flags.StringVar(&f.Object, "object", "", "only this object, as `kind:identifier`")
-	flags.StringSliceVar(&f.Verbs, "verb", nil, "only a verb, or a `pattern` such as 'order.*'; may be repeated")
-	flags.Var(&since, "since", "only what happened at or after this time")
-	flags.Var(&until, "until", "only what happened before this time")
-	flags.Var((*decimalFlag)(&f.After), "after", "only positions above this")
-	flags.Var(&limit, "limit", "at most this many "+things)
-	flags.BoolVar(&f.Reverse, "reverse", false, "the "+things+" in the opposite order")
-	// An unset shell variable must not turn one member's entries into everyone's.
-	cmd.PreRunE = func(*cobra.Command, []string) error {
-		for name, empty := range map[string]bool{"member": f.Member == "", "object": f.Object == "", "verb": len(f.Verbs) == 0} {
-			if empty && flags.Changed(name) {
-				return fmt.Errorf("--%s is empty", name)
-			}
-		}
-		return nil
-	}
-	return func() journalfs.Filter {
-		f.Since, f.Until, f.Limit = since.Time, until.Time, int(max(-1, min(limit, math.MaxInt32)))
-		return f
-	}
-}
 
 func (a *journalApp) listCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -106,19 +73,6 @@ func (a *journalApp) following(ctx context.Context, j *journalfs.Journal, f jour
 			}
 		}
 	}
-}
-
-// contextText writes a context as the values of --context.
-func contextText(c journalfs.Context) string {
-	pairs := make([]string, 0, len(c))
-	for _, name := range slices.Sorted(maps.Keys(c)) {
-		text := fmt.Sprint(c[name])
-		if contextValue(text) != c[name] || strings.Contains(text, " ") {
-			text = `"` + text + `"`
-		}
-		pairs = append(pairs, name+"="+text)
-	}
-	return strings.Join(pairs, " ")
 }
 
 func (a *journalApp) exportCommand() *cobra.Command {

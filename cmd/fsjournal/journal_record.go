@@ -1,11 +1,6 @@
 package main
 
 import (
-	"errors"
-	"fmt"
-	"strconv"
-	"strings"
-
 	"github.com/spf13/cobra"
 
 	"github.com/fsjournal/fsjournal/journalfs"
@@ -69,36 +64,4 @@ func (a *journalApp) printAppended(e journalfs.Appended, err error) error {
 	}
 	a.line(decimal(e.Position))
 	return nil
-}
-
-// contextFlag gathers name=value pairs.
-type contextFlag journalfs.Context
-
-func (contextFlag) Type() string   { return "name=value" }
-func (contextFlag) String() string { return "" }
-
-func (f contextFlag) Set(pair string) error {
-	name, text, ok := strings.Cut(pair, "=")
-	if !ok {
-		return errors.New("write it as name=value")
-	}
-	if _, twice := f[name]; twice {
-		return fmt.Errorf("%s is given twice", name)
-	}
-	f[name] = contextValue(text)
-	return nil
-}
-
-// contextValue takes for a number only what prints the same, so 007 stays text.
-func contextValue(text string) any {
-	if n, err := strconv.ParseInt(text, 10, 64); err == nil && decimal(n) == text {
-		return n
-	}
-	if text == "true" || text == "false" {
-		return text == "true"
-	}
-	if len(text) > 1 && text[0] == '"' && text[len(text)-1] == '"' {
-		return text[1 : len(text)-1]
-	}
-	return text
 }

@@ -131,3 +131,18 @@ func sortByHash(values, spare []int64) {
 		values, spare = spare, values
 	}
 }
+
+func (b *Builder) addChecksum(checksum uint64) {
+	if b.Len()%ChecksumRows == 0 {
+		b.checksums = append(b.checksums, b.total)
+	}
+	b.total += checksum
+}
+
+func (b *Builder) appendChecksums(out []byte, src Source) []byte {
+	start := len(out)
+	for _, sum := range append(b.checksums[1:], b.total) {
+		out = order.AppendUint64(out, sum)
+	}
+	return order.AppendUint32(out, blockSum(src, numColumns, 0, out[start:]))
+}

@@ -5,27 +5,9 @@ import (
 	"fmt"
 )
 
-// ChecksumRows is how many rows lie between two of an index's running checksums.
-const ChecksumRows = 128
-
 // ErrNoChecksums means that an index ends after its columns. It is good for
 // everything but [Cursor.ChecksumBefore].
 var ErrNoChecksums = fmt.Errorf("%w: it has no running checksums", ErrDamaged)
-
-func (b *Builder) addChecksum(checksum uint64) {
-	if b.Len()%ChecksumRows == 0 {
-		b.checksums = append(b.checksums, b.total)
-	}
-	b.total += checksum
-}
-
-func (b *Builder) appendChecksums(out []byte, src Source) []byte {
-	start := len(out)
-	for _, sum := range append(b.checksums[1:], b.total) {
-		out = order.AppendUint64(out, sum)
-	}
-	return order.AppendUint32(out, blockSum(src, numColumns, 0, out[start:]))
-}
 
 // ChecksumBefore returns the sum of the [Row.Checksum] of all rows before a row,
 // which must be a multiple of [ChecksumRows] or the number of rows.

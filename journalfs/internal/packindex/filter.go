@@ -39,24 +39,3 @@ type fieldFilter struct {
 	filter   atomic.Pointer[filter]
 	searches atomic.Uint64
 }
-
-// Lacks reports true only if no row's field has the hash. It reads no file, and
-// knows nothing until [Cursor.Find] has been called often.
-func (ix *Index) Lacks(field Field, hash uint32) bool {
-	f := ix.filters[field].filter.Load()
-	if f == nil {
-		return false
-	}
-	word, bits := f.place(hash)
-	return *word&bits != bits
-}
-
-// countSearch builds a field's filter when it is due.
-func (c *Cursor) countSearch(field Field) {
-	ff := &c.filters[field]
-	if ff.filter.Load() == nil && ff.searches.Add(1) > filterAfter+c.Source.Sum%filterSpread {
-		if column := c.whole(field); column != nil {
-			ff.filter.Store(new(newFilter(column)))
-		}
-	}
-}

@@ -88,3 +88,6 @@ func Hash(s string) uint32 { return uint32(xxhash.Sum64String(s) >> 32) }
 func blockSum(src Source, col, block int, data []byte) uint32 {
 	return crc32.Update(uint32(src.Sum)+uint32(col<<rowBits|block), castagnoli, data)
 }
+
+// ChecksumRows is how many rows lie between two of an index's running checksums.
+const ChecksumRows = 128

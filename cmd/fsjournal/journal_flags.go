@@ -1,0 +1,108 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/fsjournal/fsjournal/journalfs"
+)
+
+// decimalFlag is a whole number in which a leading zero does not mean octal.
+type decimalFlag int64
+
+func (*decimalFlag) Type() string { return "number" }
+
+func (f *decimalFlag) String() string { return decimal(int64(*f)) }
+
+func (f *decimalFlag) Set(text string) error {
+	n, err := strconv.ParseInt(text, 10, 64)
+	if err != nil {
+		return errors.New("write a whole number in plain digits")
+	}
+	*f = decimalFlag(n)
+	return nil
+}
+
+func decimal(n int64) string { return strconv.FormatInt(n, 10) }
+
+// contextFlag gathers name=value pairs.
+type contextFlag journalfs.Context
+
+func (contextFlag) Type() string { return "name=value" }
+
+func (contextFlag) String() string { return "" }
+
+func (f contextFlag) Set(pair string) error {
+	name, text, ok := strings.Cut(pair, "=")
+	if !ok {
+		return errors.New("write it as name=value")
+	}
+	if _, twice := f[name]; twice {
+		return fmt.Errorf("%s is given twice", name)
+	}
+	f[name] = contextValue(text)
+	return nil
+}
+
+// contextValue takes for a number only what prints the same, so 007 stays text.
+func contextValue(text string) any {
+	if n, err := strconv.ParseInt(text, 10, 64); err == nil && decimal(n) == text {
+		return n
+	}
+	if text == "true" || text == "false" {
+		return text == "true"
+	}
+	if len(text) > 1 && text[0] == '"' && text[len(text)-1] == '"' {
+		return text[1 : len(text)-1]
+	}
+	return text
+}
+
+// filterFlags adds the flags that choose entries, and returns a way to get their filter.
+func filterFlags(cmd *cobra.Command, things string) func() journalfs.Filter {
+	var f journalfs.Filter
+	var since, until timeFlag
+	var limit decimalFlag
+	flags := cmd.Flags()
+	flags.StringVar(&f.Member, "member", "", "only this member, as `kind:identifier`")
+	flags.StringVar(&f.Object, "object", "", "only this object, as `kind:identifier`")
+	flags.StringSliceVar(&f.Verbs, "verb", nil, "only a verb, or a `pattern` such as 'order.*'; may be repeated")
+	flags.Var(&since, "since", "only what happened at or after this time")
+	flags.Var(&until, "until", "only what happened before this time")
+	flags.Var((*decimalFlag)(&f.After), "after", "only positions above this")
+	flags.Var(&limit, "limit", "at most this many "+things)
+	flags.BoolVar(&f.Reverse, "reverse", false, "the "+things+" in the opposite order")
+	// An unset shell variable must not turn one member's entries into everyone's.
+	cmd.PreRunE = func(*cobra.Command, []string) error {
+		for name, empty := range map[string]bool{"member": f.Member == "", "object": f.Object == "", "verb": len(f.Verbs) == 0} {
+			if empty && flags.Changed(name) {
+				return fmt.Errorf("--%s is empty", name)
+			}
+		}
+		return nil
+	}
+	return func() journalfs.Filter {
+		f.Since, f.Until, f.Limit = since.Time, until.Time, int(max(-1, min(limit, math.MaxInt32)))
+		return f
+	}
+}
+
+// contextText writes a context as the values of --context.
+func contextText(c journalfs.Context) string {
+	pairs := make([]string, 0, len(c))
+	for _, name := range slices.Sorted(maps.Keys(c)) {
+		text := fmt.Sprint(c[name])
+		if contextValue(text) != c[name] || strings.Contains(text, " ") {
+			text = `"` + text + `"`
+		}
+		pairs = append(pairs, name+"="+text)
+	}
+	return strings.Join(pairs, " ")
+}

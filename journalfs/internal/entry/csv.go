@@ -1,0 +1,37 @@
+package entry
+
+import (
+	"strconv"
+	"strings"
+	"time"
+)
+
+func AppendCSV(dst []byte, e *Entry) []byte {
+	key := e.Key
+	if ReadsAsFormula(key) {
+		key = "'" + key
+	}
+	dst = append(strconv.AppendInt(dst, e.Position, 10), ',')
+	for _, text := range []string{string(e.Kind), key, e.Member, e.Verb, e.Object} {
+		dst = appendCell(dst, text)
+	}
+	dst = append(strconv.AppendInt(dst, e.Quantity, 10), ',')
+	dst = appendCell(dst, string(AppendContext(make([]byte, 0, 128), e.Context)))
+	dst = append(e.OccurredAt.AppendFormat(dst, time.RFC3339), ',')
+	return append(e.RecordedAt.AppendFormat(dst, time.RFC3339), '\n')
+}
+
+// appendCell appends a cell and a comma. It also quotes what a reader might
+// trim, take for null, or split at another separator.
+func appendCell(dst []byte, text string) []byte {
+	if !strings.ContainsAny(text, "\",;\t\r\n\\") && text == strings.TrimSpace(text) {
+		return append(append(dst, text...), ',')
+	}
+	return append(append(append(dst, '"'), strings.ReplaceAll(text, `"`, `""`)...), '"', ',')
+}
+
+// ReadsAsFormula looks past apostrophes, so that adding one can always be undone.
+func ReadsAsFormula(text string) bool {
+	text = strings.TrimLeft(text, "'")
+	return text != "" && strings.IndexByte("=+-@", text[0]) >= 0
+}

@@ -1,0 +1,87 @@
+package importer
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/fsjournal/fsjournal/journalfs/internal/entry"
+	"github.com/fsjournal/fsjournal/journalfs/internal/table"
+)
+
+// headerSeparator reports whether a line names columns, and what sets them apart.
+func headerSeparator(line string) (separator byte, ok bool) {
+	best := 1 // a title may well hold one such word
+	for _, candidate := range []byte(",;\t|") {
+		var known [numColumns]bool
+		count := 0
+		for _, cell := range table.Split(line[:min(len(line), entry.MaxLineBytes)], candidate) {
+			if col, ok := knownColumn(cell.Text); ok && !known[col] {
+				known[col] = true
+				count++
+			}
+		}
+		if count > best {
+			best, separator, ok = count, candidate, true
+		}
+	}
+	return separator, ok
+}
+
+func readCSV(in *table.Reader, d *rowDecoder, preamble []table.Line, header table.Line, separator byte, fn rowFunc) error {
+	layout, err := d.layout(table.Split(header.Text, separator), separator)
+	if err != nil {
+		return fmt.Errorf("line %d: %w", header.Number, err)
+	}
+	var e entry.Entry
+	for _, line := range preamble { // a title is passed over, but not what may be data
+		if line.Fault != nil || filled(table.Split(line.Text, separator)) >= len(requiredColumns) {
+			if err := fn(line.Number, &e, errors.New("it comes before the header")); err != nil {
+				return err
+			}
+		}
+	}
+	var row table.Row
+	for row.Next(in, separator) {
+		invalid := row.Fault
+		if invalid == nil {
+			if filled(row.Cells) == 0 || layout.isHeader(row.Cells) {
+				continue
+			}
+			invalid = layout.decode(d, row.Cells, &e)
+		}
+		if err := fn(row.Line, &e, invalid); err != nil {
+			return err
+		}
+	}
+	return in.Err()
+}
+
+func filled(cells []table.Cell) (n int) {
+	for _, cell := range cells {
+		if strings.TrimSpace(cell.Text) != "" {
+			n++
+		}
+	}
+	return n
+}
+
+func (l *csvLayout) decode(d *rowDecoder, cells []table.Cell, e *entry.Entry) error {
+	if len(cells) < l.width {
+		return fmt.Errorf("it has %d cells where the header has %d", len(cells), l.width)
+	}
+	var byColumn [numColumns]table.Cell
+	size := 0
+	for i, cell := range cells {
+		size += len(cell.Text) + 1
+		switch {
+		case i < len(l.columns) && l.columns[i] != colSkipped:
+			byColumn[l.columns[i]] = cell
+		case i < len(l.names) && (l.names[i] != "" || slices.Contains(d.skipped, "")):
+		case strings.TrimSpace(cell.Text) != "":
+			return fmt.Errorf("cell %d, %.40q, is in no named column", i+1, cell.Text)
+		}
+	}
+	return l.decodeCells(d, &byColumn, size > entry.MaxLineBytes, e)
+}

@@ -1,0 +1,61 @@
+package importer
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/fsjournal/fsjournal/internal/moment"
+)
+
+// DateOrder says how an import reads a date such as 01/02/2027. Without one,
+// a date that has two readings is refused.
+type DateOrder int
+
+// The date orders.
+const (
+	DayFirst   = DateOrder(moment.DayFirst)
+	MonthFirst = DateOrder(moment.MonthFirst)
+)
+
+// Options configures [Journal.Import]. The zero value is the default.
+type Options struct {
+	DryRun      bool
+	SkipColumns []string
+	DateOrder   DateOrder
+	Backslashes Backslashes
+	OnRefused   func(*RowError)
+}
+
+// Report counts the rows of an import.
+type Report struct {
+	New       int64 `json:"new"`
+	Duplicate int64 `json:"duplicate"`
+	Refused   int64 `json:"refused"`
+}
+
+// RowError says why a row of an import was refused.
+type RowError struct {
+	Line int64
+	Err  error
+}
+
+func (e *RowError) Error() string { return fmt.Sprintf("line %d: %v", e.Line, e.Err) }
+
+// Unwrap returns the cause.
+func (e *RowError) Unwrap() error { return e.Err }
+
+// Backslashes says how an import reads a backslash in an unquoted cell. Without
+// one, a row that has two readings and no sign of which is meant is refused.
+type Backslashes int
+
+// The readings of a backslash.
+const (
+	LiteralBackslashes Backslashes = iota + 1
+	EscapedBackslashes
+)
+
+// The errors that an option would resolve.
+var (
+	ErrUnknownColumn      = errors.New("unknown column")
+	ErrAmbiguousBackslash = errors.New("a backslash may stand for itself, or be an escape of PostgreSQL's text format")
+)

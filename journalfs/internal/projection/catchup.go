@@ -1,0 +1,67 @@
+package projection
+
+import (
+	"context"
+	"time"
+)
+
+func (r *runner) catchUp(ctx context.Context) error {
+	v, err := r.set.Current(ctx)
+	if err != nil {
+		return err
+	}
+	return r.runTo(ctx, v.Last())
+}
+
+// runTo works until the visible state is sound and has passed a position.
+// Each step commits the checkpoint, so a crash loses at most the step in hand.
+func (r *runner) runTo(ctx context.Context, position int64) error {
+	for {
+		if err := r.rebuildIfOutdated(ctx); err != nil {
+			return err
+		}
+		v, err := r.set.Current(ctx)
+		if err != nil {
+			return err
+		}
+		position = min(position, v.Last()) // the journal may have been restored meanwhile
+		switch {
+		case !r.exists:
+			// Before any entry is read, so that an erasure knows to wait for this runner.
+			r.Erasures, r.definition, r.Unused = v.Erasures, r.defined, true
+			err = r.save(ctx, nil)
+		case r.Building().Filter == 0:
+			err = r.adopt(ctx)
+		case r.Stored && r.Building().Erasures != v.Erasures:
+			err = r.beginRebuild(ctx, time.Time{})
+		case r.Rebuild != nil && !r.Rebuild.Reset:
+			err = r.beginRebuild(ctx, r.Rebuild.Since)
+		case r.Rebuild != nil && r.Rebuild.Position >= max(min(r.Position, v.Last()), position):
+			err = r.finishRebuild(ctx)
+			if err == nil {
+				return r.catchUp(ctx) // those who recorded meanwhile have left it to us
+			}
+		case r.Rebuild != nil || r.Position < position:
+			err = r.step(ctx)
+		case r.Leftovers:
+			err = r.deleteOldGenerations(ctx)
+		default:
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// adopt takes a checkpoint that does not say what it was made from, such as one
+// from SetCheckpoint, to fit the projection and the journal as they are.
+func (r *runner) adopt(ctx context.Context) error {
+	at := r.Building()
+	checksum, err := r.set.ChecksumThrough(ctx, at.Position)
+	if err != nil {
+		return err
+	}
+	at.definition, at.Checksum, at.Declared = r.defined, checksum, false
+	return r.save(ctx, nil)
+}

@@ -1,0 +1,123 @@
+package projection
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+)
+
+// beginRebuild starts a new generation of state, which readers do not yet see.
+func (r *runner) beginRebuild(ctx context.Context, since time.Time) error {
+	v, err := r.set.Current(ctx)
+	if err != nil {
+		return err
+	}
+	if r.Rebuild != nil && r.Rebuild.Since.Before(since) {
+		since = r.Rebuild.Since // that much has been reset already
+	}
+	if !r.exists || r.projection.Reset == nil || r.Stored && r.Erasures != v.Erasures {
+		since = time.Time{}
+	}
+	generation, err := r.nextGeneration(ctx)
+	if err != nil {
+		return err
+	}
+	next := progress{Generation: generation, Erasures: r.Erasures, definition: r.defined}
+	if since.IsZero() {
+		next.Erasures = v.Erasures
+	}
+	// A journal restored from a backup may be shorter than the checkpoint.
+	r.Position = min(r.Position, v.Last())
+	// Before Reset, or a crash after it would leave the projection reset for good.
+	r.Rebuild, r.Leftovers = &rebuild{progress: next, Since: since}, true
+	if err := r.save(ctx, nil); err != nil {
+		return err
+	}
+
+	r.set.verified.Store(r.Name, r.written)
+
+	if !since.IsZero() {
+		if err := r.copyState(ctx, r.Generation, next.Generation); err != nil {
+			return err
+		}
+	}
+	state := r.newState(next.Generation)
+	if r.projection.Reset != nil {
+		if err := r.projection.Reset(ctx, state, since); err != nil {
+			return fmt.Errorf("reset projection %s: %w", r.Name, err)
+		}
+	}
+	state.accept()
+	r.Rebuild.Reset = true
+	return r.save(ctx, state)
+}
+
+// finishRebuild shows the new generation, in one commit.
+func (r *runner) finishRebuild(ctx context.Context) error {
+	r.progress, r.Rebuild, r.Dropped = r.Rebuild.progress, nil, false
+	return r.save(ctx, nil)
+}
+
+func (r *runner) copyState(ctx context.Context, from, to int64) error {
+	source, target := statePrefix(r.Name, from), statePrefix(r.Name, to)
+	return r.set.inPages(ctx, source, func(part []string) error {
+		values, err := r.set.DB.Fetch(ctx, r.set.StateKeys.Class, part...)
+		if err != nil {
+			return err
+		}
+		state := r.newState(to)
+		for i, value := range values {
+			state.accepted[target+strings.TrimPrefix(part[i], source)] = value.Data
+		}
+		return r.save(ctx, state)
+	})
+}
+
+// rebuildIfOutdated begins a rebuild if the state is not what the projection
+// would make of the journal as it is.
+func (r *runner) rebuildIfOutdated(ctx context.Context) error {
+	outdated, err := r.isOutdated(ctx)
+	switch {
+	case err != nil || !outdated:
+		return err
+	case r.Stored || r.Unused || r.projection.Reset != nil || r.versionChanged():
+		return r.beginRebuild(ctx, time.Time{})
+	}
+	// All its effects are elsewhere and nothing undoes them, so starting again
+	// might send every message twice. That is for the application to decide.
+	v, err := r.set.Current(ctx)
+	if err != nil {
+		return err
+	}
+	r.set.DB.Logger().Warn("journal: a projection's filter or entries have changed, and it has no Reset; it goes on, but needs a rebuild", "projection", r.Name)
+	at := r.Building()
+	at.Position, at.Checksum, at.definition = min(at.Position, v.Last()), 0, r.defined
+	at.Outdated = true
+	return r.save(ctx, nil)
+}
+
+func (r *runner) versionChanged() bool {
+	at := r.Building()
+	return !at.Declared && at.Version != r.defined.Version
+}
+
+func (r *runner) isOutdated(ctx context.Context) (bool, error) {
+	ahead, err := r.set.stateIsAhead(ctx, &r.checkpoint)
+	if err != nil {
+		return false, err
+	}
+	if ahead {
+		r.Stored = true
+		return true, nil
+	}
+	r.set.verified.Store(r.Name, r.written)
+	if !r.exists {
+		return false, nil
+	}
+	at := r.Building()
+	if r.versionChanged() || at.Filter != 0 && at.Filter != r.defined.Filter {
+		return true, nil
+	}
+	return r.set.entriesChanged(ctx, &r.checkpoint)
+}

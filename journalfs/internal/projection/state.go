@@ -1,0 +1,122 @@
+package projection
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/fsjournal/fsjournal/internal/codec"
+	"github.com/fsjournal/fsjournal/journalfs/internal/segment"
+	"github.com/fsjournal/fsjournal/persist"
+)
+
+const maxBatchBytes = 32 << 20
+
+// State is a projection's own keys in the store, with values kept as JSON. It
+// reads its own earlier writes. It is good only during the call of Apply or
+// Reset that was given it, and is not safe for concurrent use.
+type State struct {
+	keys   *segment.Keyspace
+	prefix string
+	// Changes by store key, nil for a deletion: those of the call in hand, and
+	// those of calls that succeeded.
+	staged, accepted map[string]json.RawMessage
+	size             int // about how much memory kept takes
+}
+
+func statePrefix(name string, generation int64) string {
+	return fmt.Sprintf("%s/%d/", name, generation)
+}
+
+func (s *State) accept() {
+	const perKey = 512 // most of it taken by the commit
+	for key, value := range s.staged {
+		old, had := s.accepted[key]
+		if !had {
+			s.size += perKey
+		}
+		s.accepted[key], s.size = value, s.size+len(value)-len(old)
+	}
+	clear(s.staged)
+}
+
+func (s *State) full() bool { return s.size >= maxBatchBytes }
+
+func (s *State) storeKey(key string) (string, error) {
+	keys, err := s.keys.DB.ValidateKeys(s.prefix + key)
+	if err != nil {
+		return "", err
+	}
+	return keys[0], nil
+}
+
+// Get decodes a key's value into a pointer. If there is none, it leaves that
+// alone and returns false.
+func (s *State) Get(ctx context.Context, key string, into any) (bool, error) {
+	key, err := s.storeKey(key)
+	if err != nil {
+		return false, err
+	}
+	value, changed := s.staged[key]
+	if !changed {
+		value, changed = s.accepted[key]
+	}
+	if changed {
+		if value == nil {
+			return false, nil
+		}
+		return true, codec.Decode(codec.JSON, value, stateTarget(into))
+	}
+	found, err := s.keys.Fetch(ctx, key)
+	if err != nil {
+		return false, err
+	}
+	return decodeState(found, into)
+}
+
+// Put sets a key's value. It refuses one that the store would refuse as JSON.
+func (s *State) Put(key string, value any) error {
+	data, err := encodeState(value)
+	if err != nil {
+		return err
+	}
+	return s.stage(key, data)
+}
+
+// Delete removes a key, if it is there.
+func (s *State) Delete(key string) error { return s.stage(key, nil) }
+
+func (s *State) stage(key string, value json.RawMessage) error {
+	key, err := s.storeKey(key)
+	if err == nil {
+		s.staged[key] = value
+	}
+	return err
+}
+
+// Keys returns the keys that start with a prefix, in byte order.
+func (s *State) Keys(ctx context.Context, prefix string) ([]string, error) {
+	stored, err := s.keys.Keys(ctx, persist.Query{Prefix: s.prefix + prefix})
+	if err != nil {
+		return nil, err
+	}
+	present := make(map[string]bool, len(stored))
+	for _, key := range stored {
+		present[key] = true
+	}
+	for _, changes := range []map[string]json.RawMessage{s.accepted, s.staged} {
+		for key, value := range changes {
+			present[key] = value != nil && strings.HasPrefix(key, s.prefix+prefix)
+		}
+	}
+	var keys []string
+	for key, ok := range present {
+		if ok {
+			keys = append(keys, strings.TrimPrefix(key, s.prefix))
+		}
+	}
+	slices.Sort(keys)
+	return keys, nil
+}

@@ -1,0 +1,83 @@
+package projection
+
+import (
+	"context"
+	"time"
+
+	"github.com/fsjournal/fsjournal/journalfs/internal/entry"
+)
+
+// Status describes the journal and its projections.
+type Status struct {
+	LastPosition int64      `json:"last_position"`
+	Entries      int64      `json:"entries"`
+	Projections  []Progress `json:"projections"`
+}
+
+// Progress is one projection's checkpoint.
+type Progress struct {
+	Name         string    `json:"name"`
+	Position     int64     `json:"position"`
+	Lag          int64     `json:"lag"`
+	UpdatedAt    time.Time `json:"updated_at"`
+	Rebuilding   bool      `json:"rebuilding"`
+	NeedsRebuild bool      `json:"needs_rebuild"`
+}
+
+// Status returns the last position, and every projection that has a
+// checkpoint, in order of name.
+func (ps *Set) Status(ctx context.Context) (Status, error) {
+	var checkpoints []checkpoint
+	for c, err := range ps.Checkpoints(ctx) {
+		if err != nil {
+			return Status{}, err
+		}
+		checkpoints = append(checkpoints, c)
+	}
+	v, err := ps.Current(ctx) // last, so that no checkpoint is ahead of it
+	if err != nil {
+		return Status{}, err
+	}
+	status := Status{LastPosition: v.Last(), Entries: v.Count(), Projections: []Progress{}}
+	for _, c := range checkpoints {
+		at := c.Building()
+		changed, err := ps.entriesChanged(ctx, &c)
+		if err != nil {
+			return Status{}, err
+		}
+		status.Projections = append(status.Projections, Progress{
+			Name: c.Name, Position: at.Position, Lag: max(0, v.Last()-at.Position), UpdatedAt: c.UpdatedAt,
+			Rebuilding: c.Rebuild != nil, NeedsRebuild: changed || at.Outdated || at.Erasures != v.Erasures,
+		})
+	}
+	return status, nil
+}
+
+// SetCheckpoint declares that a projection has applied all entries up to a
+// position and needs no rebuild, as when its state lives in a database that the
+// journal was moved from. The projection need not have run yet. One with state
+// in the store is refused, since entries would then count twice or not at all.
+func (ps *Set) SetCheckpoint(ctx context.Context, name string, position int64) error {
+	if err := checkProjectionName(name); err != nil {
+		return err
+	}
+	v, err := ps.Current(ctx)
+	if err != nil {
+		return err
+	}
+	if position < 0 || position > v.Last() {
+		return entry.BadArgument("position %d is not from 0 to the journal's last, %d", position, v.Last())
+	}
+	return ps.withCheckpoint(ctx, name, 0, func(c *lockedCheckpoint) error {
+		if c.Stored {
+			return entry.BadArgument("projection %s keeps its state in the store; rebuild it instead", name)
+		}
+		checksum, err := ps.ChecksumThrough(ctx, position)
+		if err != nil {
+			return err
+		}
+		c.progress = progress{Position: position, Generation: c.Generation, Erasures: v.Erasures, Checksum: checksum, Declared: true}
+		c.Rebuild, c.Unused = nil, false
+		return c.save(ctx, nil)
+	})
+}

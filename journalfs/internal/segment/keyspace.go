@@ -1,0 +1,114 @@
+package segment
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"github.com/fsjournal/fsjournal/internal/vfs"
+	"github.com/fsjournal/fsjournal/persist"
+)
+
+type Keyspace struct {
+	DB    *persist.DB
+	Class string
+	Wrote atomic.Bool // the class may have superseded files for Close to collect
+	files filePool
+}
+
+func NewKeyspace(db *persist.DB, class string) *Keyspace {
+	return &Keyspace{DB: db, Class: class, files: filePool{db: db, class: class}}
+}
+
+func (k *Keyspace) Close() error {
+	k.files.close()
+	if !k.Wrote.Load() {
+		return nil
+	}
+	_, err := k.DB.Collect(context.Background(), k.Class)
+	return vfs.Ignore(err, persist.ErrClosed)
+}
+
+// Fetch returns a key of the journal's class, which may be absent.
+func (k *Keyspace) Fetch(ctx context.Context, key string) (persist.Object, error) {
+	found, err := k.DB.Fetch(ctx, k.Class, key)
+	if err != nil {
+		return persist.Object{}, err
+	}
+	return found[0], nil
+}
+
+func (k *Keyspace) Keys(ctx context.Context, q persist.Query) ([]string, error) {
+	var keys []string
+	q.Class = k.Class
+	for version, err := range k.DB.Search(ctx, q) {
+		if err != nil {
+			return nil, err
+		}
+		keys = append(keys, version.Key)
+	}
+	return keys, nil
+}
+
+// MakePermanent rules out expiry for a class. The rest of its retention stays.
+func (k *Keyspace) MakePermanent(ctx context.Context) error {
+	retention, err := k.DB.Retention(k.Class)
+	if err != nil || retention.Permanent {
+		return err
+	}
+	retention.Permanent, retention.Expire = true, 0
+	return k.DB.SetRetention(ctx, k.Class, retention)
+}
+
+// Commit writes a batch, through the lock if there is one.
+func (k *Keyspace) Commit(ctx context.Context, lock *persist.Lock, b *persist.Batch) error {
+	_, err := k.CommitVersions(ctx, lock, b)
+	return err
+}
+
+func (k *Keyspace) CommitVersions(ctx context.Context, lock *persist.Lock, b *persist.Batch) ([]persist.Version, error) {
+	k.Wrote.Store(true)
+	if lock != nil {
+		return lock.Commit(ctx, b)
+	}
+	return k.DB.Commit(ctx, b)
+}
+
+// Unlock logs a failure rather than returning it, which would cast doubt on
+// what was committed under the lock.
+func (k *Keyspace) Unlock(lock *persist.Lock) {
+	if err := lock.Unlock(); err != nil && !errors.Is(err, persist.ErrClosed) {
+		k.DB.Logger().Warn("journal: cannot release a lock", "error", err)
+	}
+}
+
+// LockWithin is Lock, except that it gives up after a while, with no lock and no error.
+func (k *Keyspace) LockWithin(ctx context.Context, key string, wait time.Duration) (*persist.Lock, error) {
+	waiting, cancel := context.WithTimeout(ctx, wait)
+	defer cancel()
+	lock, err := k.DB.Lock(waiting, k.Class, key)
+	if errors.Is(err, context.DeadlineExceeded) {
+		err = ctx.Err()
+	}
+	return lock, err
+}
+
+// Purge removes all of a class's superseded files, whatever its retention.
+func (k *Keyspace) Purge(ctx context.Context) error {
+	k.files.closeAll()
+	return k.DB.PurgeHistory(ctx, k.Class)
+}
+
+func (k *Keyspace) missing(key string, position int64) error {
+	return Damaged(k.Class+"/"+key, "the file is missing, and with it the entries from position %d; restore it from a backup", position)
+}
+
+func (k *Keyspace) StoreJSON(b *persist.Batch, key string, record any, opts ...persist.WriteOption) error {
+	data, err := json.Marshal(record)
+	if err == nil {
+		b.Store(k.Class, key, json.RawMessage(append(data, '\n')), opts...)
+	}
+	return err
+}

@@ -1,0 +1,195 @@
+package segment
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/fsjournal/fsjournal/persist"
+)
+
+// How much memory blocks of indexes keep from one load to the next. It is
+// enough for all that queries by member, or by object, need.
+const (
+	cachedBytesPerEntry = 12
+	minCachedBytes      = 8 << 20
+	maxCachedBytes      = 128 << 20
+)
+
+func (k *Keyspace) readView(ctx context.Context, stored persist.Object, old *View) (v *View, err error) {
+	v = &View{Manifest: old.Manifest, ManifestFile: stored, Digests: old.Digests, keys: old.keys, loaded: time.Now()}
+	first, replaced := old.keys == nil, !sameObject(old.ManifestFile, stored)
+	if first || replaced {
+		if v.Manifest, err = k.ParseManifest(stored); err != nil {
+			return nil, err
+		}
+	}
+	if first || !stored.Exists() {
+		if err := k.CheckListed(ctx, v); err != nil {
+			return nil, err
+		}
+	}
+	if v.Erasures != old.Erasures || v.Erased != old.Erased || v.Salt != old.Salt {
+		if v.Digests, err = k.readDigests(ctx, &v.Manifest); err != nil {
+			return nil, err
+		}
+	}
+	// Packing is too frequent to be a reason to look at every pack.
+	recheck := !replaced || time.Since(old.loaded) > recheckEvery
+	if !recheck {
+		v.loaded = old.loaded
+	}
+	packsKept := k.reusePacks(v, old, recheck)
+	recentKept, err := k.readRecent(ctx, v, old)
+	if err != nil {
+		return nil, err
+	}
+	if first || !packsKept || !recentKept || v.Erasures != old.Erasures || v.Last() < old.Last() {
+		v.keys = newKeyIndex(v)
+	}
+	v.trimCaches()
+	return v, nil
+}
+
+// CheckListed refuses a manifest that is missing or older than the packs.
+// Going by it would hide entries and give their positions out again.
+func (k *Keyspace) CheckListed(ctx context.Context, v *View) error {
+	keys, err := k.Keys(ctx, persist.Query{Prefix: PacksFolder})
+	if err != nil {
+		return err
+	}
+	listed := make(map[string]bool, len(v.Packs))
+	for _, p := range v.Packs {
+		listed[PacksFolder+p.Name] = true
+	}
+	for _, key := range keys {
+		if !listed[key] && (!v.ManifestFile.Exists() || !v.IsStaged(key)) {
+			return Damaged(k.Class+"/"+ManifestKey, "it is missing or does not list %s; restore it from a backup", key)
+		}
+	}
+	return nil
+}
+
+// reusePacks reports whether all the packs that old had opened are as they were.
+func (k *Keyspace) reusePacks(v, old *View, recheck bool) (kept bool) {
+	if recheck {
+		k.files.closeAll()
+	}
+	known := make(map[PackInfo]*Pack, len(old.PackFiles))
+	for _, p := range old.PackFiles {
+		known[p.PackInfo] = p
+	}
+	kept, v.Starts = true, make([]int64, 1, len(v.Packs)+1)
+	for _, info := range v.Packs {
+		p := known[info]
+		if p != nil && recheck && p.changed() {
+			p, kept = nil, false
+		}
+		if p == nil {
+			p = &Pack{PackInfo: info, keys: k}
+		}
+		v.Starts = append(v.Starts, v.packed()+int64(info.Entries))
+		v.PackFiles = append(v.PackFiles, p)
+	}
+	return kept
+}
+
+// trimCaches bounds the memory that the table of keys and the packs' indexes
+// hold. Nobody else may have the view yet.
+func (v *View) trimCaches() {
+	if v.keys.isFull(v) {
+		v.keys = newKeyIndex(v)
+	}
+	limit := min(max(minCachedBytes, cachedBytesPerEntry*v.packed()), maxCachedBytes)
+	var cached int64
+	for _, p := range slices.Backward(v.PackFiles) {
+		if o := p.opened.Load(); o != nil {
+			cached += o.index.Cached()
+			if cached > limit {
+				o.index.Forget()
+			}
+		}
+	}
+}
+
+// readRecent reports whether the files that old had read have at most grown.
+func (k *Keyspace) readRecent(ctx context.Context, v, old *View) (kept bool, err error) {
+	files, err := k.DB.FetchPrefix(ctx, k.Class, recentFolder)
+	if err != nil {
+		return false, err
+	}
+	slices.SortFunc(files, func(a, b persist.Object) int {
+		return cmp.Or(cmp.Compare(len(a.Key), len(b.Key)), strings.Compare(a.Key, b.Key))
+	})
+	known := make(map[string]*RecentFile, len(old.Recent))
+	for _, r := range old.Recent {
+		known[r.Key] = r
+	}
+	kept = true
+	for _, o := range files {
+		if want := RecentKey(v.Last() + 1); o.Key != want {
+			return false, k.outOfSequence(v, o, want)
+		}
+		if r := known[o.Key]; r != nil && !r.grewInto(o) {
+			kept = false
+		}
+		r, err := k.parseRecent(o, v.Last(), known[o.Key])
+		if err != nil {
+			return false, err
+		}
+		v.Recent = append(v.Recent, r)
+	}
+	return kept, nil
+}
+
+func (k *Keyspace) outOfSequence(v *View, found persist.Object, want string) error {
+	if len(found.Key) == len(want) && found.Key < want {
+		return Damaged(k.DB.Path(found.Version), "its positions are already in another file")
+	}
+	return k.missing(want, v.Last()+1)
+}
+
+// readAppend returns v with one more append read, or v itself if that is the
+// latest. It returns nil if more has changed than appends explain.
+func (k *Keyspace) readAppend(ctx context.Context, v *View) (*View, error) {
+	// First: once the newest file has grown, the next has another name.
+	if r := v.Newest(); r != nil && len(r.Data) < maxGrowingBytes {
+		same, err := k.isNewest(ctx, r.Version)
+		if err != nil {
+			return nil, err
+		}
+		if !same {
+			o, err := k.Fetch(ctx, r.Key)
+			if err != nil || !r.grewInto(o) {
+				return nil, err
+			}
+			return k.viewWith(v, o, r.first()-1, r)
+		}
+	}
+	found, err := k.DB.Fetch(ctx, k.Class, ManifestKey, RecentKey(v.Last()+1))
+	if err != nil || !sameObject(found[0], v.ManifestFile) {
+		return nil, err
+	}
+	if !found[1].Exists() {
+		return v, nil
+	}
+	return k.viewWith(v, found[1], v.Last(), nil)
+}
+
+func (k *Keyspace) viewWith(v *View, o persist.Object, after int64, known *RecentFile) (*View, error) {
+	file, err := k.parseRecent(o, after, known)
+	if err != nil {
+		return nil, err
+	}
+	return v.with(file), nil
+}
+
+// isNewest reports whether a version is its key's newest, without reading it.
+func (k *Keyspace) isNewest(ctx context.Context, version persist.Version) (bool, error) {
+	for found, err := range k.DB.Search(ctx, persist.Query{Class: k.Class, Prefix: version.Key, Limit: 1}) {
+		return sameVersion(found, version), err
+	}
+	return false, nil
+}

@@ -1,0 +1,220 @@
+package segment
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"sync"
+	"sync/atomic"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/fsjournal/fsjournal/journalfs/internal/entry"
+	"github.com/fsjournal/fsjournal/journalfs/internal/packindex"
+	"github.com/fsjournal/fsjournal/persist"
+)
+
+// Pack is a large file of entries. Nothing of it is read until it is needed.
+type Pack struct {
+	PackInfo
+	keys *Keyspace
+
+	opened         atomic.Pointer[openPack]
+	opening        sync.Mutex
+	distrusted     atomic.Bool // its stored index gave a wrong answer
+	needsChecksums atomic.Bool // a stored index without them will not do
+}
+
+// openPack is a pack's file together with an index known to describe it.
+type openPack struct {
+	lines       io.ReaderAt
+	index       *packindex.Index
+	version     persist.Version
+	fingerprint fingerprint
+}
+
+func (p *Pack) Key() string      { return PacksFolder + p.Name }
+func (p *Pack) IndexKey() string { return IndexFolder + p.Name }
+
+func (p *Pack) open(ctx context.Context) (*openPack, error) {
+	if o := p.opened.Load(); o != nil {
+		return o, nil
+	}
+	p.opening.Lock()
+	defer p.opening.Unlock()
+	if o := p.opened.Load(); o != nil {
+		return o, nil
+	}
+	o, err := p.openLines()
+	if err != nil {
+		return nil, err
+	}
+	if o.index, err = p.openIndex(ctx, o); err != nil {
+		return nil, err
+	}
+	p.opened.Store(o)
+	return o, nil
+}
+
+// openLines returns an openPack that has no index yet.
+func (p *Pack) openLines() (*openPack, error) {
+	version, st, err := p.keys.files.stat(p.Key())
+	if isNotFound(err) {
+		return nil, &StaleError{Cause: p.keys.missing(p.Key(), p.First)}
+	}
+	if err != nil {
+		return nil, err
+	}
+	changed := &StaleError{Cause: Damaged(p.keys.DB.Path(version), "it keeps changing while it is read")}
+	return &openPack{lines: &checkedFile{&p.keys.files, p.Key(), st, changed}, version: version, fingerprint: st}, nil
+}
+
+// openIndex trusts the stored index if the pack's stamp shows no change since
+// it was built. Otherwise it reads the pack and builds another.
+func (p *Pack) openIndex(ctx context.Context, o *openPack) (*packindex.Index, error) {
+	if !p.distrusted.Load() {
+		stored, err := p.storedIndex(o)
+		if !errors.Is(err, packindex.ErrDamaged) {
+			return stored, err
+		}
+	}
+	data, err := p.buildIndex(o)
+	if err != nil {
+		return nil, err
+	}
+	if p.saveIndex(ctx, o, data) && !p.distrusted.Load() {
+		if stored, err := p.storedIndex(o); err == nil {
+			return stored, nil // and its memory is free again
+		}
+	}
+	return packindex.Open(bytes.NewReader(data))
+}
+
+func (p *Pack) storedIndex(o *openPack) (*packindex.Index, error) {
+	_, st, err := p.keys.files.stat(p.IndexKey())
+	if isNotFound(err) {
+		return nil, packindex.ErrDamaged
+	}
+	if err != nil {
+		return nil, err
+	}
+	index, err := packindex.Open(&checkedFile{&p.keys.files, p.IndexKey(), st, packindex.ErrDamaged})
+	if err != nil {
+		return nil, err
+	}
+	if index.Rows != p.Entries || index.Source.Size != o.fingerprint.size {
+		return nil, packindex.ErrDamaged
+	}
+	if p.needsChecksums.Load() {
+		cursor := packindex.Cursor{Index: index}
+		cursor.ChecksumBefore(index.Rows)
+		if cursor.Err != nil {
+			return nil, cursor.Err
+		}
+	}
+	if st.version >= o.fingerprint.version && o.fingerprint.untouchedSince(index.Source.ModTime) {
+		return index, nil
+	}
+	if !p.keys.DB.ReadOnly() {
+		return nil, packindex.ErrDamaged // build it again, with the stamp that later opens can trust
+	}
+	sum := xxhash.New()
+	if _, err := io.CopyBuffer(sum, io.NewSectionReader(o.lines, 0, o.fingerprint.size), make([]byte, 256<<10)); err != nil {
+		return nil, err
+	}
+	if sum.Sum64() != index.Source.Sum {
+		return nil, packindex.ErrDamaged
+	}
+	return index, nil
+}
+
+func (p *Pack) buildIndex(o *openPack) ([]byte, error) {
+	var b packindex.Builder
+	data, err := p.walk(o, func(e *entry.Entry, end int) {
+		if b.Len() < p.Entries { // or walk is about to fail
+			b.Add(indexRow(e, end, entry.Checksum(e)))
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	return b.Finish(packindex.Source{Size: int64(len(data)), Sum: xxhash.Sum64(data), ModTime: o.fingerprint.modTime}), nil
+}
+
+// saveIndex spares later opens the work. The index is derived, so a failure fails nobody.
+func (p *Pack) saveIndex(ctx context.Context, o *openPack, data []byte) bool {
+	if p.keys.DB.ReadOnly() {
+		return false
+	}
+	var b persist.Batch
+	// Or the index of a pack that an erasure has just removed could stay for good.
+	b.Check(p.keys.Class, p.Key(), persist.IfVersion(o.version))
+	b.Store(p.keys.Class, p.IndexKey(), data, persist.Ext(IndexExt))
+	err := p.keys.Commit(ctx, nil, &b)
+	if err != nil && !errors.Is(err, persist.ErrConflict) {
+		p.keys.DB.Logger().Warn("journal: cannot save a rebuilt index", "key", p.IndexKey(), "error", err)
+	}
+	p.keys.files.closeAll()
+	return err == nil
+}
+
+// walk reads the whole pack, checks it against the manifest, and returns its bytes.
+func (p *Pack) walk(o *openPack, fn func(e *entry.Entry, end int)) ([]byte, error) {
+	w := lineWalker{path: p.keys.DB.Path(o.version), last: p.First - 1, dense: p.Last-p.First+1 == int64(p.Entries)}
+	if o.fingerprint.size > 4*MaxPackBytes {
+		return nil, Damaged(w.path, "%d bytes are too many for a pack", o.fingerprint.size)
+	}
+	data := make([]byte, o.fingerprint.size)
+	if n, err := o.lines.ReadAt(data, 0); n < len(data) {
+		return nil, p.readFailed(o, err)
+	}
+	entries := 0
+	if err := w.walk(data, func(e *entry.Entry, end int) { entries++; fn(e, end) }); err != nil {
+		return nil, err
+	}
+	if entries != p.Entries || w.last != p.Last {
+		return nil, Damaged(w.path, "it holds %d entries up to position %d, not %d up to position %d", entries, w.last, p.Entries, p.Last)
+	}
+	return data, nil
+}
+
+// Each calls fn with every entry, checked, without the help of the index.
+func (p *Pack) Each(fn func(e *entry.Entry)) error {
+	o, err := p.openLines()
+	if err == nil {
+		_, err = p.walk(o, func(e *entry.Entry, _ int) { fn(e) })
+	}
+	return err
+}
+
+// readFailed turns a sign that the index does not fit the pack into a request
+// to start again without it. Building another finds the line at fault, if any.
+func (p *Pack) readFailed(o *openPack, err error) error {
+	if !errors.Is(err, packindex.ErrDamaged) && !errors.Is(err, io.EOF) {
+		return err
+	}
+	first := !p.distrusted.Swap(true)
+	p.opened.CompareAndSwap(o, nil)
+	return &StaleError{Cause: Damaged(p.keys.DB.Path(o.version), "it does not match its index"), progress: first}
+}
+
+// changed reports whether an opened pack's file is not known to be what it was.
+func (p *Pack) changed() bool {
+	o := p.opened.Load()
+	if o == nil {
+		return false
+	}
+	_, st, err := p.keys.files.stat(p.Key())
+	return err != nil || st != o.fingerprint
+}
+
+// appendLacks appends, for each pack, whether it is known to lack a hash. Asking all
+// before searching any lets their trips to memory overlap.
+func appendLacks(lacks []bool, packs []*Pack, field packindex.Field, hash uint32) []bool {
+	for _, p := range packs {
+		o := p.opened.Load()
+		lacks = append(lacks, o != nil && o.index.Lacks(field, hash))
+	}
+	return lacks
+}

@@ -1,0 +1,119 @@
+// Package segment reads the journal's files: the manifest, the packs that it lists, and the recent files.
+//
+// A [View] is a snapshot that contains every completed write. A missing or unreadable entry is a [DamageError]
+// and is never skipped. Indexes are derived data, and are rebuilt when they do not match their pack.
+package segment
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/fsjournal/fsjournal/persist"
+)
+
+type Store struct {
+	*Keyspace
+	Life context.Context // ends when the journal is closed
+
+	latest  atomic.Pointer[View]
+	loading sync.Mutex
+}
+
+// WithView runs fn on the present view, and again on a later one whenever
+// packing, erasure or a person took a file from under it.
+func (s *Store) WithView(ctx context.Context, fn func(*View) error) error {
+	const maxFutileTries = 3
+	v, err := s.Current(ctx)
+	for futile := 0; err == nil; {
+		err = fn(v)
+		stale, ok := errors.AsType[*StaleError](err)
+		if !ok {
+			break
+		}
+		before := v.ManifestFile.Version
+		if v, err = s.Reload(ctx); err != nil {
+			break
+		}
+		futile++
+		if stale.progress || !sameVersion(before, v.ManifestFile.Version) {
+			futile = 0
+		} else if futile == maxFutileTries {
+			return stale.Cause
+		}
+	}
+	return err
+}
+
+// Current returns a view that holds every write that has returned anywhere.
+// While nothing changes it makes no system call.
+func (s *Store) Current(ctx context.Context) (*View, error) {
+	if s.Life.Err() != nil {
+		return nil, persist.ErrClosed
+	}
+	return s.Refresh(ctx)
+}
+
+// Refresh is current, for work that Close waits for.
+func (s *Store) Refresh(ctx context.Context) (*View, error) {
+	for {
+		v := s.latest.Load()
+		if v == nil || time.Since(v.loaded) > recheckEvery {
+			s.loading.Lock()
+			if s.latest.Load() == v {
+				defer s.loading.Unlock()
+				return s.reloadLocked(ctx)
+			}
+			s.loading.Unlock() // another caller has just reloaded
+			continue
+		}
+		next, err := s.readAppend(ctx, v)
+		switch {
+		case err != nil:
+			return nil, err
+		case next == nil:
+			return s.Reload(ctx)
+		case next == v:
+			return v, nil
+		}
+		s.latest.CompareAndSwap(v, next)
+	}
+}
+
+// Reload returns a view that takes nothing on trust from the last.
+func (s *Store) Reload(ctx context.Context) (*View, error) {
+	s.loading.Lock()
+	defer s.loading.Unlock()
+	return s.reloadLocked(ctx)
+}
+
+// reloadLocked makes and publishes a view, keeping what still holds of the last one.
+// The caller holds j.loading.
+func (s *Store) reloadLocked(ctx context.Context) (*View, error) {
+	old := cmp.Or(s.latest.Load(), &View{})
+	before, err := s.Fetch(ctx, ManifestKey)
+	for err == nil {
+		v, loadErr := s.readView(ctx, before, old)
+		// Every change but an append replaces the manifest. If it is still the
+		// same, what was read belongs together, and what was missing is lost.
+		var after persist.Object
+		after, err = s.Fetch(ctx, ManifestKey)
+		if err == nil && sameVersion(before.Version, after.Version) {
+			if loadErr == nil || errors.Is(loadErr, persist.ErrDamaged) {
+				s.latest.Store(v) // nil, after damage, so that nobody goes on from the old view
+			}
+			return v, loadErr
+		}
+		before = after
+	}
+	return nil, err
+}
+
+func (s *Store) Publish(old *View, file *RecentFile) *View {
+	next := old.with(file)
+	s.latest.CompareAndSwap(old, next)
+	return next
+}

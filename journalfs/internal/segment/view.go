@@ -1,0 +1,128 @@
+package segment
+
+import (
+	"bytes"
+	"context"
+	"slices"
+	"sort"
+	"sync"
+	"time"
+
+	"github.com/fsjournal/fsjournal/journalfs/internal/entry"
+	"github.com/fsjournal/fsjournal/journalfs/internal/keytable"
+
+	"github.com/fsjournal/fsjournal/persist"
+)
+
+// View is the journal at one moment. It never changes, and holds no file open:
+// one that has gone meanwhile shows up as a [staleError].
+type View struct {
+	Manifest
+	ManifestFile persist.Object // the manifest's file
+	PackFiles    []*Pack
+	Starts       []int64 // how many entries lie before each pack, then in them all
+	Recent       []*RecentFile
+	Digests      Digests
+	keys         *keyIndex // shared with later views, as long as entries are only added
+	loaded       time.Time
+}
+
+func sameVersion(a, b persist.Version) bool { return a.Key == b.Key && a.Time.Equal(b.Time) }
+
+func sameObject(a, b persist.Object) bool {
+	return sameVersion(a.Version, b.Version) && bytes.Equal(a.Data, b.Data)
+}
+
+// Last returns the highest position ever given.
+func (v *View) Last() int64 {
+	if r := v.Newest(); r != nil {
+		return r.Last()
+	}
+	return v.Through
+}
+
+func (v *View) Newest() *RecentFile {
+	if len(v.Recent) == 0 {
+		return nil
+	}
+	return v.Recent[len(v.Recent)-1]
+}
+
+func (v *View) packed() int64 { return v.Starts[len(v.PackFiles)] }
+func (v *View) Count() int64  { return v.packed() + v.Last() - v.Through }
+
+// with returns v with a recent file added, or put in place of the newest.
+func (v *View) with(file *RecentFile) *View {
+	next, keep := *v, len(v.Recent)
+	if r := v.Newest(); r != nil && r.Key == file.Key {
+		keep--
+	}
+	next.Recent = append(slices.Clip(v.Recent[:keep]), file)
+	return &next
+}
+
+// How long a view is trusted against changes made by hand. Changes made
+// through the store are seen at once.
+const recheckEvery = 500 * time.Millisecond
+
+// keyIndex finds entries by key. It knows an entry by its ordinal, the number
+// of entries before it, which packing does not change.
+//
+// It holds the newest keys in memory and searches the packs' indexes for the
+// rest, taking in one more pack each time the searches have paid for it. So a
+// program that records once reads little, and one that goes on searches ever less.
+type keyIndex struct {
+	mu       sync.Mutex
+	table    keytable.Table
+	from, to int64 // the ordinals in table
+	probes   int
+	lacks    []bool // only to be used again
+}
+
+// packAt returns the place in v.packs of the pack that holds an ordinal.
+func (v *View) packAt(ordinal int64) int {
+	i, _ := slices.BinarySearch(v.Starts, ordinal+1)
+	return i - 1
+}
+
+// entryAt returns an entry that the caller must not change.
+func (v *View) entryAt(ctx context.Context, ordinal int64) (*entry.Entry, error) {
+	if ordinal >= v.packed() {
+		position := v.Through + 1 + ordinal - v.packed()
+		r := v.Recent[sort.Search(len(v.Recent), func(i int) bool { return v.Recent[i].Last() >= position })]
+		return &r.Entries[position-r.first()], nil
+	}
+	i := v.packAt(ordinal)
+	r, err := v.PackFiles[i].reader(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return r.entry(int(ordinal - v.Starts[i]))
+}
+
+// NextRecent returns the file, without its version, that adds entries to v. It
+// returns nil if they are too many for a recent file, or leave a gap.
+func (v *View) NextRecent(added []entry.Entry) *RecentFile {
+	if added[len(added)-1].Position != v.Last()+int64(len(added)) {
+		return nil
+	}
+	file := &RecentFile{}
+	file.Key, file.Data = RecentKey(v.Last()+1), make([]byte, 0, min(len(added)*256, maxRecentFileBytes))
+	for i := range added {
+		file.Data = entry.AppendLine(file.Data, &added[i])
+		if len(file.Data) > maxRecentFileBytes {
+			return nil
+		}
+	}
+	if r := v.Newest(); r != nil && r.endsLine() && len(r.Data)+len(file.Data) <= maxGrowingBytes {
+		file.Key, file.Data = r.Key, slices.Concat(r.Data, file.Data)
+		file.Entries, file.lines = r.Entries, r.lines
+	}
+	file.Entries, file.lines = slices.Concat(file.Entries, added), file.lines+len(added)
+	return file
+}
+
+func (v *View) SameFiles(other *View) bool {
+	return sameVersion(v.ManifestFile.Version, other.ManifestFile.Version) &&
+		slices.EqualFunc(v.Recent, other.Recent, func(a, b *RecentFile) bool { return sameVersion(a.Version, b.Version) })
+}

@@ -1,0 +1,140 @@
+package writer
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/fsjournal/fsjournal/internal/groupcommit"
+	"github.com/fsjournal/fsjournal/journalfs/internal/segment"
+	"github.com/fsjournal/fsjournal/persist"
+)
+
+type Writer struct {
+	*Packer
+	rules    Rules
+	queue    groupcommit.Queue[*Request]
+	withTurn chan struct{} // held by a call of AppendWith
+	packing  sync.WaitGroup
+}
+
+// Append is the journal's one write protocol. It takes no lock while it can do
+// without: it decides on a view, and commits on condition that the view is
+// still the latest.
+func (w *Writer) Append(ctx context.Context, job *Job) (err error) {
+	const holdPerTry = 25 * time.Millisecond
+	lockEvery := 4
+	if len(job.Requests) >= 1000 { // deciding and encoding them again is expensive
+		lockEvery = 2
+	}
+	var done bool
+	for tries := 1; ; tries++ {
+		if tries%lockEvery == 0 {
+			// Or a slow or unlucky writer could lose for ever.
+			done, err = w.tryAppendAlone(ctx, job, time.Duration(tries)*holdPerTry)
+		} else {
+			done, err = w.tryAppend(ctx, job, nil)
+		}
+		if done || err != nil {
+			return err
+		}
+	}
+}
+
+// tryAppend returns false if another writer came first.
+func (w *Writer) tryAppend(ctx context.Context, job *Job, lock *persist.Lock) (done bool, err error) {
+	p, err := w.plan(ctx, job)
+	if err != nil {
+		return false, err
+	}
+	if len(p.added) > 0 {
+		if err := w.commitPlan(ctx, lock, p.view, job); err != nil {
+			return false, w.ignoreLostRace(ctx, p.view, err)
+		}
+	}
+	job.numbering = p.numbering
+	return true, nil
+}
+
+// tryAppendAlone holds the manifest, which makes every other append wait.
+func (w *Writer) tryAppendAlone(ctx context.Context, job *Job, hold time.Duration) (done bool, err error) {
+	lock, err := w.DB.Lock(ctx, w.Class, segment.ManifestKey)
+	if err != nil {
+		return false, err
+	}
+	defer w.Unlock(lock)
+	if job.with == nil {
+		return w.tryAppend(ctx, job, lock)
+	}
+	// The caller's batch may wait for a key whose holder is waiting to record.
+	// So let go after a while, which grows in case the batch is only large.
+	holding, cancel := context.WithTimeout(ctx, hold)
+	defer cancel()
+	done, err = w.tryAppend(holding, job, lock)
+	if errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, persist.ErrUnknownOutcome) {
+		return false, ctx.Err()
+	}
+	return done, err
+}
+
+func (w *Writer) commitPlan(ctx context.Context, lock *persist.Lock, v *segment.View, job *Job) (err error) {
+	var b persist.Batch
+	w.checkLatest(&b, v) // before the caller's conditions, so that a duplicate is never taken for their failure
+	file, place := v.NextRecent(job.added), b.Len()
+	if file == nil {
+		err = w.storePacked(&b, v, job)
+	} else {
+		b.Store(w.Class, file.Key, file.Data, persist.Ext(segment.LinesExt))
+		if !v.ManifestFile.Exists() {
+			err = w.storeManifest(&b, v.Manifest)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	b.Append(job.with)
+	versions, err := w.CommitVersions(ctx, lock, &b)
+	if err != nil {
+		return err
+	}
+	if job.with.Len() > 0 {
+		job.Requests[0].Writes = versions[len(versions)-job.with.Len():]
+	}
+	if file != nil { // no need to read back what was just written
+		file.Version = versions[place]
+		w.keepReserve(&v.Manifest, w.Publish(v, file).Recent)
+	}
+	if file == nil || packingIsDue(v) {
+		w.RequestPacking()
+	}
+	return nil
+}
+
+// storePacked packs new entries, and before them all the recent ones.
+func (w *Writer) storePacked(b *persist.Batch, v *segment.View, job *Job) error {
+	added := job.added
+	pw := segment.PackWriter{Erasures: v.Erasures, Expect: int(v.Last()-v.Through) + len(added), Lines: job.lines[:0]}
+	w.packRecent(b, v.Recent, pw.Add)
+	if pw.Expect > segment.MaxPackEntries {
+		pw.Finish()
+	}
+	for i := range added {
+		pw.Add(&added[i])
+	}
+	m, packs := v.Manifest, pw.Finish()
+	m.Through, m.Packs = added[len(added)-1].Position, slices.Concat(m.Packs, w.storePacks(b, packs))
+	job.lines = packs[len(packs)-1].Lines
+	w.keepReserve(&m, nil)
+	return w.storeManifest(b, m)
+}
+
+// plan decides a job's requests on the current view.
+func (w *Writer) plan(ctx context.Context, job *Job) (p *plan, err error) {
+	err = w.WithView(ctx, func(v *segment.View) error {
+		p, err = newPlan(ctx, v, &w.rules, job)
+		return err
+	})
+	return p, err
+}

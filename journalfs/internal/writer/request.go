@@ -1,0 +1,58 @@
+package writer
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+
+	"github.com/fsjournal/fsjournal/journalfs/internal/entry"
+	"github.com/fsjournal/fsjournal/persist"
+)
+
+// Request is one wish to record or cancel. It is decided afresh each time the
+// append is tried.
+type Request struct {
+	Given   entry.Entry // to cancel, the key is enough
+	Invalid error       // what is wrong with it, whatever the journal holds
+	Line    int64       // where an import found it
+
+	Entry            *entry.Entry // new, or the one that it repeats
+	IsNew, Cancelled bool
+	Refused          error
+	Writes           []persist.Version // of the application's own batch
+}
+
+func NewRequest(a entry.Activity) *Request {
+	a.Context = entry.Normalize(a.Context)
+	r := &Request{Given: entry.Entry{Activity: a, Kind: entry.Recorded}, Invalid: entry.ValidateActivity(&a)}
+	if r.Invalid == nil && !a.OccurredAt.IsZero() {
+		r.Invalid = entry.ValidateTime(entry.FieldOccurredAt, a.OccurredAt)
+	}
+	return r
+}
+
+func KeyError(key string, err error) error { return fmt.Errorf("key %q: %w", key, err) }
+
+// ConflictError means that a key is already used by a different activity.
+type ConflictError struct {
+	Part   string
+	Stored entry.Entry
+}
+
+func (e *ConflictError) Error() string {
+	return fmt.Sprintf("%v: key %q is at position %d with a different %s",
+		ErrIdempotencyConflict, e.Stored.Key, e.Stored.Position, e.Part)
+}
+
+// Unwrap returns [ErrIdempotencyConflict].
+func (e *ConflictError) Unwrap() error { return ErrIdempotencyConflict }
+
+// The reasons to refuse a valid request.
+var (
+	ErrIdempotencyConflict = errors.New("idempotency conflict")
+	ErrUnknownVerb         = errors.New("unknown verb")
+	ErrErased              = errors.New("its activity was erased")
+)
+
+// Err returns why the request was refused, or nil.
+func (r *Request) Err() error { return cmp.Or(r.Invalid, r.Refused) }
