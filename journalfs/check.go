@@ -27,7 +27,7 @@ func Check(ctx context.Context, dir string, opts *persist.CheckOptions) ([]persi
 
 type checker struct{ findings []persist.Finding }
 
-// namesDamageIn reports whether damage that remains has been found at or below a path.
+// namesDamageIn reports whether unrepaired damage has been found at or below a path.
 func (c *checker) namesDamageIn(path string) bool {
 	return slices.ContainsFunc(c.findings, func(f persist.Finding) bool {
 		return f.Damage && f.MovedTo == "" && (f.Path == path || strings.HasPrefix(f.Path, path+string(filepath.Separator)))
@@ -53,7 +53,7 @@ func (c *checker) store(ctx context.Context, dir string) (err error) {
 	}
 	var failures []error
 	for _, class := range classes {
-		// A class that cannot be read has been named already.
+		// A class that cannot be read has been reported already.
 		if err := c.class(ctx, db, class); err != nil && !c.namesDamageIn(segment.ClassFolder(db, class)) {
 			failures = append(failures, err)
 		}

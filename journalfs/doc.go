@@ -1,12 +1,12 @@
 // Package journalfs is an activity journal kept in a [persist.DB].
 //
 // An activity is a fact: a member did something, perhaps to an object, at some
-// moment. The journal counts each one once, by its key, and gives it a position
+// time. The journal counts each one once, by its key, and gives it a position
 // that never changes. This holds among any number of goroutines and processes.
 //
 // An entry that was acknowledged survives a power cut. After any failure the
 // same call may simply be made again. An entry that cannot be read is a
-// [DamageError]; it is never passed over.
+// [DamageError]; it is never skipped.
 //
-// Entries are stored as JSON Lines, and written through the store's public API alone.
+// Entries are stored as JSON Lines, and written only through the store's public API.
 package journalfs

@@ -30,8 +30,7 @@ type Erased = writer.Erased
 // On a full disk it takes effect pack by pack, and recording waits. Until it has
 // finished, an activity of the member's that was cancelled may count again.
 //
-// Backups are beyond its reach, as is the member's name where it is part of
-// another member's key or context.
+// It does not erase backups, or the member's name inside another member's key or context.
 func (j *Journal) Erase(ctx context.Context, member string) (Erased, error) {
 	if err := entry.CheckReference(entry.FieldMember, member); err != nil {
 		return Erased{}, err

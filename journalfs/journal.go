@@ -27,14 +27,14 @@ type Options struct {
 	// Class holds the journal, and Class+".state" its projections' state.
 	// Empty means "journal".
 	Class string
-	// Clock is what the window and RecordedAt go by. Nil means time.Now.
+	// Clock gives the time for RecordedAt, MaxAge and MaxAhead. Nil means time.Now.
 	Clock func() time.Time
 	// MaxAge and MaxAhead bound OccurredAt on each side of the clock,
 	// inclusively. Zero means 30 days and 5 minutes; a negative one means no bound.
 	MaxAge, MaxAhead time.Duration
 	// Verbs are patterns as in [Filter]. If any are given, other verbs are refused.
 	Verbs []string
-	// Observers hear of the entries that this Journal writes.
+	// Observers are called with the entries that this Journal writes.
 	Observers []Observer
 }
 
@@ -83,8 +83,7 @@ func Open(db *persist.DB, opts *Options) (*Journal, error) {
 // retention does not keep. It leaves the store open, and should come before closing that.
 func (j *Journal) Close() error { return j.close() }
 
-// Observer hears of a new entry, recorded or cancelled, once it is durable.
-// It runs in the goroutine that asked for the entry, with no lock held, so
-// calls may overlap and come out of order. One that must see every entry, in
-// order and despite crashes, should be a [Projection].
+// Observer is called with each new entry, recorded or cancelled, once it is durable. It runs in the caller's
+// goroutine with no lock held, so calls may overlap and come out of order. To see every entry in order despite
+// crashes, use a [Projection].
 type Observer func(ctx context.Context, e Entry) error

@@ -76,8 +76,8 @@ func (j *Journal) Rebuild(ctx context.Context, p Projection, since time.Time) er
 // LiveProjections catches projections up, and from then on keeps them current:
 // each call that records or cancels through this Journal, even a duplicate,
 // brings them up to its entry before it returns. It reports an [ObserverError]
-// if one whose filter matches the entry could not apply it. Only one that another
-// caller is rebuilding is left to that caller.
+// if one whose filter matches the entry could not apply it. It does not wait for a
+// projection that another caller is rebuilding.
 //
 // If a name is given twice or is live already, none of them becomes live.
 // Otherwise they stay live even if this first catch-up fails.
@@ -85,8 +85,8 @@ func (j *Journal) LiveProjections(ctx context.Context, projections ...Projection
 	return j.projections.LiveProjections(ctx, projections...)
 }
 
-// GetState is [State.Get] for those outside the projection. It sees whole
-// batches only, and never a rebuild in progress. It may return [ErrNeedsRebuild].
+// GetState reads a key of a projection's [State] from outside it. It sees only committed batches, and
+// never a rebuild in progress. It may return [ErrNeedsRebuild].
 func (j *Journal) GetState(ctx context.Context, name, key string, into any) (bool, error) {
 	return j.projections.GetState(ctx, name, key, into)
 }

@@ -75,7 +75,7 @@ func (j *Journal) follow(ctx context.Context, q *entry.Query, emit func(*Entry) 
 		q.After = max(q.After, part.Through)
 		return err
 	}
-	// Before reading, or an entry that came in between would wake nobody.
+	// Start watching before the first read, so that no entry falls between the two.
 	changes := j.store.DB.Watch(ctx, j.store.Class, "", persist.Version{})
 	if err := readOn(); err != nil {
 		return err

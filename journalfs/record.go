@@ -19,7 +19,7 @@ type Result struct {
 }
 
 // Record appends an activity, unless its key is known. A retry of the same
-// activity returns the stored entry with New false, whatever its moment; a
+// activity returns the stored entry with New false, whatever its OccurredAt; a
 // different one is a [ConflictError], and one that was erased is [ErrErased].
 //
 // With an [ObserverError] the result is valid. After any other failure it is
@@ -47,8 +47,7 @@ func (j *Journal) RecordWith(ctx context.Context, a Activity, b *persist.Batch) 
 
 // RecordBatch records activities in order, sharing the cost of making them
 // durable, and returns a result for each. A duplicate or a refusal does not
-// stop the rest. If writing fails, those that it left undecided have that error
-// as well.
+// stop the rest. If writing fails, those that were not written have that error too.
 func (j *Journal) RecordBatch(ctx context.Context, activities []Activity) ([]Result, error) {
 	results := make([]Result, 0, len(activities))
 	var failure, observerErr error
@@ -99,9 +98,8 @@ func resultOf(r *writer.Request, failure error) Result {
 	return Result{Appended: Appended{entry.Clone(r.Entry), r.IsNew, r.Cancelled, r.Writes}}
 }
 
-// notify tells the observers of new entries, and brings the live projections
-// up to them and to any duplicates. No failure stops the rest; the first of
-// each observer is reported.
+// notify calls the observers with the new entries, and brings the live projections up to all entries, duplicates
+// included. It goes on after a failure, and reports each observer's first.
 func (j *Journal) notify(ctx context.Context, requests []*writer.Request) error {
 	failures := make([]error, len(j.observers))
 	for _, r := range requests {

@@ -90,7 +90,7 @@ func (a *journalApp) openJournal(ctx context.Context, how access) (*journalfs.Jo
 	return j, err
 }
 
-// with makes a command of work on the open journal.
+// with returns a command's function, which opens the journal and calls work.
 func (a *journalApp) with(how access, work func(*cobra.Command, *journalfs.Journal, []string) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
 		j, err := a.openJournal(cmd.Context(), how)

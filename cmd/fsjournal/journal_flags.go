@@ -32,7 +32,7 @@ func (f *decimalFlag) Set(text string) error {
 
 func decimal(n int64) string { return strconv.FormatInt(n, 10) }
 
-// contextFlag gathers name=value pairs.
+// contextFlag collects name=value pairs.
 type contextFlag journalfs.Context
 
 func (contextFlag) Type() string { return "name=value" }
@@ -51,7 +51,7 @@ func (f contextFlag) Set(pair string) error {
 	return nil
 }
 
-// contextValue takes for a number only what prints the same, so 007 stays text.
+// contextValue parses a value. Text is a number only if it prints the same, so 007 stays text.
 func contextValue(text string) any {
 	if n, err := strconv.ParseInt(text, 10, 64); err == nil && decimal(n) == text {
 		return n

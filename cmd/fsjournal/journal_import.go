@@ -41,7 +41,7 @@ A bad row is named and does not stop the rest; the exit status is then 1.`,
 				return usagef("--backslashes is literal or escaped, not %q", backslashes)
 			}
 			a.canStart = true
-			in, size, err := a.openInput(cmd.Context(), args[0]) // first, so that a typing slip makes no store
+			in, size, err := a.openInput(cmd.Context(), args[0]) // first, so that a mistyped file name creates no store
 			if err != nil {
 				return err
 			}

@@ -80,7 +80,7 @@ func unreadable(text string) error {
 	return fmt.Errorf("%.60q is not a time; write it as 2027-01-02 14:36:05, in RFC 3339 or as Unix seconds", text)
 }
 
-// fromSQL spares the usual spellings of a dump the cost of the general way.
+// fromSQL is a fast path for the usual format of an SQL dump.
 func fromSQL(text string) (time.Time, bool) {
 	t, err := time.Parse(time.DateTime, strings.TrimSuffix(text, "+00"))
 	return t, err == nil

@@ -10,9 +10,7 @@ import (
 	"github.com/fsjournal/fsjournal/journalfs/internal/flatjson"
 )
 
-// Context holds up to 16 named values: integers, booleans, or strings of at
-// most 100 bytes. Integers of any type are taken, and come back as int64.
-// A name is 1 to 64 of a-z, 0-9 and '_', a letter first.
+// Context holds an activity's named values.
 type Context map[string]any
 
 // UnmarshalJSON reads a JSON object, keeping integers exact.
@@ -81,6 +79,7 @@ func ParseContext(text string) (Context, error) {
 	return c, nil
 }
 
+// ValidateContext checks a normalized context.
 func ValidateContext(c Context) error {
 	if len(c) > maxContextValues {
 		return Invalid(FieldContext, "%d values are more than %d", len(c), maxContextValues)
@@ -102,7 +101,7 @@ func ValidateContext(c Context) error {
 	return nil
 }
 
-// normalized returns a copy whose values have the types that they will be read back in.
+// Normalize returns a copy whose values have the types that reading gives them.
 func Normalize(c Context) Context {
 	if len(c) == 0 {
 		return nil

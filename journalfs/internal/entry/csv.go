@@ -6,6 +6,7 @@ import (
 	"time"
 )
 
+// AppendCSV appends an entry as one row of CSV.
 func AppendCSV(dst []byte, e *Entry) []byte {
 	key := e.Key
 	if ReadsAsFormula(key) {
@@ -30,7 +31,8 @@ func appendCell(dst []byte, text string) []byte {
 	return append(append(append(dst, '"'), strings.ReplaceAll(text, `"`, `""`)...), '"', ',')
 }
 
-// ReadsAsFormula looks past apostrophes, so that adding one can always be undone.
+// ReadsAsFormula reports whether a spreadsheet would run a cell. It skips leading apostrophes, so that import
+// can always remove the one that export adds.
 func ReadsAsFormula(text string) bool {
 	text = strings.TrimLeft(text, "'")
 	return text != "" && strings.IndexByte("=+-@", text[0]) >= 0

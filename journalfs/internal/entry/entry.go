@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-// Activity is something that a member did. All its text is valid UTF-8.
+// Activity is something that a member did.
 type Activity struct {
 	Key        string    `json:"idempotency_key"`
 	Member     string    `json:"member"`
@@ -19,7 +19,7 @@ type Activity struct {
 	OccurredAt time.Time `json:"occurred_at"`
 }
 
-// Kind says whether an entry records its activity or takes it back.
+// Kind says whether an entry records its activity or cancels it.
 type Kind string
 
 // The kinds of entry.
@@ -28,8 +28,7 @@ const (
 	Cancelled Kind = "cancelled"
 )
 
-// Entry is an activity at its place in the journal. A cancellation carries the
-// whole activity, with its original moment.
+// Entry is an activity at its position in the journal.
 type Entry struct {
 	Activity
 	Position   int64     `json:"position"`
@@ -45,15 +44,17 @@ func (e Entry) Delta() int64 {
 	return e.Quantity
 }
 
-// clone returns a copy that a caller may change.
+// Clone returns a deep copy.
 func Clone(e *Entry) Entry {
 	c := *e
 	c.Context = maps.Clone(e.Context)
 	return c
 }
 
+// ToSecond rounds a time down to a whole second of UTC.
 func ToSecond(t time.Time) time.Time { return time.Unix(t.Unix(), 0).UTC() }
 
+// ValidateActivity checks every field except OccurredAt.
 func ValidateActivity(a *Activity) error {
 	var verb, object, quantity error
 	if !isVerb(a.Verb) {
@@ -68,6 +69,7 @@ func ValidateActivity(a *Activity) error {
 	return cmp.Or(validateKey(a.Key), validateReference(FieldMember, a.Member), verb, object, quantity, ValidateContext(a.Context))
 }
 
+// Validate checks an entry as it must be on disk.
 func Validate(e *Entry) error {
 	var kind error
 	if e.Kind != Recorded && e.Kind != Cancelled {

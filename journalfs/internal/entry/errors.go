@@ -18,10 +18,12 @@ func (e *ActivityError) Error() string {
 // Unwrap returns [ErrInvalidActivity].
 func (e *ActivityError) Unwrap() error { return ErrInvalidActivity }
 
+// Invalid returns an [ActivityError].
 func Invalid(part, format string, args ...any) error {
 	return &ActivityError{part, fmt.Sprintf(format, args...)}
 }
 
+// BadArgument returns an [ErrInvalidArgument].
 func BadArgument(format string, args ...any) error {
 	return fmt.Errorf("%w: %s", ErrInvalidArgument, fmt.Sprintf(format, args...))
 }

@@ -6,8 +6,8 @@ import (
 	"time"
 )
 
-// parseAsWritten reads a line that is just as [appendLine] writes it and has no
-// escapes, which nearly all are. It leaves any other to [parseAnyLine].
+// parseAsWritten is the fast path for a line exactly as [AppendLine] writes it, with no escapes. It returns
+// false for any other line.
 func parseAsWritten(line string, e *Entry) bool {
 	const times = `,"occurred_at":"2006-01-02T15:04:05Z","recorded_at":"2006-01-02T15:04:05Z"}` + "\n"
 	end := len(line) - len(times)
@@ -36,8 +36,7 @@ func parseAsWritten(line string, e *Entry) bool {
 	return err == nil
 }
 
-// lineCutter takes the fields off the front of a line, each after the text that
-// must come before it. After a mismatch its results mean nothing.
+// lineCutter consumes a line's fields from the left. Its results are valid only while ok is true.
 type lineCutter struct {
 	rest string
 	ok   bool

@@ -6,8 +6,7 @@ import (
 	"time"
 )
 
-// Filter chooses entries. The zero Filter chooses all, oldest first.
-// A cancellation matches whenever its activity does, After aside.
+// Filter chooses entries.
 type Filter struct {
 	Member, Object string
 	Verbs          []string
@@ -17,7 +16,7 @@ type Filter struct {
 	Limit          int
 }
 
-// Query is a checked Filter, without its limit.
+// Query is a validated Filter, without its limit.
 type Query struct {
 	Member, Object string
 	Verbs          VerbPatterns
@@ -26,6 +25,7 @@ type Query struct {
 	Reverse        bool
 }
 
+// Compile validates a filter.
 func Compile(f Filter) (Query, error) {
 	q := Query{
 		Member: f.Member, Object: f.Object, Until: math.MaxInt64,
@@ -53,6 +53,7 @@ func Compile(f Filter) (Query, error) {
 	return q, err
 }
 
+// CeilSecond rounds a time up to Unix seconds.
 func CeilSecond(t time.Time) int64 {
 	if t.Nanosecond() > 0 {
 		return t.Unix() + 1
@@ -60,20 +61,23 @@ func CeilSecond(t time.Time) int64 {
 	return t.Unix()
 }
 
+// Matches reports whether q selects an entry.
 func (q *Query) Matches(e *Entry) bool {
 	return (q.Member == "" || e.Member == q.Member) && (q.Object == "" || e.Object == q.Object) &&
 		q.After < e.Position && e.Position <= q.Through &&
 		q.InPeriod(e.OccurredAt.Unix()) && q.Verbs.Match(e.Verb)
 }
 
+// InPeriod reports whether a time is in q's period.
 func (q *Query) InPeriod(unix int64) bool { return q.Since <= unix && unix < q.Until }
 
 // Overlaps reports whether any position from first to last could match.
 func (q *Query) Overlaps(first, last int64) bool { return last > q.After && first <= q.Through }
 
-// VerbPatterns matches a verb if any one does, or if there are none.
+// VerbPatterns is a list of verbs, "prefix.*" or "*".
 type VerbPatterns []string
 
+// CompileVerbs validates and copies patterns.
 func CompileVerbs(patterns []string) (VerbPatterns, error) {
 	for _, p := range patterns {
 		if p != "*" && !isVerb(strings.TrimSuffix(p, ".*")) {
@@ -83,6 +87,7 @@ func CompileVerbs(patterns []string) (VerbPatterns, error) {
 	return append(VerbPatterns(nil), patterns...), nil
 }
 
+// Match reports whether any pattern matches, or there are none.
 func (patterns VerbPatterns) Match(verb string) bool {
 	for _, p := range patterns {
 		if prefix, wild := strings.CutSuffix(p, "*"); p == verb || wild && strings.HasPrefix(verb, prefix) {

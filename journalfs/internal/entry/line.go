@@ -28,7 +28,7 @@ func AppendLine(dst []byte, e *Entry) []byte {
 	return append(dst, "\"}\n"...)
 }
 
-// ParseLine reads a stored line into e. It checks form only; see [Entry.validate].
+// ParseLine reads a stored line into e. It checks only the syntax; see [Validate].
 func ParseLine(line string, e *Entry) error {
 	if parseAsWritten(line, e) {
 		return nil
@@ -47,6 +47,7 @@ func parseAnyLine(line string, e *Entry) error {
 	return SyntaxError(&s)
 }
 
+// SyntaxError returns a scanner's error, with the field's name if that is known.
 func SyntaxError(s *flatjson.Scanner) error {
 	if s.Err() == nil || len(s.Name) > MaxName || !isWord(s.Name, "") {
 		return s.Err()
@@ -107,13 +108,13 @@ func storedTime(name string, v flatjson.Value) (time.Time, error) {
 	return ToSecond(t), nil
 }
 
+// FieldNames lists the fields in the order they are written.
 var FieldNames = [...]string{
 	FieldPosition, FieldKind, FieldKey, FieldMember, FieldVerb,
 	FieldObject, FieldQuantity, FieldContext, FieldOccurredAt, FieldRecordedAt,
 }
 
-// Checksum hashes an entry as [appendLine] writes it, so that a change of
-// spacing or of line endings in a file makes no difference.
+// Checksum hashes an entry as [AppendLine] writes it, so a file's spacing and line endings do not affect it.
 func Checksum(e *Entry) uint64 {
 	var buf [512]byte
 	return xxhash.Sum64(AppendLine(buf[:0], e))

@@ -23,6 +23,7 @@ const (
 	MaxLineBytes = 16 << 10 // with every field at its limit and escaped
 )
 
+// ValidatePosition checks a position's range.
 func ValidatePosition(position int64) error {
 	if position < 1 || position > maxPosition {
 		return Invalid(FieldPosition, "%d is not from 1 to %d", position, int64(maxPosition))
@@ -30,6 +31,7 @@ func ValidatePosition(position int64) error {
 	return nil
 }
 
+// ValidateTime checks a time's range.
 func ValidateTime(part string, t time.Time) error {
 	if t.IsZero() {
 		return Invalid(part, "missing")
@@ -101,6 +103,7 @@ func isWord(s, extra string) bool {
 	return s != ""
 }
 
+// CheckReference checks a member or object given as an argument.
 func CheckReference(part, reference string) error {
 	if bad, ok := errors.AsType[*ActivityError](validateReference(part, reference)); ok {
 		return BadArgument("%s: %s", part, bad.Reason)

@@ -10,9 +10,9 @@ import (
 	"github.com/fsjournal/fsjournal/journalfs/internal/table"
 )
 
-// headerSeparator reports whether a line names columns, and what sets them apart.
+// headerSeparator reports whether a line is a header, and returns its separator.
 func headerSeparator(line string) (separator byte, ok bool) {
-	best := 1 // a title may well hold one such word
+	best := 1 // one column name is not enough, since a title may contain it
 	for _, candidate := range []byte(",;\t|") {
 		var known [numColumns]bool
 		count := 0
@@ -35,7 +35,7 @@ func readCSV(in *table.Reader, d *rowDecoder, preamble []table.Line, header tabl
 		return fmt.Errorf("line %d: %w", header.Number, err)
 	}
 	var e entry.Entry
-	for _, line := range preamble { // a title is passed over, but not what may be data
+	for _, line := range preamble { // skip titles, but refuse lines that may be data
 		if line.Fault != nil || filled(table.Split(line.Text, separator)) >= len(requiredColumns) {
 			if err := fn(line.Number, &e, errors.New("it comes before the header")); err != nil {
 				return err

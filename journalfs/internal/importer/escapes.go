@@ -42,7 +42,8 @@ func (l *csvLayout) decodeCells(d *rowDecoder, cells *[numColumns]table.Cell, lo
 	return fmt.Errorf("%.70s: %w", doubtful, ErrAmbiguousBackslash)
 }
 
-// backslashesIn returns the reading that a row shows, or else a cell that is in doubt.
+// backslashesIn returns how a row's backslashes must be read. If that is unclear, it returns 0 and the ambiguous
+// cell.
 func (l *csvLayout) backslashesIn(cells *[numColumns]table.Cell) (reading Backslashes, doubtful string) {
 	if l.separator != '\t' && l.separator != '|' {
 		return LiteralBackslashes, ""
@@ -77,10 +78,10 @@ func hasBareOffset(text string) bool {
 	return len(text) >= shortest && strings.LastIndexAny(text, "+-") == len(text)-len("+00")
 }
 
-// values undoes what the file's writer did to the text of each cell.
+// values removes padding and escapes from a row's cells.
 func (l *csvLayout) values(cells *[numColumns]table.Cell, reading Backslashes) (row rowValues) {
-	// An identifier may end in a space. In a dump it does, unless the row shows
-	// padding where none can belong. In anything else it is taken for padding.
+	// An identifier may end in a space. Keep such spaces in a dump, unless its verb shows that
+	// cells are padded. In any other file they are padding.
 	exact := l.dump && cells[colVerb].Text == strings.TrimSpace(cells[colVerb].Text)
 	for col, cell := range cells {
 		text := cell.Text

@@ -47,7 +47,7 @@ func readRows(r io.Reader, opts *Options, fn rowFunc) error {
 	return readJSONLines(in, decoder, fn)
 }
 
-// trimArray removes what makes a JSON array of objects written one to a line.
+// trimArray removes the brackets and commas of a JSON array that has one object per line.
 func trimArray(line string) string {
 	line = strings.TrimSpace(strings.TrimPrefix(strings.TrimSpace(line), "["))
 	return strings.TrimSuffix(strings.TrimSuffix(line, ","), "]")
@@ -74,7 +74,7 @@ func readJSONLines(in *table.Reader, decoder *rowDecoder, fn rowFunc) error {
 	}
 }
 
-// columnAt is column, for a file whose lines mostly name their members in one order.
+// columnAt is column with a cache by place, since most files keep their fields in one order.
 func (d *rowDecoder) columnAt(i int, name string) (column, error) {
 	if hint := d.layoutHint[i]; name != "" && hint.name == name {
 		return hint.column, nil

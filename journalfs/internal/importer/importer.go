@@ -55,7 +55,7 @@ func (im *importer) run(ctx context.Context, r io.Reader) error {
 
 func (im *importer) add(ctx context.Context, r writer.Request) error {
 	if r.Invalid != nil {
-		r.Given = entry.Entry{} // or it would keep a line of any length in memory
+		r.Given = entry.Entry{} // its strings would keep a line of any length in memory
 	}
 	if len(im.chunk) == cap(im.chunk) {
 		im.chunk = slices.Grow(im.chunk, min(7*len(im.chunk)+64, segment.MaxPackEntries-len(im.chunk)))
@@ -67,7 +67,7 @@ func (im *importer) add(ctx context.Context, r writer.Request) error {
 	return im.startChunk(ctx)
 }
 
-// startChunk starts writing the chunk in hand, once the one before is written.
+// startChunk waits for the previous chunk to be written, and starts writing the current one.
 func (im *importer) startChunk(ctx context.Context) error {
 	if err := im.wait(ctx); err != nil {
 		return err
@@ -115,6 +115,7 @@ func (im *importer) wait(ctx context.Context) error {
 	return nil
 }
 
+// Run imports a file. It calls notify with each chunk of requests that it has written.
 func Run(ctx context.Context, w *writer.Writer, r io.Reader, opts *Options, notify func(context.Context, []*writer.Request) error) (Report, error) {
 	if w.DB.ReadOnly() && !opts.DryRun {
 		return Report{}, persist.ErrReadOnly

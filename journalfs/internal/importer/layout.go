@@ -47,7 +47,7 @@ func (d *rowDecoder) layout(header []table.Cell, separator byte) (*csvLayout, er
 	return l, nil
 }
 
-// isHeader finds the header again, where files were joined.
+// isHeader recognizes a repeated header, as in files that were concatenated.
 func (l *csvLayout) isHeader(cells []table.Cell) bool {
 	return slices.EqualFunc(cells, l.names, func(c table.Cell, name string) bool { return strings.TrimSpace(c.Text) == name })
 }

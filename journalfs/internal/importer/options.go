@@ -7,8 +7,7 @@ import (
 	"github.com/fsjournal/fsjournal/internal/moment"
 )
 
-// DateOrder says how an import reads a date such as 01/02/2027. Without one,
-// a date that has two readings is refused.
+// DateOrder says how to read a date such as 01/02/2027.
 type DateOrder int
 
 // The date orders.
@@ -17,7 +16,7 @@ const (
 	MonthFirst = DateOrder(moment.MonthFirst)
 )
 
-// Options configures [Journal.Import]. The zero value is the default.
+// Options configures an import.
 type Options struct {
 	DryRun      bool
 	SkipColumns []string
@@ -44,8 +43,7 @@ func (e *RowError) Error() string { return fmt.Sprintf("line %d: %v", e.Line, e.
 // Unwrap returns the cause.
 func (e *RowError) Unwrap() error { return e.Err }
 
-// Backslashes says how an import reads a backslash in an unquoted cell. Without
-// one, a row that has two readings and no sign of which is meant is refused.
+// Backslashes says how to read a backslash in an unquoted cell.
 type Backslashes int
 
 // The readings of a backslash.

@@ -35,7 +35,7 @@ const (
 // rowValues is a row's values as text, empty where there is none.
 type rowValues [numColumns]string
 
-// detach copies the values out of a line that is too long to keep in memory.
+// detach copies the values, so that they do not keep a very long line in memory.
 func (row *rowValues) detach() {
 	for i := range row {
 		row[i] = strings.Clone(row[i])
@@ -139,8 +139,7 @@ func (d *rowDecoder) decode(row *rowValues, e *entry.Entry) (err error) {
 	return err
 }
 
-// isNull knows how dumps spell a missing value. None of these is a valid value
-// of an optional column.
+// isNull recognizes the ways that dumps spell a missing value. None is a valid value of an optional column.
 func isNull(text string) bool {
 	return text == "" || text == `\N` || len(text) == len("null") && strings.EqualFold(text, "null")
 }
@@ -199,7 +198,7 @@ var (
 	nonDigits        = regexp.MustCompile(`\D`)
 )
 
-// parseInt also reads whole numbers as spreadsheets format them: 42.00, 4.2E+01, 1,234,567.
+// parseInt reads a whole number, even as spreadsheets format it: 42.00, 4.2E+01, 1,234,567.
 func parseInt(part, text string) (int64, error) {
 	if n, err := strconv.ParseInt(text, 10, 64); err == nil {
 		return n, nil

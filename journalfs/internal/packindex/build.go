@@ -17,7 +17,7 @@ type Row struct {
 	Checksum                  uint64 // of the whole entry
 }
 
-// Builder gathers 1 to [MaxRows] rows. The zero Builder is empty.
+// Builder collects 1 to [MaxRows] rows. The zero Builder is empty.
 type Builder struct {
 	columns [numColumns][]int64
 	verbs   []Verb

@@ -5,13 +5,13 @@ import (
 	"sync/atomic"
 )
 
-// A search of a column costs several trips to memory, or one to the file, and in
+// A search of a column costs several cache misses, or a read of the file, and in
 // a large journal most packs have nothing to find. So a column that is searched
 // often gets a filter.
 const (
-	filterAfter  = 16 // searches, by when they have cost about as much as the filter
-	filterSpread = 64 // more at most, so that one query does not build every pack's
-	hashesInWord = 4  // for two bytes a hash, and one false alarm in 200
+	filterAfter  = 16 // this many searches cost about as much as building the filter
+	filterSpread = 64 // a varying delay, so that one query does not build every pack's filter
+	hashesInWord = 4  // two bytes per hash give one false positive in 200
 )
 
 // filter is a Bloom filter with all of a hash's bits in one word.
@@ -23,7 +23,7 @@ func (f filter) place(hash uint32) (word *uint64, bits uint64) {
 	return &f[uint64(hash)*uint64(len(f))>>32], bits
 }
 
-// newFilter takes over a field's column.
+// newFilter builds a filter from a field's column, which it overwrites.
 func newFilter(column []int64) filter {
 	column = slices.CompactFunc(column, func(a, b int64) bool { return a>>rowBits == b>>rowBits })
 	f := make(filter, len(column)/hashesInWord+1)

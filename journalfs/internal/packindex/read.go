@@ -144,8 +144,8 @@ func (ix *Index) load(col, block int) (*[]byte, error) {
 	return &data, nil
 }
 
-// Cursor reads an index for one goroutine. After a failure its answers mean
-// nothing, so check Err before acting on them.
+// Cursor reads an index for one goroutine. After a failure its answers are
+// invalid, so check Err before acting on them.
 type Cursor struct {
 	*Index
 	Err error
@@ -207,8 +207,8 @@ func (c *Cursor) Find(rows []int, field Field, hash uint32) []int {
 	return rows
 }
 
-// lowerBound moves to where an even spread of hashes would put the target, a few
-// times over, and widens from there. That touches little memory.
+// lowerBound finds the first value not below target. It interpolates, since hashes are spread evenly,
+// and then searches outward, which touches little memory.
 func (c *Cursor) lowerBound(col int, target int64) int {
 	rowsBetween := func(from, to int64) int { return int((to - from) >> rowBits * int64(c.Rows) >> 32) }
 	lo := rowsBetween(0, target)

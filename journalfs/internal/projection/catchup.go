@@ -13,8 +13,8 @@ func (r *runner) catchUp(ctx context.Context) error {
 	return r.runTo(ctx, v.Last())
 }
 
-// runTo works until the visible state is sound and has passed a position.
-// Each step commits the checkpoint, so a crash loses at most the step in hand.
+// runTo runs until the visible state is up to date and has passed a position. Each step commits the checkpoint,
+// so a crash loses at most one step.
 func (r *runner) runTo(ctx context.Context, position int64) error {
 	for {
 		if err := r.rebuildIfOutdated(ctx); err != nil {
@@ -27,7 +27,7 @@ func (r *runner) runTo(ctx context.Context, position int64) error {
 		position = min(position, v.Last()) // the journal may have been restored meanwhile
 		switch {
 		case !r.exists:
-			// Before any entry is read, so that an erasure knows to wait for this runner.
+			// Save before reading any entry, so that an erasure finds this checkpoint and waits for its lock.
 			r.Erasures, r.definition, r.Unused = v.Erasures, r.defined, true
 			err = r.save(ctx, nil)
 		case r.Building().Filter == 0:
@@ -39,7 +39,7 @@ func (r *runner) runTo(ctx context.Context, position int64) error {
 		case r.Rebuild != nil && r.Rebuild.Position >= max(min(r.Position, v.Last()), position):
 			err = r.finishRebuild(ctx)
 			if err == nil {
-				return r.catchUp(ctx) // those who recorded meanwhile have left it to us
+				return r.catchUp(ctx) // callers that recorded during the rebuild did not apply their entries
 			}
 		case r.Rebuild != nil || r.Position < position:
 			err = r.step(ctx)
@@ -54,8 +54,8 @@ func (r *runner) runTo(ctx context.Context, position int64) error {
 	}
 }
 
-// adopt takes a checkpoint that does not say what it was made from, such as one
-// from SetCheckpoint, to fit the projection and the journal as they are.
+// adopt fills in a checkpoint that has no definition, such as one from SetCheckpoint, from the current
+// projection and entries.
 func (r *runner) adopt(ctx context.Context) error {
 	at := r.Building()
 	checksum, err := r.set.ChecksumThrough(ctx, at.Position)

@@ -54,8 +54,8 @@ func (c *lockedCheckpoint) deleteOldGenerations(ctx context.Context) error {
 	return c.save(ctx, nil)
 }
 
-// deleteState deletes keys of state. A full disk has room for only a few
-// tombstones, so there it removes the files as it goes.
+// deleteState deletes keys of state. A full disk has room for few tombstones, so there it deletes in smaller
+// batches and purges between them.
 func (c *lockedCheckpoint) deleteState(ctx context.Context, keys []string) error {
 	if len(keys) == 0 {
 		return nil
@@ -86,7 +86,7 @@ func (c *lockedCheckpoint) dropIfStale(ctx context.Context, erasures int64) erro
 		if err != nil {
 			return err
 		}
-		// First hide it, so that nobody reads what is left half way.
+		// Hide the state first, so that nobody reads it half deleted.
 		c.Generation, c.Rebuild, c.Dropped, c.Leftovers = generation, nil, true, true
 		if err := c.save(ctx, nil); err != nil {
 			return err

@@ -16,7 +16,7 @@ func (ps *Set) liveProjections() []liveProjection {
 	return nil
 }
 
-// AdvanceTo brings the live projections up to the entries of some requests.
+// AdvanceTo brings the live projections up to a caller's entries.
 func (ps *Set) AdvanceTo(ctx context.Context, entries iter.Seq[*entry.Entry]) error {
 	live := ps.liveProjections()
 	if len(live) == 0 {
@@ -43,7 +43,7 @@ func (ps *Set) advanceLive(ctx context.Context, matched map[string]int64) error 
 		return nil
 	}
 	if outer, ok := ctx.Value(runnerKey{}).(*runner); ok && outer.set == ps {
-		// An Apply is recording. Waiting here for a projection could be waiting for itself.
+		// This call comes from Apply, whose projection is locked. Defer the work to avoid a deadlock.
 		for name, position := range matched {
 			outer.recorded.raise(name, position)
 		}
@@ -65,8 +65,8 @@ func (ps *Set) advanceLive(ctx context.Context, matched map[string]int64) error 
 	return errors.Join(failures...)
 }
 
-// hasPassed reports whether a projection's visible state is known to include the
-// entry at a position. In any doubt it says no, and running the projection tells why.
+// hasPassed reports whether a projection's visible state is known to include a position. It returns false on an
+// error, which running the projection will report.
 func (ps *Set) hasPassed(ctx context.Context, p *liveProjection, position int64) bool {
 	c, err := ps.readCheckpoint(ctx, p.Name)
 	if err != nil || c.Rebuild != nil || c.Position < position || !ps.stateWasVerified(&c) {
@@ -76,8 +76,8 @@ func (ps *Set) hasPassed(ctx context.Context, p *liveProjection, position int64)
 	return err == nil && !changed
 }
 
-// advanceOne waits for the projection's lock only briefly at a time, since
-// whoever holds it is likely to pass the position too.
+// advanceOne runs a projection up to a position. It waits for the lock in short periods, since the holder is
+// likely to pass the position too.
 func (ps *Set) advanceOne(ctx context.Context, p *liveProjection, position int64) error {
 	for wait := 5 * time.Millisecond; !ps.hasPassed(ctx, p, position); wait = min(2*wait, time.Minute) {
 		ran := false
@@ -99,8 +99,8 @@ func (ps *Set) advanceOne(ctx context.Context, p *liveProjection, position int64
 // runnerKey marks the context that a runner gives to Apply and Reset.
 type runnerKey struct{}
 
-// withRunner calls fn with the projection locked. Given a wait, it does nothing
-// if the lock is not free by then.
+// withRunner is withCheckpoint for running a projection. Afterwards it brings the live projections up to any
+// entries that Apply recorded.
 func (ps *Set) withRunner(ctx context.Context, p *Projection, wait time.Duration, fn func(*runner, context.Context) error) error {
 	q, err := p.compile()
 	if err != nil {

@@ -10,8 +10,8 @@ import (
 	"github.com/fsjournal/fsjournal/persist"
 )
 
-// lockedCheckpoint is a checkpoint that nobody else can change. After a failed
-// save it no longer matches the store, and must be let go.
+// lockedCheckpoint is a checkpoint whose lock is held. After a failed save it does not match the store, and must
+// not be used again.
 type lockedCheckpoint struct {
 	checkpoint
 	set  *Set
@@ -19,8 +19,8 @@ type lockedCheckpoint struct {
 	opts []persist.WriteOption // for each save
 }
 
-// withCheckpoint calls fn with a projection's checkpoint locked. Given a wait,
-// it does nothing if the lock is not free by then.
+// withCheckpoint calls fn with a projection's checkpoint locked. If wait is positive and the lock is not free by
+// then, it does nothing.
 func (ps *Set) withCheckpoint(ctx context.Context, name string, wait time.Duration, fn func(*lockedCheckpoint) error) (err error) {
 	held := &lockedCheckpoint{set: ps}
 	if wait > 0 {
@@ -38,7 +38,7 @@ func (ps *Set) withCheckpoint(ctx context.Context, name string, wait time.Durati
 	return fn(held)
 }
 
-// saveWith commits the checkpoint together with the changes kept in a State.
+// save commits the checkpoint together with the accepted changes of s, which may be nil.
 func (c *lockedCheckpoint) save(ctx context.Context, s *State) error {
 	var b persist.Batch
 	var changes map[string]json.RawMessage

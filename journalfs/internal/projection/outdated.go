@@ -8,8 +8,8 @@ import (
 	"github.com/fsjournal/fsjournal/persist"
 )
 
-// differsFrom reports whether the entries up to a checkpoint are not the ones
-// that it has passed. What an erasure changes is left to the count of erasures.
+// differsFrom reports whether the entries up to a checkpoint differ from those that were applied. Erasures are
+// detected by their count instead.
 func differsFrom(ctx context.Context, v *segment.View, at *progress) (bool, error) {
 	if at.Position > v.Last() {
 		return true, nil
@@ -34,9 +34,8 @@ func (ps *Set) entriesChanged(ctx context.Context, c *checkpoint) (changed bool,
 	return changed, err
 }
 
-// stateIsAhead reports whether any of a projection's state was written after its
-// checkpoint, as when only the journal's class was restored. That takes a
-// listing, so it looks once, and again only if the checkpoint goes back in time.
+// stateIsAhead reports whether any state is newer than its checkpoint, as when only the journal's class was
+// restored. That needs a listing, so it is repeated only if the checkpoint goes back in time.
 func (ps *Set) stateIsAhead(ctx context.Context, c *checkpoint) (bool, error) {
 	if ps.stateWasVerified(c) {
 		return false, nil

@@ -11,10 +11,7 @@ import (
 	"github.com/fsjournal/fsjournal/journalfs/internal/entry"
 )
 
-// Projection derives state from the entries that match a filter, in order.
-//
-// What it keeps in its [State] commits together with its checkpoint, so each
-// entry counts exactly once there. What it does elsewhere happens at least once.
+// Projection derives state from the entries that match a filter.
 type Projection struct {
 	Name      string
 	Version   int
@@ -44,8 +41,7 @@ func checkProjectionName(name string) error {
 	return nil
 }
 
-// Error means that a projection could not apply an entry. Its
-// checkpoint stands just before that entry.
+// Error means that a projection could not apply an entry.
 type Error struct {
 	Name     string
 	Position int64
@@ -59,7 +55,7 @@ func (e *Error) Error() string {
 // Unwrap returns what Apply returned.
 func (e *Error) Unwrap() error { return e.Err }
 
-// definition is what decides a projection's state, besides the entries.
+// definition identifies the code and filter that produced a projection's state.
 type definition struct {
 	Version int `json:"version,omitempty"`
 	// Filter is a hash, since a filter may name a member who is later erased.

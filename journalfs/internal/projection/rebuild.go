@@ -29,7 +29,7 @@ func (r *runner) beginRebuild(ctx context.Context, since time.Time) error {
 	}
 	// A journal restored from a backup may be shorter than the checkpoint.
 	r.Position = min(r.Position, v.Last())
-	// Before Reset, or a crash after it would leave the projection reset for good.
+	// Save before calling Reset, so that the rebuild resumes after a crash.
 	r.Rebuild, r.Leftovers = &rebuild{progress: next, Since: since}, true
 	if err := r.save(ctx, nil); err != nil {
 		return err
@@ -53,7 +53,7 @@ func (r *runner) beginRebuild(ctx context.Context, since time.Time) error {
 	return r.save(ctx, state)
 }
 
-// finishRebuild shows the new generation, in one commit.
+// finishRebuild makes the new generation visible, in one commit.
 func (r *runner) finishRebuild(ctx context.Context) error {
 	r.progress, r.Rebuild, r.Dropped = r.Rebuild.progress, nil, false
 	return r.save(ctx, nil)
@@ -74,8 +74,7 @@ func (r *runner) copyState(ctx context.Context, from, to int64) error {
 	})
 }
 
-// rebuildIfOutdated begins a rebuild if the state is not what the projection
-// would make of the journal as it is.
+// rebuildIfOutdated begins a rebuild if the projection's definition or its entries have changed.
 func (r *runner) rebuildIfOutdated(ctx context.Context) error {
 	outdated, err := r.isOutdated(ctx)
 	switch {

@@ -9,22 +9,12 @@ import (
 	"github.com/fsjournal/fsjournal/journalfs/internal/entry"
 )
 
-// CatchUp applies the entries past a projection's checkpoint, up to at least
-// the present last one. It first finishes a rebuild that was interrupted, or
-// that an erasure or a change calls for. One caller at a time runs a projection,
-// across processes; the others wait. A failure of Apply is a [ProjectionError].
-//
-// A projection that has applied entries, and has neither a Reset nor state in the
-// store, starts again only for a new Version. After other changes it goes on,
-// and [Journal.Status] says that it needs a rebuild.
+// CatchUp runs a projection to the journal's end.
 func (ps *Set) CatchUp(ctx context.Context, p Projection) error {
 	return ps.withRunner(ctx, &p, 0, (*runner).catchUp)
 }
 
-// Rebuild resets a projection and applies again the activities that occurred at
-// or after since, or all for the zero Time, along with any that it had not yet
-// seen. Readers get the old state until the new is complete. If it is
-// interrupted, [Journal.CatchUp] resumes it, and Rebuild starts it over.
+// Rebuild resets a projection from a time, and catches it up.
 func (ps *Set) Rebuild(ctx context.Context, p Projection, since time.Time) error {
 	return ps.withRunner(ctx, &p, 0, func(r *runner, ctx context.Context) error {
 		outdated, err := r.isOutdated(ctx)
@@ -41,14 +31,7 @@ func (ps *Set) Rebuild(ctx context.Context, p Projection, since time.Time) error
 	})
 }
 
-// LiveProjections catches projections up, and from then on keeps them current:
-// each call that records or cancels through this Journal, even a duplicate,
-// brings them up to its entry before it returns. It reports an [ObserverError]
-// if one whose filter matches the entry could not apply it. Only one that another
-// caller is rebuilding is left to that caller.
-//
-// If a name is given twice or is live already, none of them becomes live.
-// Otherwise they stay live even if this first catch-up fails.
+// LiveProjections registers projections for AdvanceTo, and catches them up.
 func (ps *Set) LiveProjections(ctx context.Context, projections ...Projection) error {
 	for {
 		old := ps.live.Load()
@@ -69,6 +52,7 @@ func (ps *Set) LiveProjections(ctx context.Context, projections ...Projection) e
 	}
 }
 
+// CatchUpLive catches up every live projection.
 func (ps *Set) CatchUpLive(ctx context.Context) error {
 	var failures []error
 	for _, p := range ps.liveProjections() {

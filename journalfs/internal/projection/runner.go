@@ -14,8 +14,8 @@ import (
 	"github.com/fsjournal/fsjournal/journalfs/internal/segment"
 )
 
-// A commit writes a file for each key that its batch changed, however often. So
-// batches are as long as is bearable to lose in a crash.
+// maxBatchTime bounds the work that a crash loses. Long batches are cheaper, since a commit writes each changed
+// key once.
 const maxBatchTime = time.Second
 
 // runner advances one projection while holding its lock.
@@ -33,7 +33,7 @@ func (r *runner) step(ctx context.Context) error {
 	q := r.query
 	q.After = at.Position
 	if r.Rebuild != nil && !r.Rebuild.Since.IsZero() && at.Position < r.Position {
-		// Only up to the old checkpoint: the earlier activities beyond it were never applied.
+		// Skip older activities only up to the old checkpoint. Beyond it, none has been applied.
 		q.Since, q.Through = max(q.Since, entry.CeilSecond(r.Rebuild.Since)), r.Position
 	}
 	before, changed, err := r.progressAt(ctx, math.MaxInt64, at)

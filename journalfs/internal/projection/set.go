@@ -19,6 +19,7 @@ import (
 	"github.com/fsjournal/fsjournal/persist"
 )
 
+// Set is all the projections of one journal.
 type Set struct {
 	*segment.Store
 	StateKeys *segment.Keyspace
@@ -63,8 +64,7 @@ func (ps *Set) readCheckpoint(ctx context.Context, name string) (checkpoint, err
 // ErrNeedsRebuild means that an erasure removed the state.
 var ErrNeedsRebuild = errors.New("its state awaits a rebuild")
 
-// GetState is [State.Get] for those outside the projection. It sees whole
-// batches only, and never a rebuild in progress. It may return [ErrNeedsRebuild].
+// GetState reads one key of the visible generation.
 func (ps *Set) GetState(ctx context.Context, projection, key string, into any) (bool, error) {
 	_, found, err := ps.readState(ctx, projection, func(prefix string) ([]persist.Object, error) {
 		return ps.DB.Fetch(ctx, ps.StateKeys.Class, prefix+key)
@@ -75,8 +75,7 @@ func (ps *Set) GetState(ctx context.Context, projection, key string, into any) (
 	return decodeState(found[0], into)
 }
 
-// ListState returns, as of one moment, the values of a projection's keys that
-// start with a prefix. It may return [ErrNeedsRebuild].
+// ListState reads the visible generation's keys with a prefix.
 func (ps *Set) ListState(ctx context.Context, projection, prefix string) (map[string]json.RawMessage, error) {
 	folder, found, err := ps.readState(ctx, projection, func(folder string) ([]persist.Object, error) {
 		return ps.DB.FetchPrefix(ctx, ps.StateKeys.Class, folder+prefix)
@@ -91,8 +90,8 @@ func (ps *Set) ListState(ctx context.Context, projection, prefix string) (map[st
 	return values, nil
 }
 
-// readState reads from the visible generation's folder, and makes sure that it
-// was still the visible one afterwards: only then is none of it yet deleted.
+// readState reads from the visible generation. If a rebuild replaces that meanwhile, keys may have been deleted,
+// so it reads again.
 func (ps *Set) readState(ctx context.Context, name string, read func(folder string) ([]persist.Object, error)) (folder string, found []persist.Object, err error) {
 	if err := checkProjectionName(name); err != nil {
 		return "", nil, err

@@ -14,16 +14,13 @@ import (
 
 const maxBatchBytes = 32 << 20
 
-// State is a projection's own keys in the store, with values kept as JSON. It
-// reads its own earlier writes. It is good only during the call of Apply or
-// Reset that was given it, and is not safe for concurrent use.
+// State is a projection's own keys in the store.
 type State struct {
 	keys   *segment.Keyspace
 	prefix string
-	// Changes by store key, nil for a deletion: those of the call in hand, and
-	// those of calls that succeeded.
+	// Changes by store key, nil for a deletion: staged by the current call, and accepted from calls that succeeded.
 	staged, accepted map[string]json.RawMessage
-	size             int // about how much memory kept takes
+	size             int // about how much memory accepted takes
 }
 
 func statePrefix(name string, generation int64) string {
@@ -52,8 +49,7 @@ func (s *State) storeKey(key string) (string, error) {
 	return keys[0], nil
 }
 
-// Get decodes a key's value into a pointer. If there is none, it leaves that
-// alone and returns false.
+// Get decodes a key's value into a pointer, and reports whether the key exists.
 func (s *State) Get(ctx context.Context, key string, into any) (bool, error) {
 	key, err := s.storeKey(key)
 	if err != nil {

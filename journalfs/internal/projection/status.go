@@ -24,8 +24,7 @@ type Progress struct {
 	NeedsRebuild bool      `json:"needs_rebuild"`
 }
 
-// Status returns the last position, and every projection that has a
-// checkpoint, in order of name.
+// Status reads every checkpoint.
 func (ps *Set) Status(ctx context.Context) (Status, error) {
 	var checkpoints []checkpoint
 	for c, err := range ps.Checkpoints(ctx) {
@@ -53,10 +52,7 @@ func (ps *Set) Status(ctx context.Context) (Status, error) {
 	return status, nil
 }
 
-// SetCheckpoint declares that a projection has applied all entries up to a
-// position and needs no rebuild, as when its state lives in a database that the
-// journal was moved from. The projection need not have run yet. One with state
-// in the store is refused, since entries would then count twice or not at all.
+// SetCheckpoint declares a projection's position.
 func (ps *Set) SetCheckpoint(ctx context.Context, name string, position int64) error {
 	if err := checkProjectionName(name); err != nil {
 		return err

@@ -8,7 +8,7 @@ import (
 	"github.com/fsjournal/fsjournal/journalfs/internal/entry"
 )
 
-// lostTail returns damage if anything shows that there were entries after v's last.
+// lostTail reports damage if there is evidence of entries after v's last.
 func (s *Store) lostTail(ctx context.Context, v *View, projection string, reached int64) error {
 	next := RecentKey(v.Last() + 1)
 	deleted, err := s.isDeleted(ctx, next)
@@ -41,6 +41,8 @@ func (s *Store) isDeleted(ctx context.Context, key string) (bool, error) {
 	return false, nil
 }
 
+// Check reads every entry and returns the problems, some of which may be nil. The named projection has reached
+// the highest position of any.
 func (s *Store) Check(ctx context.Context, projection string, reached int64) []error {
 	var inFiles []error
 	checked := map[PackInfo]error{}
@@ -59,7 +61,7 @@ func (s *Store) Check(ctx context.Context, projection string, reached int64) []e
 		if errors.Join(inFiles...) == nil {
 			return nil
 		}
-		// A file that packing has removed meanwhile is not lost.
+		// If the manifest has changed, packing may have removed the file, so check again.
 		now, err := s.Reload(ctx)
 		if err == nil && !sameVersion(now.ManifestFile.Version, v.ManifestFile.Version) {
 			return &StaleError{Cause: errors.Join(inFiles...)}

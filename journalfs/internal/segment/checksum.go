@@ -9,8 +9,8 @@ import (
 	"github.com/fsjournal/fsjournal/journalfs/internal/packindex"
 )
 
-// ChecksumThrough returns the sum of the checksums of the entries up to a
-// position. Being a sum, it does not depend on which files hold them.
+// ChecksumThrough sums the checksums of the entries up to a position. A sum does not depend on which files hold
+// the entries.
 func (v *View) ChecksumThrough(ctx context.Context, position int64) (uint64, error) {
 	var sum uint64
 	for _, p := range v.PackFiles {
@@ -71,7 +71,7 @@ func (r *RecentFile) checksumThrough(position int64) uint64 {
 	return r.checksums[min(position, r.Last())-r.first()]
 }
 
-// ChecksumThrough is [view.checksumThrough] on the present view.
+// ChecksumThrough is [View.ChecksumThrough] on the current view.
 func (s *Store) ChecksumThrough(ctx context.Context, position int64) (sum uint64, err error) {
 	err = s.WithView(ctx, func(v *View) (err error) {
 		sum, err = v.ChecksumThrough(ctx, position)

@@ -14,22 +14,25 @@ const (
 	ErasedObject = 'o' // cleared their object
 )
 
+// Digest is a salted hash of an erased key.
 type Digest [16]byte
 
 func compareDigests(a, b Digest) int { return bytes.Compare(a[:], b[:]) }
 
-// Digests is all that remains of what was erased.
+// Digests is the set of erased keys.
 type Digests struct {
 	Salt   string
 	Sorted []Digest
 }
 
+// Sum hashes a key and what was done to it.
 func (d *Digests) Sum(what byte, key string) Digest {
 	text := append(append(append(make([]byte, 0, 128), d.Salt...), what), key...)
 	sum := sha256.Sum256(text)
 	return Digest(sum[:len(Digest{})])
 }
 
+// Has reports whether the set holds that digest.
 func (d *Digests) Has(what byte, key string) bool {
 	if len(d.Sorted) == 0 {
 		return false
@@ -38,13 +41,14 @@ func (d *Digests) Has(what byte, key string) bool {
 	return found
 }
 
-// Add merges more digests in, leaving earlier copies of d as they were.
+// Add merges digests in, without changing earlier copies of d.
 func (d *Digests) Add(more []Digest) {
 	all := slices.Concat(d.Sorted, more)
 	slices.SortFunc(all, compareDigests)
 	d.Sorted = slices.Compact(all)
 }
 
+// Text returns the content of the file.
 func (d *Digests) Text() string {
 	text := make([]byte, 0, len(d.Sorted)*(2*len(Digest{})+1))
 	for _, one := range d.Sorted {

@@ -29,12 +29,13 @@ func (e *DamageError) Error() string {
 // Unwrap returns [persist.ErrDamaged].
 func (e *DamageError) Unwrap() error { return persist.ErrDamaged }
 
+// Damaged returns a [DamageError].
 func Damaged(file, format string, args ...any) error {
 	return &DamageError{File: file, Reason: fmt.Sprintf(format, args...)}
 }
 
-// StaleError asks [Journal.withView] to look at the files again. The cause is
-// reported only if that keeps making no difference.
+// StaleError means that a file changed after the view was made. [Store.WithView] reloads, and reports the cause
+// only if reloading does not help.
 type StaleError struct {
 	Cause    error
 	progress bool // the next try will differ even if the files do not

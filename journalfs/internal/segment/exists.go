@@ -48,6 +48,7 @@ func hasManifest(ctx context.Context, db *persist.DB, class string) (bool, error
 	return valid && fields.Format != nil && fields.Through != nil && fields.Erasures != nil && fields.Packs != nil, nil
 }
 
+// ClassFolder returns the path of a class's folder.
 func ClassFolder(db *persist.DB, class string) string {
 	return filepath.Dir(db.Path(persist.Version{Class: class, Key: ManifestKey, Time: time.Unix(0, 0), Ext: codec.JSON}))
 }

@@ -15,13 +15,13 @@ const (
 	maxOpenFiles = 512
 )
 
-// fingerprint changes whenever a file does, by hand or otherwise.
+// fingerprint changes whenever a file changes, even by hand.
 type fingerprint struct {
 	version, size, modTime int64
 }
 
-// untouchedSince reports whether a file has a given modification time or, given
-// 0, the one that the store set: its version's, as finely as the file system keeps it.
+// untouchedSince reports whether a file still has a modification time. Zero stands for the one that the store
+// gave it.
 func (s fingerprint) untouchedSince(modTime int64) bool {
 	if modTime != 0 {
 		return s.modTime == modTime
@@ -29,9 +29,8 @@ func (s fingerprint) untouchedSince(modTime int64) bool {
 	return disk.Version{Time: s.version}.Untouched(vfs.Info{ModTime: s.modTime})
 }
 
-// filePool keeps some streams open, since opening one costs several times as
-// much as reading a line. It keeps them only briefly: an open stream holds up
-// GC and erasure in every process, and hides changes made by hand.
+// filePool keeps files open between reads, since opening one costs more than reading a line. It closes them
+// after keepOpenFor, because an open file delays GC and erasure in every process and hides edits by hand.
 type filePool struct {
 	db    *persist.DB
 	class string
@@ -127,7 +126,7 @@ func (o *filePool) close() {
 	o.closeAll()
 }
 
-// stat returns the version and stamp of a key's newest file.
+// stat returns the version and fingerprint of a key's newest file.
 func (o *filePool) stat(key string) (persist.Version, fingerprint, error) {
 	f, err := o.acquire(key)
 	if err != nil {
@@ -137,12 +136,12 @@ func (o *filePool) stat(key string) (persist.Version, fingerprint, error) {
 	return f.stream.Version, f.fingerprint, nil
 }
 
-// checkedFile reads a key's file for as long as that stays as it was.
+// checkedFile reads a key's file, and fails once its fingerprint has changed.
 type checkedFile struct {
 	files       *filePool
 	key         string
 	fingerprint fingerprint
-	changed     error // what to return once it is not
+	changed     error // returned once the file has changed
 }
 
 func (s *checkedFile) ReadAt(p []byte, offset int64) (int, error) {

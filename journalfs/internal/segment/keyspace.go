@@ -11,6 +11,7 @@ import (
 	"github.com/fsjournal/fsjournal/persist"
 )
 
+// Keyspace is one class of the store: the journal's, or its state's.
 type Keyspace struct {
 	DB    *persist.DB
 	Class string
@@ -18,10 +19,12 @@ type Keyspace struct {
 	files filePool
 }
 
+// NewKeyspace returns a class of db.
 func NewKeyspace(db *persist.DB, class string) *Keyspace {
 	return &Keyspace{DB: db, Class: class, files: filePool{db: db, class: class}}
 }
 
+// Close closes the open files, and collects the class if it was written.
 func (k *Keyspace) Close() error {
 	k.files.close()
 	if !k.Wrote.Load() {
@@ -31,7 +34,7 @@ func (k *Keyspace) Close() error {
 	return vfs.Ignore(err, persist.ErrClosed)
 }
 
-// Fetch returns a key of the journal's class, which may be absent.
+// Fetch returns a key, which may be absent.
 func (k *Keyspace) Fetch(ctx context.Context, key string) (persist.Object, error) {
 	found, err := k.DB.Fetch(ctx, k.Class, key)
 	if err != nil {
@@ -40,6 +43,7 @@ func (k *Keyspace) Fetch(ctx context.Context, key string) (persist.Object, error
 	return found[0], nil
 }
 
+// Keys returns the keys that match q.
 func (k *Keyspace) Keys(ctx context.Context, q persist.Query) ([]string, error) {
 	var keys []string
 	q.Class = k.Class
@@ -52,7 +56,7 @@ func (k *Keyspace) Keys(ctx context.Context, q persist.Query) ([]string, error) 
 	return keys, nil
 }
 
-// MakePermanent rules out expiry for a class. The rest of its retention stays.
+// MakePermanent forbids expiry in the class, and keeps the rest of its retention.
 func (k *Keyspace) MakePermanent(ctx context.Context) error {
 	retention, err := k.DB.Retention(k.Class)
 	if err != nil || retention.Permanent {
@@ -68,6 +72,7 @@ func (k *Keyspace) Commit(ctx context.Context, lock *persist.Lock, b *persist.Ba
 	return err
 }
 
+// CommitVersions is Commit, but returns the new versions.
 func (k *Keyspace) CommitVersions(ctx context.Context, lock *persist.Lock, b *persist.Batch) ([]persist.Version, error) {
 	k.Wrote.Store(true)
 	if lock != nil {
@@ -76,15 +81,14 @@ func (k *Keyspace) CommitVersions(ctx context.Context, lock *persist.Lock, b *pe
 	return k.DB.Commit(ctx, b)
 }
 
-// Unlock logs a failure rather than returning it, which would cast doubt on
-// what was committed under the lock.
+// Unlock releases a lock. It only logs a failure, because what was committed under the lock still stands.
 func (k *Keyspace) Unlock(lock *persist.Lock) {
 	if err := lock.Unlock(); err != nil && !errors.Is(err, persist.ErrClosed) {
 		k.DB.Logger().Warn("journal: cannot release a lock", "error", err)
 	}
 }
 
-// LockWithin is Lock, except that it gives up after a while, with no lock and no error.
+// LockWithin locks a key. If that takes longer than wait, it returns no lock and no error.
 func (k *Keyspace) LockWithin(ctx context.Context, key string, wait time.Duration) (*persist.Lock, error) {
 	waiting, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
@@ -95,7 +99,7 @@ func (k *Keyspace) LockWithin(ctx context.Context, key string, wait time.Duratio
 	return lock, err
 }
 
-// Purge removes all of a class's superseded files, whatever its retention.
+// Purge removes all superseded files, whatever the class's retention.
 func (k *Keyspace) Purge(ctx context.Context) error {
 	k.files.closeAll()
 	return k.DB.PurgeHistory(ctx, k.Class)
@@ -105,6 +109,7 @@ func (k *Keyspace) missing(key string, position int64) error {
 	return Damaged(k.Class+"/"+key, "the file is missing, and with it the entries from position %d; restore it from a backup", position)
 }
 
+// StoreJSON adds a manifest or checkpoint to a batch.
 func (k *Keyspace) StoreJSON(b *persist.Batch, key string, record any, opts ...persist.WriteOption) error {
 	data, err := json.Marshal(record)
 	if err == nil {

@@ -18,6 +18,7 @@ const (
 	maxCachedBytes      = 128 << 20
 )
 
+// readView builds the view for a manifest, and reuses the parts of old that have not changed.
 func (k *Keyspace) readView(ctx context.Context, stored persist.Object, old *View) (v *View, err error) {
 	v = &View{Manifest: old.Manifest, ManifestFile: stored, Digests: old.Digests, keys: old.keys, loaded: time.Now()}
 	first, replaced := old.keys == nil, !sameObject(old.ManifestFile, stored)
@@ -36,7 +37,7 @@ func (k *Keyspace) readView(ctx context.Context, stored persist.Object, old *Vie
 			return nil, err
 		}
 	}
-	// Packing is too frequent to be a reason to look at every pack.
+	// Packing replaces the manifest often, so that alone does not trigger a check of every pack.
 	recheck := !replaced || time.Since(old.loaded) > recheckEvery
 	if !recheck {
 		v.loaded = old.loaded
@@ -53,8 +54,8 @@ func (k *Keyspace) readView(ctx context.Context, stored persist.Object, old *Vie
 	return v, nil
 }
 
-// CheckListed refuses a manifest that is missing or older than the packs.
-// Going by it would hide entries and give their positions out again.
+// CheckListed reports damage if the manifest is missing or does not list a pack. Trusting such a manifest would
+// hide entries and reuse their positions.
 func (k *Keyspace) CheckListed(ctx context.Context, v *View) error {
 	keys, err := k.Keys(ctx, persist.Query{Prefix: PacksFolder})
 	if err != nil {
@@ -72,7 +73,7 @@ func (k *Keyspace) CheckListed(ctx context.Context, v *View) error {
 	return nil
 }
 
-// reusePacks reports whether all the packs that old had opened are as they were.
+// reusePacks fills in v's packs. It reports whether all the packs that old had opened are unchanged.
 func (k *Keyspace) reusePacks(v, old *View, recheck bool) (kept bool) {
 	if recheck {
 		k.files.closeAll()
@@ -96,8 +97,7 @@ func (k *Keyspace) reusePacks(v, old *View, recheck bool) (kept bool) {
 	return kept
 }
 
-// trimCaches bounds the memory that the table of keys and the packs' indexes
-// hold. Nobody else may have the view yet.
+// trimCaches bounds the memory used by the key index and the packs' indexes. The view must not be shared yet.
 func (v *View) trimCaches() {
 	if v.keys.isFull(v) {
 		v.keys = newKeyIndex(v)
@@ -114,7 +114,7 @@ func (v *View) trimCaches() {
 	}
 }
 
-// readRecent reports whether the files that old had read have at most grown.
+// readRecent reads v's recent files. It reports whether those that old had read are unchanged or only longer.
 func (k *Keyspace) readRecent(ctx context.Context, v, old *View) (kept bool, err error) {
 	files, err := k.DB.FetchPrefix(ctx, k.Class, recentFolder)
 	if err != nil {
@@ -151,10 +151,10 @@ func (k *Keyspace) outOfSequence(v *View, found persist.Object, want string) err
 	return k.missing(want, v.Last()+1)
 }
 
-// readAppend returns v with one more append read, or v itself if that is the
-// latest. It returns nil if more has changed than appends explain.
+// readAppend returns v with the next append added, or v itself if there is none. It returns nil if something
+// other than an append has happened.
 func (k *Keyspace) readAppend(ctx context.Context, v *View) (*View, error) {
-	// First: once the newest file has grown, the next has another name.
+	// Check for growth first, because it changes the name of the next file.
 	if r := v.Newest(); r != nil && len(r.Data) < maxGrowingBytes {
 		same, err := k.isNewest(ctx, r.Version)
 		if err != nil {

@@ -8,16 +8,15 @@ import (
 	"github.com/fsjournal/fsjournal/journalfs/internal/packindex"
 )
 
-// Taking a pack's keys into memory costs about as much as asking its filter this often.
+// ProbesPerLoad is how many searches of a pack cost about as much as loading its keys.
 const ProbesPerLoad = 1 << 17
 
-// A keyIndex that would hold more keys than this, at 10 to 15 bytes each, is
-// replaced by an empty one. It stops taking in older packs well before.
+// maxKeysInMemory bounds a keyIndex, which takes 10 to 15 bytes per key. A full one is replaced by an empty one.
 const maxKeysInMemory = 1 << 23
 
 func newKeyIndex(v *View) *keyIndex { return &keyIndex{from: v.packed(), to: v.packed()} }
 
-// isFull reports whether taking in the rest of v would pass the limit.
+// isFull reports whether adding the rest of v would exceed maxKeysInMemory.
 func (k *keyIndex) isFull(v *View) bool {
 	k.mu.Lock()
 	defer k.mu.Unlock()
@@ -27,6 +26,7 @@ func (k *keyIndex) isFull(v *View) bool {
 // History is the entries of one key.
 type History struct{ Recorded, Cancelled *entry.Entry }
 
+// Lookup finds a key's entries.
 func (v *View) Lookup(ctx context.Context, key string) (History, error) {
 	var h History
 	ordinals, err := v.keys.candidates(ctx, v, packindex.Hash(key))
@@ -80,7 +80,7 @@ func (k *keyIndex) candidates(ctx context.Context, v *View, hash uint32) ([]int6
 	return found, nil
 }
 
-// extend takes in what v has beyond the table, and any older pack that is due.
+// extend adds v's new keys to the table, and an older pack's keys if those are due.
 func (k *keyIndex) extend(ctx context.Context, v *View) error {
 	for k.to < v.Count() {
 		if k.to >= v.packed() {

@@ -44,6 +44,7 @@ type Manifest struct {
 	Packs    []PackInfo `json:"packs"`
 }
 
+// PackInfo is a pack's row in the manifest.
 type PackInfo struct {
 	Name    string `json:"name"`
 	First   int64  `json:"first"`
@@ -52,10 +53,10 @@ type PackInfo struct {
 	Bytes   int64  `json:"bytes"`
 }
 
+// RecentKey names the recent file that starts at a position.
 func RecentKey(first int64) string { return fmt.Sprintf("%s%012d", recentFolder, first) }
 
-// PackName includes the count of erasures, so that a name never comes to mean
-// other entries than it did.
+// PackName names a pack. It includes the number of erasures, so a name is never reused for other entries.
 func PackName(first, last, erasures int64) string {
 	return fmt.Sprintf("%012d-%012d%s", first, last, erasureSuffix(erasures))
 }
@@ -73,6 +74,7 @@ func (m *Manifest) IsStaged(key string) bool {
 	return strings.HasSuffix(key, erasureSuffix(m.Erasures+1))
 }
 
+// ParseManifest decodes and checks a manifest. An absent one describes an empty journal.
 func (k *Keyspace) ParseManifest(o persist.Object) (Manifest, error) {
 	if !o.Exists() {
 		return Manifest{Format: FormatVersion}, nil

@@ -23,7 +23,7 @@ type Pack struct {
 	opened         atomic.Pointer[openPack]
 	opening        sync.Mutex
 	distrusted     atomic.Bool // its stored index gave a wrong answer
-	needsChecksums atomic.Bool // a stored index without them will not do
+	needsChecksums atomic.Bool // the index must have running checksums
 }
 
 // openPack is a pack's file together with an index known to describe it.
@@ -34,7 +34,10 @@ type openPack struct {
 	fingerprint fingerprint
 }
 
-func (p *Pack) Key() string      { return PacksFolder + p.Name }
+// Key returns the key of the pack's file.
+func (p *Pack) Key() string { return PacksFolder + p.Name }
+
+// IndexKey returns the key of its index.
 func (p *Pack) IndexKey() string { return IndexFolder + p.Name }
 
 func (p *Pack) open(ctx context.Context) (*openPack, error) {
@@ -70,8 +73,8 @@ func (p *Pack) openLines() (*openPack, error) {
 	return &openPack{lines: &checkedFile{&p.keys.files, p.Key(), st, changed}, version: version, fingerprint: st}, nil
 }
 
-// openIndex trusts the stored index if the pack's stamp shows no change since
-// it was built. Otherwise it reads the pack and builds another.
+// openIndex returns the stored index if the pack has not changed since it was built, and otherwise builds a new
+// one.
 func (p *Pack) openIndex(ctx context.Context, o *openPack) (*packindex.Index, error) {
 	if !p.distrusted.Load() {
 		stored, err := p.storedIndex(o)
@@ -85,7 +88,7 @@ func (p *Pack) openIndex(ctx context.Context, o *openPack) (*packindex.Index, er
 	}
 	if p.saveIndex(ctx, o, data) && !p.distrusted.Load() {
 		if stored, err := p.storedIndex(o); err == nil {
-			return stored, nil // and its memory is free again
+			return stored, nil // this lets data be freed
 		}
 	}
 	return packindex.Open(bytes.NewReader(data))
@@ -117,7 +120,7 @@ func (p *Pack) storedIndex(o *openPack) (*packindex.Index, error) {
 		return index, nil
 	}
 	if !p.keys.DB.ReadOnly() {
-		return nil, packindex.ErrDamaged // build it again, with the stamp that later opens can trust
+		return nil, packindex.ErrDamaged // a rebuild records the current modification time
 	}
 	sum := xxhash.New()
 	if _, err := io.CopyBuffer(sum, io.NewSectionReader(o.lines, 0, o.fingerprint.size), make([]byte, 256<<10)); err != nil {
@@ -132,7 +135,7 @@ func (p *Pack) storedIndex(o *openPack) (*packindex.Index, error) {
 func (p *Pack) buildIndex(o *openPack) ([]byte, error) {
 	var b packindex.Builder
 	data, err := p.walk(o, func(e *entry.Entry, end int) {
-		if b.Len() < p.Entries { // or walk is about to fail
+		if b.Len() < p.Entries { // walk reports any surplus
 			b.Add(indexRow(e, end, entry.Checksum(e)))
 		}
 	})
@@ -142,13 +145,14 @@ func (p *Pack) buildIndex(o *openPack) ([]byte, error) {
 	return b.Finish(packindex.Source{Size: int64(len(data)), Sum: xxhash.Sum64(data), ModTime: o.fingerprint.modTime}), nil
 }
 
-// saveIndex spares later opens the work. The index is derived, so a failure fails nobody.
+// saveIndex stores a rebuilt index and reports whether it did. A failure is only logged, since the index can be
+// built again.
 func (p *Pack) saveIndex(ctx context.Context, o *openPack, data []byte) bool {
 	if p.keys.DB.ReadOnly() {
 		return false
 	}
 	var b persist.Batch
-	// Or the index of a pack that an erasure has just removed could stay for good.
+	// Without this check, the index of a pack that was just erased could remain for ever.
 	b.Check(p.keys.Class, p.Key(), persist.IfVersion(o.version))
 	b.Store(p.keys.Class, p.IndexKey(), data, persist.Ext(IndexExt))
 	err := p.keys.Commit(ctx, nil, &b)
@@ -179,7 +183,7 @@ func (p *Pack) walk(o *openPack, fn func(e *entry.Entry, end int)) ([]byte, erro
 	return data, nil
 }
 
-// Each calls fn with every entry, checked, without the help of the index.
+// Each validates every entry and passes it to fn, without using the index.
 func (p *Pack) Each(fn func(e *entry.Entry)) error {
 	o, err := p.openLines()
 	if err == nil {
@@ -188,8 +192,8 @@ func (p *Pack) Each(fn func(e *entry.Entry)) error {
 	return err
 }
 
-// readFailed turns a sign that the index does not fit the pack into a request
-// to start again without it. Building another finds the line at fault, if any.
+// readFailed converts a mismatch between index and pack into a StaleError. The retry rebuilds the index, which
+// finds any damaged line.
 func (p *Pack) readFailed(o *openPack, err error) error {
 	if !errors.Is(err, packindex.ErrDamaged) && !errors.Is(err, io.EOF) {
 		return err
@@ -199,7 +203,7 @@ func (p *Pack) readFailed(o *openPack, err error) error {
 	return &StaleError{Cause: Damaged(p.keys.DB.Path(o.version), "it does not match its index"), progress: first}
 }
 
-// changed reports whether an opened pack's file is not known to be what it was.
+// changed reports whether an opened pack's file may have changed.
 func (p *Pack) changed() bool {
 	o := p.opened.Load()
 	if o == nil {
@@ -209,8 +213,8 @@ func (p *Pack) changed() bool {
 	return err != nil || st != o.fingerprint
 }
 
-// appendLacks appends, for each pack, whether it is known to lack a hash. Asking all
-// before searching any lets their trips to memory overlap.
+// appendLacks appends, for each pack, whether its Bloom filter rules out a hash. Checking all packs before
+// searching any lets their cache misses overlap.
 func appendLacks(lacks []bool, packs []*Pack, field packindex.Field, hash uint32) []bool {
 	for _, p := range packs {
 		o := p.opened.Load()

@@ -15,10 +15,10 @@ const (
 	maxGap  = 2 << 10
 	minSpan = 8 << 10
 	maxSpan = 256 << 10
-	longRun = 256 // rows, which take long enough to be worth a goroutine
+	longRun = 256 // a run of this many rows is worth a second goroutine
 )
 
-// allRows is 0, 1, 2 and so on, to be sliced and never changed.
+// allRows returns the shared, read-only slice 0, 1, 2 and so on.
 var allRows = sync.OnceValue(func() []int {
 	rows := make([]int, packindex.MaxRows)
 	for i := range rows {
@@ -47,7 +47,7 @@ func (p *Pack) reader(ctx context.Context) (packReader, error) {
 	return packReader{pack: p, file: o, index: packindex.Cursor{Index: o.index}}, nil
 }
 
-// err returns the failure, if any, that voids what the index has answered.
+// err returns any failure of the index, after which its answers are invalid.
 func (r *packReader) err() error {
 	if r.index.Err == nil {
 		return nil
@@ -69,7 +69,7 @@ func (r *packReader) readLines(first, last int) error {
 	return nil
 }
 
-// parse reads a row that fill has covered.
+// parse parses a row that readLines has read.
 func (r *packReader) parse(row int, e *entry.Entry) error {
 	start, end := r.index.Span(row)
 	position := r.index.Position(row)
@@ -244,7 +244,7 @@ func (a *runAhead) each(fn func(*entry.Entry) error) error {
 	return a.err
 }
 
-// runLength returns how many of the first rows to fetch in one read.
+// runLength returns how many of the leading rows to fetch in one read.
 func (r *packReader) runLength(rows []int, span int64) int {
 	from, to := r.index.Span(rows[0])
 	for n := 1; n < len(rows); n++ {

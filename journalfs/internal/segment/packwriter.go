@@ -26,6 +26,7 @@ type PackWriter struct {
 	first, last int64
 }
 
+// Add appends an entry.
 func (w *PackWriter) Add(e *entry.Entry) {
 	const sample = 64 // lines from which to judge the size of the rest
 	switch w.index.Len() {
@@ -43,7 +44,7 @@ func (w *PackWriter) Add(e *entry.Entry) {
 	}
 }
 
-// Finish ends the pack in hand, and returns all that were made.
+// Finish ends the current pack, and returns all the packs built so far.
 func (w *PackWriter) Finish() []BuiltPack {
 	if entries := w.index.Len(); entries > 0 {
 		size := int64(len(w.Lines))

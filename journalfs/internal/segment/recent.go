@@ -28,17 +28,19 @@ type RecentFile struct {
 }
 
 func (r *RecentFile) first() int64 { return r.Entries[0].Position }
-func (r *RecentFile) Last() int64  { return r.Entries[len(r.Entries)-1].Position }
 
-// grewInto reports whether o is r, with or without more lines.
+// Last returns the file's last position.
+func (r *RecentFile) Last() int64 { return r.Entries[len(r.Entries)-1].Position }
+
+// grewInto reports whether o has r's content, perhaps followed by more lines.
 func (r *RecentFile) grewInto(o persist.Object) bool {
 	return bytes.HasPrefix(o.Data, r.Data) && (len(o.Data) == len(r.Data) || r.endsLine())
 }
 
 func (r *RecentFile) endsLine() bool { return bytes.HasSuffix(r.Data, []byte("\n")) }
 
-// parseRecent reads the file that starts after a position. It does not parse
-// again what known, an earlier reading of the same key or nil, already holds.
+// parseRecent parses the file that starts after a position. If known is an earlier reading of the same file,
+// only the new lines are parsed.
 func (k *Keyspace) parseRecent(o persist.Object, after int64, known *RecentFile) (*RecentFile, error) {
 	r, rest := &RecentFile{Object: o}, o.Data
 	w := lineWalker{path: k.DB.Path(o.Version), last: after, dense: true}

@@ -10,8 +10,8 @@ import (
 	"github.com/fsjournal/fsjournal/journalfs/internal/packindex"
 )
 
-// Scan calls fn with each match up to the present last position. It narrows q
-// as it goes, so that on a later view it carries on where it stopped.
+// Scan calls fn with each match up to the current last position. It narrows q as it goes, so that after a reload
+// it continues where it stopped.
 func (s *Store) Scan(ctx context.Context, q *entry.Query, fn func(*entry.Entry) error) error {
 	return s.WithView(ctx, func(v *View) error {
 		q.Through = min(q.Through, v.Last())
@@ -33,7 +33,7 @@ func (v *View) scan(ctx context.Context, q *entry.Query, fn func(*entry.Entry) e
 			return err
 		}
 	}
-	var r packReader // one for all packs, as it and its buffer live on the heap
+	var r packReader // reused for all packs, to save allocations
 	for p := range v.packsFor(q) {
 		next, err := p.reader(ctx)
 		if err != nil {
@@ -98,6 +98,7 @@ func inOrder[T any](items []T, reverse bool) iter.Seq2[int, T] {
 	return slices.All(items)
 }
 
+// Mentions reports whether any entry has the member as its member or object.
 func (p *Pack) Mentions(ctx context.Context, member string) (bool, error) {
 	r, err := p.reader(ctx)
 	for _, f := range []entry.Filter{{Member: member}, {Object: member}} {

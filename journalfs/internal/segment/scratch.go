@@ -5,11 +5,13 @@ import (
 	"github.com/fsjournal/fsjournal/journalfs/internal/spill"
 )
 
+// Scratch keeps packs in a temporary file, and offers a view of them.
 type Scratch struct {
 	View *View // nil until a pack is added
 	File spill.File
 }
 
+// Add appends a pack.
 func (s *Scratch) Add(k *Keyspace, written BuiltPack) error {
 	lines, err := s.File.Add(written.Lines)
 	if err != nil {

@@ -15,6 +15,7 @@ import (
 	"github.com/fsjournal/fsjournal/persist"
 )
 
+// Store caches the latest [View] of a journal.
 type Store struct {
 	*Keyspace
 	Life context.Context // ends when the journal is closed
@@ -23,8 +24,7 @@ type Store struct {
 	loading sync.Mutex
 }
 
-// WithView runs fn on the present view, and again on a later one whenever
-// packing, erasure or a person took a file from under it.
+// WithView calls fn with the current view. If fn returns a [StaleError], it reloads and calls fn again.
 func (s *Store) WithView(ctx context.Context, fn func(*View) error) error {
 	const maxFutileTries = 3
 	v, err := s.Current(ctx)
@@ -48,8 +48,7 @@ func (s *Store) WithView(ctx context.Context, fn func(*View) error) error {
 	return err
 }
 
-// Current returns a view that holds every write that has returned anywhere.
-// While nothing changes it makes no system call.
+// Current is Refresh, but fails once the journal is closed.
 func (s *Store) Current(ctx context.Context) (*View, error) {
 	if s.Life.Err() != nil {
 		return nil, persist.ErrClosed
@@ -57,7 +56,8 @@ func (s *Store) Current(ctx context.Context) (*View, error) {
 	return s.Refresh(ctx)
 }
 
-// Refresh is current, for work that Close waits for.
+// Refresh returns a view that contains every completed write. It usually reads only new appends, and makes no
+// system call if there are none.
 func (s *Store) Refresh(ctx context.Context) (*View, error) {
 	for {
 		v := s.latest.Load()
@@ -83,27 +83,26 @@ func (s *Store) Refresh(ctx context.Context) (*View, error) {
 	}
 }
 
-// Reload returns a view that takes nothing on trust from the last.
+// Reload reads the manifest and all recent files again, and checks the open packs for changes.
 func (s *Store) Reload(ctx context.Context) (*View, error) {
 	s.loading.Lock()
 	defer s.loading.Unlock()
 	return s.reloadLocked(ctx)
 }
 
-// reloadLocked makes and publishes a view, keeping what still holds of the last one.
-// The caller holds j.loading.
+// reloadLocked is Reload for a caller that holds s.loading.
 func (s *Store) reloadLocked(ctx context.Context) (*View, error) {
 	old := cmp.Or(s.latest.Load(), &View{})
 	before, err := s.Fetch(ctx, ManifestKey)
 	for err == nil {
 		v, loadErr := s.readView(ctx, before, old)
-		// Every change but an append replaces the manifest. If it is still the
-		// same, what was read belongs together, and what was missing is lost.
+		// Every change but an append replaces the manifest. If it is unchanged, the files
+		// that were read are consistent, and a missing one is really lost.
 		var after persist.Object
 		after, err = s.Fetch(ctx, ManifestKey)
 		if err == nil && sameVersion(before.Version, after.Version) {
 			if loadErr == nil || errors.Is(loadErr, persist.ErrDamaged) {
-				s.latest.Store(v) // nil, after damage, so that nobody goes on from the old view
+				s.latest.Store(v) // v is nil after damage, which discards the old view
 			}
 			return v, loadErr
 		}
@@ -112,6 +111,7 @@ func (s *Store) reloadLocked(ctx context.Context) (*View, error) {
 	return nil, err
 }
 
+// Publish adds a file that the caller has just committed to the cached view.
 func (s *Store) Publish(old *View, file *RecentFile) *View {
 	next := old.with(file)
 	s.latest.CompareAndSwap(old, next)

@@ -28,6 +28,7 @@ type Total struct {
 	Count, Quantity int64
 }
 
+// Totals sums the matching activities by group, in no order.
 func (s *Store) Totals(ctx context.Context, f entry.Filter, by Grouping) ([]Total, error) {
 	q, err := entry.Compile(f)
 	if err != nil {
@@ -149,7 +150,7 @@ func (t *tally) groupOf(a *entry.Activity, unix int64) *Total {
 func (t *tally) named(group string) *Total {
 	total := t.groups[group]
 	if total == nil {
-		total = &Total{Group: strings.Clone(group)} // or it would keep its whole line alive
+		total = &Total{Group: strings.Clone(group)} // a substring would keep the whole line in memory
 		t.groups[total.Group] = total
 	}
 	return total

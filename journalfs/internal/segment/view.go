@@ -14,13 +14,13 @@ import (
 	"github.com/fsjournal/fsjournal/persist"
 )
 
-// View is the journal at one moment. It never changes, and holds no file open:
-// one that has gone meanwhile shows up as a [staleError].
+// View is an immutable snapshot of the journal. It holds no file open, so reading a file that has since been
+// removed gives a [StaleError].
 type View struct {
 	Manifest
 	ManifestFile persist.Object // the manifest's file
 	PackFiles    []*Pack
-	Starts       []int64 // how many entries lie before each pack, then in them all
+	Starts       []int64 // the number of entries before each pack, and then the total
 	Recent       []*RecentFile
 	Digests      Digests
 	keys         *keyIndex // shared with later views, as long as entries are only added
@@ -33,7 +33,7 @@ func sameObject(a, b persist.Object) bool {
 	return sameVersion(a.Version, b.Version) && bytes.Equal(a.Data, b.Data)
 }
 
-// Last returns the highest position ever given.
+// Last returns the highest position ever assigned.
 func (v *View) Last() int64 {
 	if r := v.Newest(); r != nil {
 		return r.Last()
@@ -41,6 +41,7 @@ func (v *View) Last() int64 {
 	return v.Through
 }
 
+// Newest returns the last recent file, or nil.
 func (v *View) Newest() *RecentFile {
 	if len(v.Recent) == 0 {
 		return nil
@@ -49,7 +50,9 @@ func (v *View) Newest() *RecentFile {
 }
 
 func (v *View) packed() int64 { return v.Starts[len(v.PackFiles)] }
-func (v *View) Count() int64  { return v.packed() + v.Last() - v.Through }
+
+// Count returns the number of entries.
+func (v *View) Count() int64 { return v.packed() + v.Last() - v.Through }
 
 // with returns v with a recent file added, or put in place of the newest.
 func (v *View) with(file *RecentFile) *View {
@@ -61,22 +64,19 @@ func (v *View) with(file *RecentFile) *View {
 	return &next
 }
 
-// How long a view is trusted against changes made by hand. Changes made
-// through the store are seen at once.
+// recheckEvery is how long an edit by hand can go unnoticed. Writes through the store are seen at once.
 const recheckEvery = 500 * time.Millisecond
 
-// keyIndex finds entries by key. It knows an entry by its ordinal, the number
-// of entries before it, which packing does not change.
-//
-// It holds the newest keys in memory and searches the packs' indexes for the
-// rest, taking in one more pack each time the searches have paid for it. So a
-// program that records once reads little, and one that goes on searches ever less.
+// keyIndex finds entries by key. It identifies an entry by its ordinal, the number of entries before it, which
+// packing does not change. It keeps the newest keys in memory and searches the packs' indexes for the rest.
+// After every ProbesPerLoad searches it loads one more pack's keys, so a short program reads little and a long
+// one gets faster.
 type keyIndex struct {
 	mu       sync.Mutex
 	table    keytable.Table
 	from, to int64 // the ordinals in table
 	probes   int
-	lacks    []bool // only to be used again
+	lacks    []bool // a reusable buffer
 }
 
 // packAt returns the place in v.packs of the pack that holds an ordinal.
@@ -100,8 +100,8 @@ func (v *View) entryAt(ctx context.Context, ordinal int64) (*entry.Entry, error)
 	return r.entry(int(ordinal - v.Starts[i]))
 }
 
-// NextRecent returns the file, without its version, that adds entries to v. It
-// returns nil if they are too many for a recent file, or leave a gap.
+// NextRecent returns the recent file that appends entries to v, still without a version. It returns nil if they
+// are too many for one, or leave a gap.
 func (v *View) NextRecent(added []entry.Entry) *RecentFile {
 	if added[len(added)-1].Position != v.Last()+int64(len(added)) {
 		return nil
@@ -122,6 +122,7 @@ func (v *View) NextRecent(added []entry.Entry) *RecentFile {
 	return file
 }
 
+// SameFiles reports whether two views have the same file versions.
 func (v *View) SameFiles(other *View) bool {
 	return sameVersion(v.ManifestFile.Version, other.ManifestFile.Version) &&
 		slices.EqualFunc(v.Recent, other.Recent, func(a, b *RecentFile) bool { return sameVersion(a.Version, b.Version) })

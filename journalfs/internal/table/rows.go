@@ -48,8 +48,8 @@ func (row *Row) Next(r *Reader, separator byte) bool {
 }
 
 // giveBack returns a failed row's later lines to the reader. Each began inside
-// quotes, so any other row that enters one of them inside quotes would go the
-// same way. Noting that keeps a file full of stray quotes from taking quadratic time.
+// quotes, so any other row that enters one of them inside quotes would also fail.
+// Remembering that keeps a file full of stray quotes from taking quadratic time.
 func (s *splitter) giveBack(fault error) {
 	s.more.Unread(s.taken...)
 	rest := s.size

@@ -12,6 +12,7 @@ import (
 	"github.com/fsjournal/fsjournal/persist"
 )
 
+// Writer appends entries, and packs them in the background.
 type Writer struct {
 	*Packer
 	rules    Rules
@@ -20,9 +21,8 @@ type Writer struct {
 	packing  sync.WaitGroup
 }
 
-// Append is the journal's one write protocol. It takes no lock while it can do
-// without: it decides on a view, and commits on condition that the view is
-// still the latest.
+// Append is the write protocol. It decides the requests on a view, and commits on condition that the view is
+// still the latest. If another writer commits first, it tries again.
 func (w *Writer) Append(ctx context.Context, job *Job) (err error) {
 	const holdPerTry = 25 * time.Millisecond
 	lockEvery := 4
@@ -32,7 +32,7 @@ func (w *Writer) Append(ctx context.Context, job *Job) (err error) {
 	var done bool
 	for tries := 1; ; tries++ {
 		if tries%lockEvery == 0 {
-			// Or a slow or unlucky writer could lose for ever.
+			// Without the lock, a slow writer could lose every race.
 			done, err = w.tryAppendAlone(ctx, job, time.Duration(tries)*holdPerTry)
 		} else {
 			done, err = w.tryAppend(ctx, job, nil)
@@ -58,7 +58,7 @@ func (w *Writer) tryAppend(ctx context.Context, job *Job, lock *persist.Lock) (d
 	return true, nil
 }
 
-// tryAppendAlone holds the manifest, which makes every other append wait.
+// tryAppendAlone locks the manifest, which makes every other append wait.
 func (w *Writer) tryAppendAlone(ctx context.Context, job *Job, hold time.Duration) (done bool, err error) {
 	lock, err := w.DB.Lock(ctx, w.Class, segment.ManifestKey)
 	if err != nil {
@@ -69,7 +69,7 @@ func (w *Writer) tryAppendAlone(ctx context.Context, job *Job, hold time.Duratio
 		return w.tryAppend(ctx, job, lock)
 	}
 	// The caller's batch may wait for a key whose holder is waiting to record.
-	// So let go after a while, which grows in case the batch is only large.
+	// A timeout breaks that deadlock. It grows with each try, in case the batch is just large.
 	holding, cancel := context.WithTimeout(ctx, hold)
 	defer cancel()
 	done, err = w.tryAppend(holding, job, lock)
@@ -81,7 +81,7 @@ func (w *Writer) tryAppendAlone(ctx context.Context, job *Job, hold time.Duratio
 
 func (w *Writer) commitPlan(ctx context.Context, lock *persist.Lock, v *segment.View, job *Job) (err error) {
 	var b persist.Batch
-	w.checkLatest(&b, v) // before the caller's conditions, so that a duplicate is never taken for their failure
+	w.checkLatest(&b, v) // first, so that a lost race is not reported as a failure of the caller's conditions
 	file, place := v.NextRecent(job.added), b.Len()
 	if file == nil {
 		err = w.storePacked(&b, v, job)
@@ -112,7 +112,7 @@ func (w *Writer) commitPlan(ctx context.Context, lock *persist.Lock, v *segment.
 	return nil
 }
 
-// storePacked packs new entries, and before them all the recent ones.
+// storePacked adds packs to b that hold the recent entries and then the job's new ones.
 func (w *Writer) storePacked(b *persist.Batch, v *segment.View, job *Job) error {
 	added := job.added
 	pw := segment.PackWriter{Erasures: v.Erasures, Expect: int(v.Last()-v.Through) + len(added), Lines: job.lines[:0]}

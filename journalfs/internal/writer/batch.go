@@ -11,6 +11,7 @@ import (
 	"github.com/fsjournal/fsjournal/persist"
 )
 
+// Packer moves entries into packs and rewrites packs.
 type Packer struct {
 	*segment.Store
 	reserved   atomic.Int64 // the bytes that keepReserve last asked for
@@ -31,8 +32,8 @@ func (pk *Packer) packRecent(b *persist.Batch, files []*segment.RecentFile, add 
 func (pk *Packer) storePacks(b *persist.Batch, packs []segment.BuiltPack, opts ...persist.WriteOption) []segment.PackInfo {
 	infos := make([]segment.PackInfo, len(packs))
 	for i, p := range packs {
-		// In this order: an index older than its pack is not trusted.
-		// As readers, which a batch does not copy.
+		// The pack goes first, because an index older than its pack is not trusted.
+		// Passing readers stops the batch from copying the data.
 		b.Store(pk.Class, segment.PacksFolder+p.Name, bytes.NewReader(p.Lines), append(opts, persist.Ext(segment.LinesExt))...)
 		b.Store(pk.Class, segment.IndexFolder+p.Name, bytes.NewReader(p.Index), persist.Ext(segment.IndexExt))
 		infos[i] = p.PackInfo
@@ -45,9 +46,9 @@ func (pk *Packer) deletePack(b *persist.Batch, p *segment.Pack) {
 	b.Delete(pk.Class, p.IndexKey())
 }
 
-// checkLatest makes a batch depend on nothing having been written since v.
+// checkLatest makes a batch fail if anything was written after v.
 func (pk *Packer) checkLatest(b *persist.Batch, v *segment.View) {
-	// That the next file is absent proves nothing alone: packing may have deleted it.
+	// The next file may be absent because packing deleted it, so check the manifest too.
 	b.Check(pk.Class, segment.ManifestKey, persist.IfVersion(v.ManifestFile.Version))
 	b.Check(pk.Class, segment.RecentKey(v.Last()+1), persist.IfAbsent())
 	if newest := v.Newest(); newest != nil {
@@ -55,8 +56,7 @@ func (pk *Packer) checkLatest(b *persist.Batch, v *segment.View) {
 	}
 }
 
-// ignoreLostRace returns nil if a commit on v failed only because another
-// writer came first, and otherwise the failure.
+// ignoreLostRace returns nil if a commit on v failed only because another writer came first.
 func (pk *Packer) ignoreLostRace(ctx context.Context, v *segment.View, failure error) error {
 	conflict, ok := errors.AsType[*persist.ConflictError](failure)
 	if !ok || conflict.Class != pk.Class {

@@ -18,9 +18,8 @@ import (
 	"github.com/fsjournal/fsjournal/persist"
 )
 
-// copySearch looks through the files that an erasure neither rewrites nor removes.
-// The store's purge knows copies by their names and by their originals; this knows
-// them by the member.
+// copySearch searches the files that an erasure neither rewrites nor removes. The store's purge recognizes
+// copies of its own files; this finds any file that mentions the member.
 type copySearch struct {
 	journalClass, stateClass string
 
@@ -30,6 +29,8 @@ type copySearch struct {
 	found  []string
 }
 
+// CheckForCopies returns [persist.ErrCopies] if a file that is not the journal's own may hold the member. stored
+// says which projections keep state in the store.
 func CheckForCopies(ctx context.Context, k *segment.Keyspace, member string, stored map[string]bool) error {
 	dir := disk.At(filepath.Dir(segment.ClassFolder(k.DB, k.Class)))
 	s := &copySearch{stateClass: k.Class + segment.StateSuffix, journalClass: k.Class, dir: dir, member: mention.New(member), stored: stored}
@@ -77,7 +78,7 @@ func (s *copySearch) setAside(ctx context.Context) error {
 	})
 }
 
-// eachIn calls fn with each path in a folder. Anything else has none.
+// eachIn calls fn with each path in a folder. It does nothing if there is no such folder.
 func (s *copySearch) eachIn(folder string, fn func(path string) error) error {
 	var paths []string
 	info, err := s.dir.FS.Stat(folder)

@@ -7,14 +7,15 @@ import (
 	"github.com/fsjournal/fsjournal/journalfs/internal/segment"
 )
 
-// DryRun stands in for the store in a dry run. It keeps what would have been
-// written as packs in a scratch file, so that later rows meet the earlier ones.
+// DryRun decides jobs without writing to the store. It keeps their entries in a temporary file, so that later
+// rows are checked against earlier ones.
 type DryRun struct {
 	Writer  *Writer
-	unsaved []entry.Entry // the last plan's, which need keeping only if another follows
+	unsaved []entry.Entry // the previous job's entries, saved only if another job follows
 	scratch segment.Scratch
 }
 
+// Append is [Writer.Append] without the commit.
 func (r *DryRun) Append(ctx context.Context, job *Job) error {
 	pw := segment.PackWriter{Expect: len(r.unsaved)}
 	for i := range r.unsaved {

@@ -10,6 +10,7 @@ import (
 	"github.com/fsjournal/fsjournal/persist"
 )
 
+// Erase removes a member from the entries. Superseded files remain until they are purged.
 func (pk *Packer) Erase(ctx context.Context, member string) (Erased, error) {
 	maintenance, err := pk.DB.Lock(ctx, pk.Class, segment.MaintenanceKey)
 	if err != nil {
@@ -28,7 +29,7 @@ func (pk *Packer) Erase(ctx context.Context, member string) (Erased, error) {
 	return erased, err
 }
 
-// eraseAtOnce takes effect in one commit, so that no reader sees a part of it.
+// eraseAtOnce erases in one commit, so that no reader sees a partial erasure.
 func (e *erasure) eraseAtOnce(ctx context.Context) (Erased, error) {
 	v, err := e.deleteStaged(ctx)
 	if err != nil {
@@ -36,11 +37,11 @@ func (e *erasure) eraseAtOnce(ctx context.Context) (Erased, error) {
 	}
 	e.begin(v)
 
-	// The long part runs while others go on recording.
+	// Most packs are rewritten while others continue to record.
 	if err := e.WithView(ctx, func(v *segment.View) error { return e.stagePacks(ctx, v) }); err != nil {
 		return Erased{}, err
 	}
-	// For the rest they wait, or a busy journal would always be a step ahead.
+	// Block appends for the rest, or the commit might never succeed on a busy journal.
 	appends, err := e.DB.Lock(ctx, e.Class, segment.ManifestKey)
 	if err != nil {
 		return Erased{}, err

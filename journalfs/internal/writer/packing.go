@@ -28,6 +28,7 @@ func packingIsDue(v *segment.View) bool {
 	return len(v.Recent) >= maxRecentFiles || len(v.Recent) > 1 && size >= maxRecentBytes
 }
 
+// RequestPacking wakes the background packer.
 func (pk *Packer) RequestPacking() {
 	select {
 	case pk.packingDue <- struct{}{}:
@@ -35,8 +36,8 @@ func (pk *Packer) RequestPacking() {
 	}
 }
 
-// packInBackground serves requests until Close, including one made just before:
-// a program that records once and exits must still do its share.
+// packInBackground packs on request until the journal closes. It serves a last request then, so that a program
+// that records once and exits still packs.
 func (pk *Packer) packInBackground() {
 	for {
 		select {
@@ -49,7 +50,7 @@ func (pk *Packer) packInBackground() {
 		}
 		if err := pk.pack(context.Background()); err != nil && !errors.Is(err, persist.ErrClosed) {
 			pk.DB.Logger().Error("journal: packing failed, and will be tried again", "class", pk.Class, "error", err)
-			select { // not at every append
+			select { // pause, so that not every append retries
 			case <-time.After(time.Second):
 			case <-pk.Life.Done():
 				return
@@ -93,7 +94,7 @@ func mergeable(v *segment.View) (from, to int) {
 	var size int64
 	for i, p := range v.Packs {
 		if p.Entries >= segment.MaxPackEntries/2 || p.Bytes >= segment.MaxPackBytes/3 {
-			if i-from > 1 { // hemmed in, so they will never have more neighbours
+			if i-from > 1 { // a large pack follows, so this run cannot grow
 				return from, i
 			}
 			from, entries, size = i+1, 0, 0

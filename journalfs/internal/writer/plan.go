@@ -23,20 +23,21 @@ const (
 	numberAnew
 )
 
-// Job is requests to be decided and committed together.
+// Job is a list of requests that are decided and committed together.
 type Job struct {
 	Requests  []*Request
 	with      *persist.Batch // the application's own writes, or nil
 	Imported  bool
-	numbering numbering     // before, and after success
-	dryRun    *segment.View // see plan
+	numbering numbering     // carried from one chunk of an import to the next
+	dryRun    *segment.View // the entries that earlier jobs of a dry run added, or nil
 
-	// Kept from one use of the job to the next, since new memory is much of an import's cost.
+	// These buffers are reused, because allocation is much of an import's cost.
 	added     []entry.Entry
 	addedKeys map[string]segment.History
 	lines     []byte
 }
 
+// plan is the outcome of deciding a job on one view.
 type plan struct {
 	*Job
 	view      *segment.View
@@ -85,8 +86,8 @@ func (p *plan) history(ctx context.Context, key string) (segment.History, error)
 	return segment.History{Recorded: cmp.Or(h.Recorded, more.Recorded), Cancelled: cmp.Or(h.Cancelled, more.Cancelled)}, err
 }
 
-// decide settles a request, given its key's entries so far, or refuses it.
-// The key comes before the rules, so that a late retry still hears the truth.
+// decide gives a request a new or existing entry, or refuses it. It looks at the key's history before the rules,
+// so that a late retry is a duplicate and not too old.
 func (p *plan) decide(r *Request, h segment.History) error {
 	e := r.Given
 	if err := p.checkHistory(&e, h); err != nil {
@@ -121,7 +122,7 @@ func (p *plan) decide(r *Request, h segment.History) error {
 	return nil
 }
 
-// checkHistory refuses an entry that its key's past rules out.
+// checkHistory refuses an entry that conflicts with its key's history.
 func (p *plan) checkHistory(e *entry.Entry, h segment.History) error {
 	byKeyAlone := e.Kind == entry.Cancelled && !p.Imported
 	switch {
@@ -153,8 +154,8 @@ func orNow(t, now time.Time) time.Time {
 	return t
 }
 
-// noteDuplicate notes whether an import is running again after an interruption,
-// in which case the rest of its entries keep their positions too.
+// noteDuplicate detects an import that resumes after an interruption, whose remaining entries keep their
+// positions.
 func (p *plan) noteDuplicate(given, stored int64) {
 	switch {
 	case p.numbering == numberAsGiven || p.numbering == numberAnew:
@@ -165,7 +166,7 @@ func (p *plan) noteDuplicate(given, stored int64) {
 	}
 }
 
-// position returns where a new entry goes, given where it was before, if anywhere.
+// position returns a new entry's position. An imported row may have given one.
 func (p *plan) position(given int64) (int64, error) {
 	if p.numbering == numberUndecided {
 		p.numbering = numberAnew
@@ -182,8 +183,8 @@ func (p *plan) position(given int64) (int64, error) {
 	return p.last + 1, entry.ValidatePosition(p.last + 1)
 }
 
-// difference names the first part in which a retry departs from a, if any.
-// The moment is not compared, since a retry seldom has the same one.
+// difference names the first field in which a retry differs from a, if any. It ignores OccurredAt, since a retry
+// seldom repeats that.
 func difference(a, retry *entry.Activity, compareObject bool) string {
 	switch {
 	case a.Member != retry.Member:

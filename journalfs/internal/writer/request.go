@@ -9,19 +9,19 @@ import (
 	"github.com/fsjournal/fsjournal/persist"
 )
 
-// Request is one wish to record or cancel. It is decided afresh each time the
-// append is tried.
+// Request asks to record or cancel one activity. Its outcome is decided again on each try.
 type Request struct {
 	Given   entry.Entry // to cancel, the key is enough
-	Invalid error       // what is wrong with it, whatever the journal holds
+	Invalid error       // set if validation failed
 	Line    int64       // where an import found it
 
-	Entry            *entry.Entry // new, or the one that it repeats
+	Entry            *entry.Entry // the new entry, or the stored one for a duplicate
 	IsNew, Cancelled bool
 	Refused          error
 	Writes           []persist.Version // of the application's own batch
 }
 
+// NewRequest validates an activity to record.
 func NewRequest(a entry.Activity) *Request {
 	a.Context = entry.Normalize(a.Context)
 	r := &Request{Given: entry.Entry{Activity: a, Kind: entry.Recorded}, Invalid: entry.ValidateActivity(&a)}
@@ -31,6 +31,7 @@ func NewRequest(a entry.Activity) *Request {
 	return r
 }
 
+// KeyError adds a key to an error.
 func KeyError(key string, err error) error { return fmt.Errorf("key %q: %w", key, err) }
 
 // ConflictError means that a key is already used by a different activity.

@@ -2,8 +2,8 @@ package writer
 
 import "github.com/fsjournal/fsjournal/journalfs/internal/segment"
 
-// keepReserve has the store hold back the room that one step of an erasure takes
-// on a full disk. A failure is logged, since it does not stop the caller's work.
+// keepReserve asks the store to reserve the space that one step of an erasure needs on a full disk. A failure is
+// only logged.
 func (pk *Packer) keepReserve(m *segment.Manifest, recent []*segment.RecentFile) {
 	const (
 		block         = 4096

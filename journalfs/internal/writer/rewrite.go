@@ -11,7 +11,7 @@ import (
 	"github.com/fsjournal/fsjournal/persist"
 )
 
-// Erased counts the entries that one call of [Journal.Erase] changed.
+// Erased counts the entries that an erasure changed.
 type Erased struct {
 	Removed int64
 	Cleared int64
@@ -22,7 +22,7 @@ func (e *Erased) add(more Erased) {
 	e.Cleared += more.Cleared
 }
 
-// erasure is the work of one Erase, up to the commit that makes it take effect.
+// erasure holds the state of one call of Erase.
 type erasure struct {
 	*Packer
 	member  string
@@ -31,20 +31,21 @@ type erasure struct {
 	opts    []persist.WriteOption
 }
 
-// begin forgets what was staged, and starts from a view.
+// begin discards the record of staged packs, and starts from a view.
 func (e *erasure) begin(v *segment.View) {
 	e.digests, e.packs = v.Digests, map[segment.PackInfo]*rewrite{}
 	e.digests.Salt = cmp.Or(v.Salt, rand.Text())
 }
 
-// rewrite is what takes the place of one pack, or of the recent files.
+// rewrite is the replacement for one pack, or for the recent files.
 type rewrite struct {
 	Erased
 	packs   []segment.PackInfo
 	digests []segment.Digest
 }
 
-// stagePacks writes, beside each pack that names the member, one that does not.
+// stagePacks writes a copy without the member of each pack that mentions them. The manifest does not list the
+// copies yet.
 func (e *erasure) stagePacks(ctx context.Context, v *segment.View) error {
 	for _, p := range v.PackFiles {
 		if _, done := e.packs[p.PackInfo]; done {
@@ -78,7 +79,7 @@ func (e *erasure) stage(ctx context.Context, v *segment.View, p *segment.Pack) (
 	return r, e.Commit(ctx, nil, &b)
 }
 
-// withoutMember returns a function that passes entries on to w, less the member.
+// withoutMember returns a function that erases the member from entries and passes the rest to pw.
 func (e *erasure) withoutMember(r *rewrite, pw *segment.PackWriter) func(*entry.Entry) {
 	return func(each *entry.Entry) {
 		switch e.member {

@@ -7,7 +7,7 @@ import (
 	"github.com/fsjournal/fsjournal/journalfs/internal/entry"
 )
 
-// Rules are what a new activity must meet, but a retry need not.
+// Rules apply to new activities, but not to retries.
 type Rules struct {
 	Clock            func() time.Time
 	MaxAge, MaxAhead time.Duration

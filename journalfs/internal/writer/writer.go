@@ -13,6 +13,7 @@ import (
 	"github.com/fsjournal/fsjournal/persist"
 )
 
+// Open checks the manifest. If the store is writable, it forbids expiry and starts packing.
 func Open(store *segment.Store, rules Rules) (*Writer, error) {
 	w := &Writer{Packer: &Packer{Store: store, packingDue: make(chan struct{}, 1)}, rules: rules, withTurn: make(chan struct{}, 1)}
 	stored, err := w.Fetch(w.Life, segment.ManifestKey)
@@ -53,9 +54,10 @@ func (w *Writer) AppendTogether(ctx context.Context, requests []*Request) error 
 	return ctx.Err()
 }
 
+// AppendWith appends a request and commits b with it.
 func (w *Writer) AppendWith(ctx context.Context, requests []*Request, b *persist.Batch) error {
-	// Taking turns only saves work. The one whose turn it is may be waiting
-	// for a key that this caller has locked, so do not insist.
+	// Taking turns only avoids lost races. The current holder may be waiting for a key that this
+	// caller has locked, so go ahead after a timeout.
 	const longestWait = 250 * time.Millisecond
 	select {
 	case w.withTurn <- struct{}{}:
