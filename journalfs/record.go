@@ -102,19 +102,17 @@ func resultOf(r *writer.Request, failure error) Result {
 // included. It goes on after a failure, and reports each observer's first.
 func (j *Journal) notify(ctx context.Context, requests []*writer.Request) error {
 	failures := make([]error, len(j.observers))
+	entries := make([]*Entry, 0, len(requests))
 	for _, r := range requests {
-		if r.Err() != nil || !r.IsNew {
+		if r.Err() != nil {
+			continue
+		}
+		entries = append(entries, r.Entry)
+		if !r.IsNew {
 			continue
 		}
 		for i, observe := range j.observers {
 			failures[i] = cmp.Or(failures[i], observe(ctx, entry.Clone(r.Entry)))
-		}
-	}
-	entries := func(yield func(*Entry) bool) {
-		for _, r := range requests {
-			if r.Err() == nil && !yield(r.Entry) {
-				return
-			}
 		}
 	}
 	if err := errors.Join(append(failures, j.projections.AdvanceTo(ctx, entries))...); err != nil {

@@ -17,7 +17,6 @@ func TestWaiterTakesOverFromFailedLeader(t *testing.T) {
 		var g groupcommit.Group
 		var rounds atomic.Int32
 		done := func() bool { return rounds.Load() > 0 }
-		work := func() error { rounds.Add(1); return nil }
 		release, failure := make(chan struct{}), errors.New("failure")
 		go func() {
 			assert.Equal(t, failure, g.Until(t.Context(), func() bool { return false }, func() error { <-release; return failure }))
@@ -26,9 +25,9 @@ func TestWaiterTakesOverFromFailedLeader(t *testing.T) {
 
 		ctx, cancel := context.WithCancelCause(t.Context())
 		cancel(assert.AnError)
-		assert.Equal(t, assert.AnError, g.Until(ctx, done, work))
+		assert.Equal(t, assert.AnError, g.Until(ctx, done, func() error { rounds.Add(1); return nil }))
 
-		go func() { assert.NoError(t, g.Until(t.Context(), done, work)) }()
+		go func() { assert.NoError(t, g.Until(t.Context(), done, func() error { rounds.Add(1); return nil })) }()
 		synctest.Wait()
 		assert.Zero(t, rounds.Load())
 		close(release)

@@ -4,7 +4,7 @@ import (
 	"time"
 )
 
-// checkpoint is all that the store knows of a projection, besides its state.
+// checkpoint is the stored record of a projection's progress.
 type checkpoint struct {
 	Name string `json:"name"`
 	progress

@@ -3,7 +3,6 @@ package projection
 import (
 	"context"
 	"errors"
-	"iter"
 	"time"
 
 	"github.com/fsjournal/fsjournal/journalfs/internal/entry"
@@ -17,13 +16,13 @@ func (ps *Set) liveProjections() []liveProjection {
 }
 
 // AdvanceTo brings the live projections up to a caller's entries.
-func (ps *Set) AdvanceTo(ctx context.Context, entries iter.Seq[*entry.Entry]) error {
+func (ps *Set) AdvanceTo(ctx context.Context, entries []*entry.Entry) error {
 	live := ps.liveProjections()
 	if len(live) == 0 {
 		return nil
 	}
 	matched := map[string]int64{}
-	for e := range entries {
+	for _, e := range entries {
 		matched[anyEntry] = max(matched[anyEntry], e.Position)
 		for i := range live {
 			if p := &live[i]; p.query.Matches(e) {

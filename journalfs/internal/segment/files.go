@@ -84,7 +84,7 @@ func (o *filePool) open(key string) error {
 	if o.timer == nil {
 		o.kept, o.timer = map[string]*openFile{}, time.AfterFunc(keepOpenFor, o.closeAll)
 	}
-	o.kept[key] = &openFile{stream, fingerprint{stream.Version.Time.UnixNano(), info.Size(), info.ModTime().UnixNano()}, 1}
+	o.kept[key] = &openFile{stream, fingerprint{stream.Time.UnixNano(), info.Size(), info.ModTime().UnixNano()}, 1}
 	return nil
 }
 
