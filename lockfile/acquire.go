@@ -72,8 +72,5 @@ func tryFairly(path string, mode Mode, starved bool) (*Lock, error) {
 
 // setAhead may fail, as on another user's file. The lock is then only less fair.
 func setAhead(path string, ahead time.Duration) {
-	if f, err := vfs.At(path).OpenRW(path); err == nil { // Windows sets no time through a read-only handle
-		_ = f.SetModTime(time.Now().Add(ahead))
-		_ = f.Close()
-	}
+	_ = vfs.At(path).SetModTime(path, time.Now().Add(ahead))
 }

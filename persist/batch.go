@@ -119,8 +119,10 @@ func (b *Batch) Len() int {
 // A reader that is stored in this way must be able to seek.
 func UseReserve() WriteOption { return func(o *writeOptions) { o.useReserve = true } }
 
-// freesSpace reports whether a batch may use the reserve.
-func (b *Batch) freesSpace() bool {
-	return slices.ContainsFunc(b.requests, func(r request) bool { return r.useReserve }) ||
-		!slices.ContainsFunc(b.requests, func(r request) bool { return r.kind == store.OpStore || r.kind == store.OpRename })
+func (b *Batch) usesReserve() bool {
+	return slices.ContainsFunc(b.requests, func(r request) bool { return r.useReserve })
+}
+
+func (b *Batch) onlyDeletes() bool {
+	return !slices.ContainsFunc(b.requests, func(r request) bool { return r.kind == store.OpStore || r.kind == store.OpRename })
 }

@@ -12,11 +12,13 @@ import (
 	"sync/atomic"
 	"testing"
 	"testing/iotest"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/fsjournal/fsjournal/internal/testing/simfs"
 	"github.com/fsjournal/fsjournal/internal/vfs"
 	"github.com/fsjournal/fsjournal/lockfile"
 	"github.com/fsjournal/fsjournal/persist"
@@ -269,4 +271,32 @@ func TestAProgressFunctionThatStallsOrPanicsHoldsNothing(t *testing.T) {
 	<-stalled
 	require.NoError(t, db.Close())
 	require.ErrorIs(t, <-done, persist.ErrClosed)
+}
+
+// trickle gives one byte every tenth of a second.
+type trickle struct{ left int }
+
+func (r *trickle) Read(p []byte) (int, error) {
+	if r.left == 0 {
+		return 0, io.EOF
+	}
+	time.Sleep(100 * time.Millisecond)
+	r.left--
+	return copy(p, "x"), nil
+}
+
+func TestCloseWaitsForAReaderThatIsSlowButMoving(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		process := simfs.New(simfs.Options{}).Start(nil)
+		t.Cleanup(process.Exit)
+		db := open(t, process.Path("store"))
+		stored := make(chan error)
+		go func() {
+			_, err := db.Store(t.Context(), "c", "k", &trickle{100})
+			stored <- err
+		}()
+		time.Sleep(time.Second)
+		require.NoError(t, db.Close())
+		require.NoError(t, <-stored)
+	})
 }

@@ -64,10 +64,10 @@ func (db *DB) commit(ctx context.Context, b *Batch, p store.Preconditions) (vers
 		return nil, ErrReadOnly
 	case b.Len() > MaxBatch:
 		return nil, fmt.Errorf("the batch has %d operations, over the limit of %d", b.Len(), MaxBatch)
-	case b.Len() == 0 || !b.freesSpace():
+	case b.Len() == 0 || !b.onlyDeletes() && !b.usesReserve():
 		return db.encodeAndCommit(ctx, b, p)
 	}
-	err = db.store.WithRoom(ctx, func() (err error) {
+	err = db.store.WithRoom(ctx, b.onlyDeletes(), func() (err error) {
 		versions, err = db.encodeAndCommit(ctx, b, p)
 		return err
 	})

@@ -87,8 +87,9 @@ func (p *put) run(ctx context.Context, a *app, args []string) error {
 	if err != nil {
 		return err
 	}
-	if empty {
-		buffered.Reset(strings.NewReader("")) // a terminal would wait for a second Ctrl-D
+	if buffered.Buffered() < 3 {
+		all, _ := buffered.Peek(buffered.Buffered())
+		buffered.Reset(strings.NewReader(string(all))) // a terminal would wait for a second Ctrl-D
 	}
 	db, err := a.open(creating)
 	if err != nil {
@@ -113,10 +114,11 @@ func (p *put) run(ctx context.Context, a *app, args []string) error {
 	return a.printEither(jsonOf(v), "%s", v.Key)
 }
 
+// isEmpty counts a lone line ending as nothing, since echo adds one to an empty variable.
 func isEmpty(r *bufio.Reader) (bool, error) {
-	_, err := r.Peek(1)
+	start, err := r.Peek(3)
 	if errors.Is(err, io.EOF) {
-		return true, nil
+		return strings.Trim(string(start), "\r\n") == "", nil
 	}
 	return false, err
 }

@@ -73,7 +73,7 @@ func (a *app) report(cmd *cobra.Command, err error) int {
 	if own, ok := errors.AsType[adviceError](err); ok {
 		advice = own.advice
 	} else if vfs.IsFull(err) {
-		advice = "free some space; 'fsjournal rm' and 'fsjournal gc' work on a full disk"
+		advice = "free some space on that disk; if it is the store's, 'fsjournal rm' and 'fsjournal gc' still work"
 	}
 	separator := ": "
 	if aboutKey(err) {

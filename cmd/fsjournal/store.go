@@ -8,20 +8,19 @@ import (
 	"io/fs"
 	"log/slog"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/fsjournal/fsjournal/internal/disk"
+	"github.com/fsjournal/fsjournal/internal/store"
 	"github.com/fsjournal/fsjournal/journalfs"
 	"github.com/fsjournal/fsjournal/persist"
 )
 
 func (a *app) storeDir() (string, error) {
 	if dir := cmp.Or(a.dir, os.Getenv("FSJOURNAL_DIR")); dir != "" {
-		return dir, refuseNearStore(dir)
+		return dir, store.RefuseNearStore(dir)
 	}
 	return "", usagef("name the store with --dir or FSJOURNAL_DIR")
 }
@@ -124,29 +123,4 @@ func requireClass(ctx context.Context, db *persist.DB, class string) error {
 
 func lacksClass(ctx context.Context, db *persist.DB, class string) bool {
 	return errors.Is(requireClass(ctx, db, class), noClassError(class))
-}
-
-// refuseNearStore fails for a directory that is not a store, but is the parent of one or lies inside
-// one. Its version files would otherwise make it look like a store with other classes.
-func refuseNearStore(dir string) error {
-	isStore := func(dir string) bool {
-		info, err := os.Stat(filepath.Join(dir, disk.MetaFolder))
-		return err == nil && info.IsDir()
-	}
-	path, err := filepath.Abs(dir)
-	if err != nil || isStore(path) {
-		return err
-	}
-	children, _ := os.ReadDir(path) // opening the store reports any error
-	for _, child := range children {
-		if child.IsDir() && isStore(filepath.Join(path, child.Name())) {
-			return fmt.Errorf("there is no store in %s; did you mean %s?", dir, filepath.Join(dir, child.Name()))
-		}
-	}
-	for ; path != filepath.Dir(path); path = filepath.Dir(path) {
-		if above := filepath.Dir(path); isStore(above) {
-			return fmt.Errorf("%s lies in the store %s; name that, or a directory outside it", dir, above)
-		}
-	}
-	return nil
 }

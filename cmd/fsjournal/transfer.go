@@ -94,11 +94,6 @@ func backupCommand(a *app) *cobra.Command {
 		Example: `  fsjournal backup /backups/monday
   fsjournal backup /backups/tuesday --link /backups/monday`,
 		RunE: a.withStore(copying, func(ctx context.Context, db *persist.DB, args []string) error {
-			if link != "" {
-				if err := refuseNearStore(link); err != nil {
-					return err
-				}
-			}
 			update, done := a.progress("copying")
 			copied, err := db.Backup(ctx, args[0], &persist.BackupOptions{Link: link, Progress: update})
 			done()
@@ -116,7 +111,7 @@ func restoreCommand(a *app) *cobra.Command {
 		Example: "  fsjournal restore /backups/monday --dir ./data",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			dir, err := a.storeDir()
-			if err := cmp.Or(err, refuseNearStore(args[0])); err != nil {
+			if err != nil {
 				return err
 			}
 			update, done := a.progress("copying")

@@ -96,7 +96,7 @@ func (b *backup) begin(folder string) (err error) {
 }
 
 func (b *backup) copyAll(ctx context.Context) error {
-	b.store.Catalog.DistrustAll() // a change by hand just now must count
+	b.store.Catalog.MarkAllStale() // a change by hand just now must count
 	all, err := b.store.AllVersions(ctx)
 	if err != nil {
 		return err

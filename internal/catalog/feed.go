@@ -130,7 +130,7 @@ func (feed *Feed) Wait(ctx context.Context) {
 }
 
 // Changed reports whether the range may have changed since the feed's snapshot. It counts the log
-// records that [Catalog.Logged] has read ahead.
+// records that [Catalog.NewestInLog] has read ahead.
 func (feed *Feed) Changed() bool {
 	c := feed.c
 	c.mu.RLock()

@@ -15,8 +15,8 @@ func (c *Catalog) invalidate(f *folder) {
 	}
 }
 
-// Distrust marks a folder stale, so that its next use lists it again.
-func (c *Catalog) Distrust(id disk.Folder) {
+// MarkStale marks a folder stale, so that its next use lists it again.
+func (c *Catalog) MarkStale(id disk.Folder) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if f := c.find(id); f != nil {
@@ -24,8 +24,8 @@ func (c *Catalog) Distrust(id disk.Folder) {
 	}
 }
 
-// DistrustAll marks every folder stale.
-func (c *Catalog) DistrustAll() {
+// MarkAllStale marks every folder stale.
+func (c *Catalog) MarkAllStale() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.invalidate(c.root)

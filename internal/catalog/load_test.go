@@ -52,7 +52,7 @@ func TestWhatHappensDuringAListingCounts(t *testing.T) {
 				old := x.put("old", "kept")[0]
 				if listing == "second" {
 					x.search(Range{})
-					x.Distrust(class)
+					x.MarkStale(class)
 				}
 				x.afterList = func() { c.happen(x, old) }
 				assert.Equal(t, c.want, x.search(Range{}))
@@ -67,7 +67,7 @@ func TestAFeedHearsOnceOfAWriteDuringAListing(t *testing.T) {
 	x.put("old")
 	feed := x.subscribe(Range{Class: "c"})
 	x.byHand("unannounced")
-	x.Distrust(class)
+	x.MarkStale(class)
 	x.afterList = func() { x.put("new") }
 	var names []string
 	for _, change := range x.take(feed) {
@@ -81,9 +81,9 @@ func TestAFeedHearsOfTheKeysOfARemovedFolder(t *testing.T) {
 	x.put("a/b/k")
 	feed := x.subscribe(Range{Class: "c"})
 	require.NoError(t, os.RemoveAll(x.dir.FolderPath(class.Child("a"))))
-	x.DistrustAll()
+	x.MarkAllStale()
 	assert.Empty(t, x.search(Range{}))
-	x.Tidy()
+	x.EvictIdle()
 	changes := x.take(feed)
 	require.Len(t, changes, 1)
 	assert.Equal(t, "a/b/k", changes[0].Name)

@@ -75,10 +75,10 @@ func (c *Catalog) eachEntry(ctx context.Context, view *View, keys []disk.Key, ea
 	})
 }
 
-// Logged returns the newest version of each key, counting every log record up to tail. The caller
+// NewestInLog returns the newest version of each key, counting every log record up to tail. The caller
 // holds the append lock, and has loaded the keys. If a folder has become stale since, the error is
 // [ErrStale].
-func (c *Catalog) Logged(view *View, tail wal.Pos, keys []disk.Key) ([]disk.Version, error) {
+func (c *Catalog) NewestInLog(view *View, tail wal.Pos, keys []disk.Key) ([]disk.Version, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if err := c.advance(); err != nil {

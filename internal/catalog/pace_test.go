@@ -105,7 +105,7 @@ func TestWritesGoOnWhileAListingIsCompared(t *testing.T) {
 	names := numbered("", stepsPerHold)
 	x.put(names...)
 	x.newest("0")
-	x.Distrust(class)
+	x.MarkStale(class)
 	x.onYield = func() {
 		x.onYield = nil
 		x.put("new")

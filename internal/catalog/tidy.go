@@ -9,8 +9,8 @@ import (
 // idleAfter is how long an unwatched folder is kept without being used.
 const idleAfter = 60 * unwatchedTTL
 
-// Tidy frees the unwatched folders that are empty, or that are idle and outside every feed.
-func (c *Catalog) Tidy() {
+// EvictIdle frees the unwatched folders that are empty, or that are idle and outside every feed.
+func (c *Catalog) EvictIdle() {
 	var grown []disk.Folder
 	p := c.lockPaced(&c.mu)
 	idleSince := c.now() - idleAfter

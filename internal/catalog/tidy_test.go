@@ -18,11 +18,11 @@ func TestAFeedKeepsOnlyItsOwnFolders(t *testing.T) {
 	feed := x.subscribe(Range{Class: "c", Prefix: "fed/"})
 	x.newest("other/k")
 	x.newest("fed/absent/k")
-	x.Tidy()
+	x.EvictIdle()
 	assert.NotNil(t, x.find(class.Child("other")), "it is not idle yet")
 
 	x.passTime(time.Hour)
-	x.Tidy()
+	x.EvictIdle()
 	assert.Nil(t, x.find(class.Child("other")))
 	assert.Nil(t, x.find(class.Child("fed").Child("absent")))
 	assert.Empty(t, x.take(feed), "its own keys would seem new, had they been freed")
@@ -43,7 +43,7 @@ func TestTidyLearnsWhatAnotherProcessHasCollected(t *testing.T) {
 		require.NoError(t, os.Remove(x.dir.Path(v)))
 	}
 	x.passTime(time.Hour)
-	x.Tidy()
+	x.EvictIdle()
 	assert.Len(t, x.find(class).entries, 1)
 }
 

@@ -48,7 +48,7 @@ func TestANewListingOutdatesCachedValues(t *testing.T) {
 	x.get("k")
 	require.NoError(t, os.WriteFile(x.dir.Path(v), []byte("edited"), 0o600))
 	assert.Equal(t, "v", x.get("k"))
-	x.Distrust(class)
+	x.MarkStale(class)
 	assert.Equal(t, "edited", x.get("k"))
 }
 
@@ -58,7 +58,7 @@ func TestCachedValuesKeepNoOldListingAlive(t *testing.T) {
 	x.put(names...)
 	before := heapSize()
 	for _, name := range names[:300] {
-		x.Distrust(class)
+		x.MarkStale(class)
 		x.get(name)
 	}
 	assert.Less(t, heapSize()-before, int64(512<<10))

@@ -50,7 +50,7 @@ func Run(ctx context.Context, dir string, repair bool, progress func(done, total
 func (c *checker) folder(ctx context.Context, f disk.Folder) error {
 	var entries []disk.Entry
 	if err := c.dir.List(f, func(e disk.Entry) { entries = append(entries, e) }); errors.Is(err, disk.ErrUnreachable) {
-		return c.damage(c.dir.FolderPath(f), "it is a link that leads nowhere", "mount the disk that it leads to, or remove it", nil)
+		return c.damage(c.dir.FolderPath(f), cause(err), adviceUnreachable, nil)
 	} else if err != nil {
 		return c.damage(c.dir.FolderPath(f), "it cannot be listed: "+cause(err), adviceUnreadable, nil)
 	}

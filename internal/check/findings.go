@@ -40,6 +40,8 @@ func (c *checker) damage(path, problem, advice string, repair func(path string) 
 	return err
 }
 
+const adviceUnreachable = "a repair cannot help; the class works again once its disk is back"
+
 const adviceUnreadable = "check its owner and mode, and the disk; or copy it from a backup"
 
 // cause leaves out the path, which a finding has already.

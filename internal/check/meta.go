@@ -35,7 +35,9 @@ func (c *checker) meta() (err error) {
 	if err := log.Close(); err != nil || len(c.unretired) == 0 {
 		return err
 	}
-	if obstacle := c.obstacleToRecovery(); obstacle != nil {
+	if obstacle := c.obstacleToRecovery(); obstacle != nil && errors.Is(obstacle, disk.ErrUnreachable) {
+		return c.damage(obstacle.Path, "no write is possible until this committed file can be made: "+cause(obstacle.Err), adviceUnreachable, nil)
+	} else if obstacle != nil {
 		return c.damage(obstacle.Path, "a committed write's file cannot be made: "+cause(obstacle.Err),
 			"remove the cause; a repair restores the other writes, and moves the log aside with this one in it", c.replaceLog)
 	}

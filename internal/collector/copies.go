@@ -53,16 +53,23 @@ type copySearch struct {
 
 	named   []string // copies that their names give away
 	matched []string // copies that are known only by comparison with the originals
+
+	foundOldName bool
 }
 
+// findCopies adds to the scope the old names of keys that were renamed, since the
+// versions there hold the same data.
 func (c *Collector) findCopies(ctx context.Context, of scope) (*copySearch, error) {
 	s := &copySearch{dir: c.dir, ctx: ctx, scope: of, byTime: map[int64][]disk.Version{}}
-	class := disk.Folder{Class: of.class}
-	if err := c.dir.Walk(class, s.noteOriginals); err != nil {
-		return nil, err
+	err := of.walk(c.dir, s.noteOriginals)
+	if err == nil {
+		err = c.dir.Walk(disk.Folder{Class: of.class}, s.searchFolder)
 	}
-	if err := c.dir.Walk(class, s.searchFolder); err != nil {
+	switch {
+	case err != nil:
 		return nil, err
+	case s.foundOldName: // which may have had an earlier one
+		return c.findCopies(ctx, of)
 	}
 	return s, errors.Join(s.searchRoot(), s.searchMeta())
 }
@@ -91,15 +98,30 @@ func (s *copySearch) noteOriginals(f disk.Folder, entries []disk.Entry) error {
 
 func (s *copySearch) searchFolder(f disk.Folder, entries []disk.Entry) error {
 	for _, e := range entries {
-		if e.Role == disk.VersionFile {
-			if err := s.examineVersion(disk.Version{Key: f.Key(e.Segment), Time: e.Time, Ext: e.Ext}); err != nil {
-				return err
-			}
+		if e.Role != disk.VersionFile {
+			continue
+		}
+		v := disk.Version{Key: f.Key(e.Segment), Time: e.Time, Ext: e.Ext}
+		if err := errors.Join(s.examineVersion(v), s.followRename(v)); err != nil {
+			return err
 		}
 	}
 	return errors.Join(s.ctx.Err(), s.dir.ForeignFiles(f, entries, func(path string, info vfs.Info) error {
 		return s.examine(f, path, info)
 	}))
+}
+
+// followRename adds a key's old name to the scope, if v is the tombstone of that rename.
+func (s *copySearch) followRename(v disk.Version) error {
+	if upTo, known := s.scope.oldNames[v.Key]; v.Ext != keys.Moved || s.scope.covers(v.Key) || known && upTo >= v.Time {
+		return nil
+	}
+	name, err := vfs.ReadFile(s.dir.FS, s.dir.Path(v))
+	target := disk.Key{Class: v.Class, Name: string(name)}
+	if upTo, renamedAgain := s.scope.oldNames[target]; err == nil && (s.scope.covers(target) || renamedAgain && v.Time < upTo) {
+		s.scope.oldNames[v.Key], s.foundOldName = v.Time, true
+	}
+	return vfs.Ignore(err, fs.ErrNotExist)
 }
 
 // examineVersion catches "Copy of KEY.TIME.EXT" and a copied folder, which are
@@ -210,44 +232,51 @@ func (s *copySearch) digest(path string) (string, error) {
 	return string(hash.Sum(nil)), nil
 }
 
-// searchRoot examines the files that lie beside the classes.
+// searchRoot examines what lies beside the class: other files and folders, and the
+// same names in other classes, which a copy of the class's folder would have.
 func (s *copySearch) searchRoot() error {
-	var files []disk.Entry
-	err := s.dir.FS.List(s.dir.Root, func(name string, kind vfs.Kind) {
-		if kind == vfs.Regular {
-			files = append(files, disk.Entry{Name: name})
+	var foreign []disk.Entry
+	var classes []string
+	err := s.dir.List(disk.Folder{}, func(e disk.Entry) {
+		switch {
+		case e.Role == disk.Subfolder && e.Segment != s.scope.class:
+			classes = append(classes, e.Segment)
+		case e.Role == disk.Foreign && e.Name != disk.MetaFolder && e.Name != keys.LostAndFound && e.Name != ".git":
+			foreign = append(foreign, e)
 		}
 	})
-	if err != nil {
-		return err
+	for _, versions := range s.byTime {
+		for _, v := range versions {
+			for _, v.Class = range classes {
+				if _, err := s.dir.FS.Lstat(s.dir.Path(v)); err == nil {
+					s.matched = append(s.matched, s.dir.Path(v))
+				}
+			}
+		}
 	}
-	return s.searchFolder(disk.Folder{}, files)
+	return errors.Join(err, s.dir.ForeignFiles(disk.Folder{}, foreign, func(path string, info vfs.Info) error {
+		s.noteLog(path)
+		return s.examine(disk.Folder{}, path, info)
+	}))
 }
 
-// searchMeta finds old commit logs, which may hold any small value, and copies
+// noteLog notes a commit log that is not in use, which may hold any small value.
+func (s *copySearch) noteLog(path string) {
+	folder, name := filepath.Split(path)
+	inUse := folder == s.dir.Meta("") && liveLog.MatchString(name)
+	if !inUse && logName.MatchString(name) && strings.Contains(filepath.Base(folder), disk.MetaFolder) {
+		s.named = append(s.named, path)
+	}
+}
+
+// searchMeta finds old commit logs, and copies
 // that a person has made among the files that were moved aside.
 func (s *copySearch) searchMeta() error {
 	err := s.dir.WalkFiles(s.dir.MetaPath(), func(path string, _ vfs.Info) error {
-		name, _ := strings.CutPrefix(path, s.dir.Meta(""))
-		if logName.MatchString(filepath.Base(name)) && !liveLog.MatchString(name) {
-			s.named = append(s.named, path)
-		}
+		s.noteLog(path)
 		return nil
 	})
 	return errors.Join(err, s.dir.WalkAside(s.scope.class, func(aside *disk.Dir, f disk.Folder, entries []disk.Entry) error {
 		return aside.ForeignFiles(f, entries, func(path string, info vfs.Info) error { return s.examine(f, path, info) })
 	}))
-}
-
-// scope is the keys that a purge is about.
-type scope struct {
-	class string
-	keys  map[disk.Key]struct{} // nil for the history of the whole class
-}
-
-func (s scope) wholeClass() bool { return s.keys == nil }
-
-func (s scope) covers(k disk.Key) bool {
-	_, listed := s.keys[k]
-	return listed || s.wholeClass() && k.Class == s.class
 }

@@ -36,8 +36,9 @@ type sweep struct {
 	ctx    context.Context
 	mode   sweepMode
 	report *gc.Report
+	upTo   map[disk.Key]int64 // for these keys, later versions stay
 	now    int64
-	err    error // the first that befell a single key
+	err    error // the first error of any single key
 
 	counting sync.Mutex // guards report while files are removed
 	moving   sync.Mutex // held to move a file aside, which takes several descriptors
@@ -49,10 +50,10 @@ type plan struct {
 	successor disk.Version   // the oldest version that stays, or that goes last
 	dropKey   bool           // the successor goes too: it is a tombstone, or has expired
 	needFlush bool           // some garbage is no longer in the log
-	aged      bool           // our clock had a say in it
+	aged      bool           // the verdict depends on the clock
 	byHand    bool           // a person made or edited the successor
-	until     int64          // when the last of it stopped being current
-	expire    time.Duration  // the class's
+	until     int64          // when the last of the garbage stopped being current
+	expire    time.Duration  // the class's expiry
 	horizon   int64          // no version that GC had removed before was current at this time or later
 }
 
@@ -84,6 +85,11 @@ func (s *sweep) planKey(k disk.Key) (p plan, err error) {
 	if verdict.Recheck != 0 {
 		s.queue.postpone(k, verdict.Recheck)
 	}
+	if upTo, limited := s.upTo[k]; limited {
+		for verdict.Garbage > 0 && versions[verdict.Garbage-1].Time > upTo {
+			verdict.Garbage--
+		}
+	}
 	if verdict.Garbage == 0 {
 		return p, nil
 	}
@@ -96,7 +102,7 @@ func (s *sweep) planKey(k disk.Key) (p plan, err error) {
 	}
 
 	info, err := s.dir.FS.Lstat(s.dir.Path(p.successor))
-	if errors.Is(err, fs.ErrNotExist) { // another process's GC, or a person, was quicker
+	if errors.Is(err, fs.ErrNotExist) { // another process's GC, or a person, has removed it
 		if err := s.forgetMissing(versions[:n+1]); err != nil {
 			return plan{}, err
 		}
@@ -123,8 +129,8 @@ func (s *sweep) restrict(p plan, successor vfs.Info) plan {
 		return plan{}
 	}
 	if p.dropKey && p.successor.Tombstone() && !past {
-		// It could return after a power cut and hide a later write, which would
-		// have been given an earlier time.
+		// A removed tombstone from the future could return after a power cut, and hide
+		// a later write that was given an earlier time.
 		p.dropKey = false
 		s.queue.postpone(k, max(p.successor.Time, retention.Later(s.now, quietPeriod)))
 	}
@@ -158,7 +164,7 @@ func (s *sweep) succeeded(k disk.Key, err error) bool {
 	return false
 }
 
-// skip puts a key off. A sweep of the young leaves that to the next allGarbage one.
+// skip postpones a key. A sweep of logged versions leaves that decision to the next full one.
 func (s *sweep) skip(k disk.Key, until int64) {
 	if s.mode == loggedOnly {
 		until = s.now

@@ -13,7 +13,7 @@ import (
 // and erases them from the log. It calls deleteKeys to write their tombstones, and
 // waits for their readers. It fails with [ErrCopies] if other files may hold copies.
 func (c *Collector) Purge(ctx context.Context, class string, keys []disk.Key, deleteKeys func() error) error {
-	of := scope{class, map[disk.Key]struct{}{}}
+	of := scope{class, map[disk.Key]struct{}{}, map[disk.Key]int64{}}
 	for _, k := range keys {
 		of.keys[k] = struct{}{}
 	}
@@ -32,7 +32,7 @@ func (c *Collector) purge(ctx context.Context, of scope, begin func() error) err
 	}
 	// Without the originals, a second purge would miss these copies and succeed.
 	if len(copies.matched) > 0 {
-		return copiesError(append(copies.matched, copies.named...), "nothing was purged")
+		return copiesError(append(copies.matched, copies.named...), "no file has been removed yet")
 	}
 	if err := begin(); err != nil {
 		return err
@@ -50,20 +50,16 @@ func (s *scan) keysIn(of scope) (map[disk.Key]struct{}, error) {
 		s.found = func(k disk.Key) { found[k] = struct{}{} }
 		return found, s.tree(disk.Folder{Class: of.class})
 	}
-	folders := map[disk.Folder]bool{}
-	for k := range of.keys {
-		folders[k.Folder()] = true
-	}
-	for f := range folders {
+	for f := range of.folders() {
 		if _, err := s.folder(f); err != nil {
 			return nil, err
 		}
 	}
-	return of.keys, nil
+	return of.allKeys(), nil
 }
 
 func (c *Collector) removeOwnFiles(ctx context.Context, of scope) error {
-	// Or recovery could bring the files back from the log.
+	// Otherwise recovery could bring the files back from the log.
 	if err := c.log.Checkpoint(ctx); err != nil {
 		return err
 	}
@@ -76,12 +72,12 @@ func (c *Collector) removeOwnFiles(ctx context.Context, of scope) error {
 		return err
 	}
 	for k := range keys {
-		c.catalog.Distrust(k.Folder()) // a copy made by hand just now must go too
+		c.catalog.MarkStale(k.Folder()) // a copy made by hand just now must go too
 	}
-	if err := errors.Join(c.sweepAll(ctx, keys, s.report, purging), c.dir.PurgeAside(of.class, of.covers)); err != nil {
+	if err := errors.Join(c.sweepAll(ctx, keys, s.report, purging, of.oldNames), c.dir.PurgeAside(of.class, of.covers)); err != nil {
 		return err
 	}
-	// Or a power cut could bring back what was removed last.
+	// Otherwise a power cut could bring back what was removed last.
 	if err := retry.While(ctx, mustWait, func() error { return c.log.FlushFiles(ctx, &s.visited) }); err != nil {
 		return err
 	}

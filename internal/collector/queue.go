@@ -27,15 +27,15 @@ type workQueue struct {
 	// The catalog takes this under its own lock, so nothing holds it for long.
 	mu      sync.Mutex
 	changed map[disk.Key]struct{}
-	gone    map[disk.Key]struct{} // keys whose due times are needless
-	running bool                  // passes come by themselves
+	gone    map[disk.Key]struct{} // keys that no longer exist
+	running bool                  // background passes are running
 	scanDue bool
 	missed  bool // some changes are not in changed
 
 	dueMu   sync.Mutex
 	dueAt   map[disk.Key]int64
 	byTime  *btree.BTreeG[dueKey]
-	removed int   // from dueAt, which never shrinks by itself
+	removed int   // keys deleted from dueAt, since a map never shrinks by itself
 	takenAt int64 // the time of the last pass
 }
 
@@ -74,7 +74,7 @@ func (q *workQueue) Note(k disk.Key, sole bool) {
 
 func (q *workQueue) Gone(k disk.Key) {
 	if p := q.settings.Cached(k.Class); p.Expire == 0 && p.For == 0 {
-		return // any due time is soon due
+		return // the key is due soon in any case
 	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -117,19 +117,19 @@ func (q *workQueue) Rescan() {
 	q.scanDue = true
 }
 
-// takeScan reports whether a scan is owed, which the caller must then make.
-func (q *workQueue) takeScan() (owed bool) {
+// takeScan reports whether a scan is due, which the caller must then make.
+func (q *workQueue) takeScan() (due bool) {
 	q.mu.Lock()
-	owed, missed := q.scanDue, q.missed
+	due, missed := q.scanDue, q.missed
 	q.scanDue, q.missed = false, false
 	q.mu.Unlock()
 	if missed {
 		q.cancelFuture()
 	}
-	return owed
+	return due
 }
 
-// cancelFuture drops the due times that are not due yet, as any may be for a key
+// cancelFuture drops the due times that lie ahead, as any may be for a key
 // that has gone unnoticed. A scan finds the others again.
 func (q *workQueue) cancelFuture() {
 	q.dueMu.Lock()

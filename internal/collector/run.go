@@ -76,7 +76,7 @@ func (c *Collector) Run(ctx context.Context, logger *slog.Logger) {
 	}
 }
 
-// checkForScan owes a scan if the settings have changed or a writer has left files behind.
+// checkForScan schedules a scan if the settings have changed or a writer has left files behind.
 func (c *Collector) checkForScan() error {
 	if err := c.settings.Reload(); err != nil {
 		return err
@@ -102,7 +102,7 @@ func (c *Collector) Pass(ctx context.Context, class string) (r gc.Report, err er
 		found := map[disk.Key]struct{}{}
 		s := &scan{Collector: c, ctx: ctx, report: &r, found: func(k disk.Key) { found[k] = struct{}{} }}
 		err = errors.Join(s.tree(disk.Folder{Class: class}), vfs.Ignore(s.clearOrphans(), wal.ErrTryLater))
-		sweep = func(mode sweepMode) error { return c.sweepAll(ctx, found, &r, mode) }
+		sweep = func(mode sweepMode) error { return c.sweepAll(ctx, found, &r, mode, nil) }
 	} else if c.queue.takeScan() || c.scanning.Load() > 0 {
 		err = c.scanAll(ctx, &r, false)
 	}
@@ -125,11 +125,11 @@ func (c *Collector) Sweep(ctx context.Context, full bool) (r gc.Report, err erro
 }
 
 func (c *Collector) sweepQueued(ctx context.Context, r *gc.Report, mode sweepMode) error {
-	// Under the lock, so that a pass cannot end while another has its keys in hand.
+	// Under the lock, so that no pass returns while another is still sweeping keys that it took from the queue.
 	c.passing.Lock()
 	defer c.passing.Unlock()
 	if err := c.catalog.Follow(); err != nil {
 		return err
 	}
-	return c.sweepAll(ctx, c.queue.take(mode == allGarbage, c.now()), r, mode)
+	return c.sweepAll(ctx, c.queue.take(mode == allGarbage, c.now()), r, mode, nil)
 }

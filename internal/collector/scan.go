@@ -24,11 +24,11 @@ type scan struct {
 	ctx     context.Context
 	report  *gc.Report
 	found   func(disk.Key)
-	paced   bool          // rest for most of the time
+	paced   bool          // sleep for most of the time
 	purge   bool          // disregard retention
 	visited disk.FlushSet // for a purge
 
-	owed    time.Duration // rest not yet taken
+	due     time.Duration // sleep that is still due
 	orphans []orphan
 }
 
@@ -52,13 +52,13 @@ func (c *Collector) scanAll(ctx context.Context, r *gc.Report, paced bool) error
 func (s *scan) tree(f disk.Folder) error {
 	began := time.Now()
 	below, first := s.folder(f)
-	s.owed += 4 * time.Since(began)
-	if s.paced && s.owed > 10*time.Millisecond {
+	s.due += 4 * time.Since(began)
+	if s.paced && s.due > 10*time.Millisecond {
 		select {
-		case <-time.After(s.owed):
+		case <-time.After(s.due):
 		case <-s.ctx.Done():
 		}
-		s.owed = 0
+		s.due = 0
 	}
 	for _, child := range below {
 		if err := s.ctx.Err(); err != nil {
@@ -122,7 +122,7 @@ func (s *scan) folder(f disk.Folder) (below []disk.Folder, err error) {
 			s.orphans = append(s.orphans, orphan{f, name})
 		}
 	}
-	// An empty folder with no sign of us in it may be a person's.
+	// An empty folder stays unless the store has used it, since a person may have made it.
 	if len(seen) == 0 && len(below) == 0 && (s.purge || len(locks) > 0) {
 		err = errors.Join(err, s.dir.Prune(f))
 	}
@@ -157,7 +157,7 @@ func (s *scan) clearOrphans() error {
 	if len(s.orphans) == 0 {
 		return nil
 	}
-	// A dead writer's record may still refer to one. After this, none does.
+	// A dead writer's record may still refer to a temporary file, until a checkpoint retires it.
 	if err := s.log.TryCheckpoint(s.ctx); err != nil {
 		return err
 	}

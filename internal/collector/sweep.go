@@ -22,19 +22,19 @@ func (s *sweep) run(keys []disk.Key) error {
 	if len(plans) == 0 {
 		return s.err
 	}
-	// Asked after the plans are made: whatever a later hold or change of
-	// retention wants kept was not yet garbage.
+	// This check follows the planning. A hold or a change of retention that comes later
+	// can only want to keep versions that were not yet garbage.
 	if err := s.checkAllowed(settings); err != nil {
 		return s.postponeAll(plans, err)
 	}
-	// Or a read of the past could take a gap for history.
+	// Otherwise a read of the past could return an older version in place of a removed one.
 	for _, p := range plans {
 		s.log.RaiseHorizons(p.until, p.dropKey)
 	}
 	if err := s.mark(plans); err != nil {
 		return s.postponeAll(plans, err)
 	}
-	// Or a power cut could keep the removal and lose the successor.
+	// Otherwise a power cut could keep the removal and lose the successor.
 	if err := s.flushSuccessors(plans); err != nil {
 		return s.postponeAll(plans, err)
 	}
@@ -49,11 +49,11 @@ func (s *sweep) run(keys []disk.Key) error {
 	if len(dead) == 0 {
 		return s.err
 	}
-	// Or a power cut could keep an old version and lose the tombstone that hides it.
+	// Otherwise a power cut could keep an old version and lose the tombstone that hides it.
 	if err := s.flush(&folders); err != nil {
 		return s.postponeAll(dead, err)
 	}
-	// Or a listing under way could do the same.
+	// Otherwise a listing under way could see an old version and miss its tombstone.
 	s.log.NoteTombstoneRemoval()
 	for i, p := range dead {
 		k := p.successor.Key
@@ -97,8 +97,8 @@ func (s *sweep) try(step func() error) error {
 
 func (s *sweep) flushSuccessors(plans []plan) error {
 	var files disk.FlushSet
-	// After any process's flush has failed, the next proves nothing by itself.
-	// The log sees to the store's own files.
+	// After a failed fsync, the next may succeed without writing. The log rewrites the
+	// store's own files, so only a person's need that here.
 	failed := s.log.FlushHasFailed()
 	for _, p := range plans {
 		if !p.needFlush {
@@ -121,14 +121,14 @@ func (s *sweep) flush(set *disk.FlushSet) error {
 	return s.try(func() error { return s.log.FlushFiles(s.ctx, set) })
 }
 
-// removeGarbage returns how each plan has fared. Removing a file that has reached
+// removeGarbage returns an error or nil for each plan. Removing a file that has reached
 // the disk may wait for the device, so several do that at once.
 func (s *sweep) removeGarbage(plans []plan) []error {
 	errs, goroutines := make([]error, len(plans)), disk.ParallelIO()
 	if s.mode == loggedOnly {
 		goroutines = 1
 	}
-	_ = parallel.For(len(plans), goroutines, func(i int) error { // no key stops another
+	_ = parallel.For(len(plans), goroutines, func(i int) error { // one key's failure does not stop the others
 		errs[i] = s.removeAll(plans[i], plans[i].garbage, plans[i].successor)
 		return nil
 	})
@@ -218,13 +218,13 @@ func (s *sweep) dropKey(p plan) error {
 	return s.removeAll(p, []disk.Version{p.successor}, disk.Version{})
 }
 
-func (c *Collector) sweepAll(ctx context.Context, keys map[disk.Key]struct{}, r *gc.Report, mode sweepMode) (first error) {
+func (c *Collector) sweepAll(ctx context.Context, keys map[disk.Key]struct{}, r *gc.Report, mode sweepMode, upTo map[disk.Key]int64) (first error) {
 	c.queue.cancelGone()
 	for chunk := range slices.Chunk(slices.SortedFunc(maps.Keys(keys), compareKeys), sweepSize) {
 		if mode != purging { // which disregards retention
 			c.queue.cancel(chunk)
 		}
-		s := &sweep{Collector: c, ctx: ctx, mode: mode, report: r, now: c.now()}
+		s := &sweep{Collector: c, ctx: ctx, mode: mode, upTo: upTo, report: r, now: c.now()}
 		if err := s.run(chunk); first == nil {
 			first = err
 		}

@@ -106,7 +106,7 @@ type writer struct {
 	temps atomic.Uint64
 }
 
-// spare is a nameless file that waits to become the next draft in its folder.
+// spare is a nameless (O_TMPFILE) file that waits to become the next draft in its folder.
 // Making it is work that a run of writes can do while the disk is busy.
 //
 // It holds one zero byte, and so has its first block. A draft that was never
@@ -118,8 +118,8 @@ type spare struct {
 	last  Folder // of the latest draft
 	inRun bool   // the one before was in that folder too
 
-	// wasted is set from when a spare proves unusable until [Dir.DropSpare]. Where
-	// the system cannot be asked about a folder, every one does.
+	// wasted is set from when a spare proves unusable until [Dir.DropSpare]. On a
+	// system that cannot check a folder's permissions, every spare is unusable.
 	wasted atomic.Bool
 }
 
@@ -128,8 +128,8 @@ type spare struct {
 type Draft struct {
 	dir      *Dir
 	folder   Folder
-	nameless vfs.File // or else
-	temp     string   // its path; both are unset once it is gone
+	nameless vfs.File // nil if it has a temporary name instead
+	temp     string   // the path of that name; "" once the draft is published or discarded
 	retired  uint32   // Page.Retired when it was made
 	session  uint64   // and Page.Session
 }

@@ -87,14 +87,9 @@ func (draft *Draft) Publish(v Version) error {
 	return vfs.Ignore(err, fs.ErrExist)
 }
 
-// setVersionTime marks a file as ours; see [Version.Untouched]. Failing to costs only a
-// minute's delay in collecting what the file supersedes.
-func (d *Dir) setVersionTime(path string, v Version) {
-	if f, err := d.FS.OpenRW(path); err == nil {
-		_ = f.SetModTime(time.Unix(0, v.Time))
-		_ = f.Close()
-	}
-}
+// setVersionTime marks a file as the store's own; see [Version.Untouched]. If that
+// fails, GC takes the file for a person's, which loses nothing.
+func (d *Dir) setVersionTime(path string, v Version) { _ = d.FS.SetModTime(path, time.Unix(0, v.Time)) }
 
 // Discard frees whatever is left of the draft. GC clears up after a failure.
 func (draft *Draft) Discard() {

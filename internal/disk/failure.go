@@ -12,9 +12,6 @@ import (
 // ErrMustReopen means that a process has lost hold of the store that it opened.
 var ErrMustReopen = errors.New("the store must be opened again")
 
-// ErrUnreachable means that a class is a link to a folder that is not there.
-var ErrUnreachable = errors.New("it is a link that leads nowhere; mount the disk that it leads to, or remove the link")
-
 // Err returns why the Dir has failed, or nil. It makes no system call.
 func (d *Dir) Err() error {
 	if err := d.failure.Load(); err != nil {
@@ -52,34 +49,6 @@ func (d *Dir) CheckSameFile(path string, id vfs.ID) error {
 	info, err := d.bare.Lstat(path)
 	if err == nil && info.ID != id || errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
 		return d.Fail(path + " was moved, removed or replaced while it was open")
-	}
-	return err
-}
-
-// checkReachable returns an error if a class's files only seem absent, because the
-// store has gone or the class is a link to a disk that is not mounted. The error
-// does not match [fs.ErrNotExist].
-func (d *Dir) checkReachable(classPath string) error {
-	if err := d.CheckIdentity(); err != nil {
-		return err
-	}
-	if _, err := d.bare.Stat(classPath); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	info, err := d.bare.Lstat(classPath)
-	if err == nil && info.Kind == vfs.Other {
-		return &fs.PathError{Op: "reach", Path: classPath, Err: ErrUnreachable}
-	}
-	if !errors.Is(err, fs.ErrNotExist) || d.Mapped() {
-		return vfs.Ignore(err, fs.ErrNotExist)
-	}
-	return d.checkRoot()
-}
-
-func (d *Dir) checkRoot() error {
-	_, err := d.bare.Stat(d.Root)
-	if errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf("%s was moved or removed while it was open", d.Root)
 	}
 	return err
 }

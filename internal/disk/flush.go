@@ -13,8 +13,8 @@ import (
 	"github.com/fsjournal/fsjournal/keys"
 )
 
-// manyFlushes is where flushing a whole file system becomes the cheaper way,
-// though it takes other programs' files along. The way to one key is always shorter.
+// manyFlushes is the number of fsyncs above which one syncfs is cheaper, though that also
+// flushes other programs' files. The folders of a single key are always fewer.
 const manyFlushes = keys.MaxSegments + 2
 
 // Flush makes the set durable. What has been removed meanwhile is passed over.
@@ -44,8 +44,8 @@ func (d *Dir) Flush(s *FlushSet) error {
 func ParallelIO() int { return min(8, vfs.DescriptorShare()) }
 
 // FlushPath makes a folder in the store durable, and all above it: any may be
-// new, made by someone who was killed before flushing it. One outside the store
-// that we may not open was not made by us.
+// new, made by someone who was killed before flushing it. A folder outside the
+// store that cannot be opened is skipped, since the store cannot have made it.
 func (d *Dir) FlushPath(dir string) error {
 	for ; ; dir = filepath.Dir(dir) {
 		if err := d.FS.SyncDir(dir); err != nil && (len(dir) >= len(d.Root) || !vfs.IsRefusal(err)) {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/fsjournal/fsjournal/internal/vfs"
+	"github.com/fsjournal/fsjournal/keys"
 )
 
 // ErrTaken means that something else has the name that a key's folder needs.
@@ -31,6 +32,11 @@ func (d *Dir) StatFolder(f Folder) (vfs.Info, error) {
 	}
 	if info.Kind != vfs.Dir {
 		return info, fmt.Errorf("%s is not a folder: %w", path, ErrTaken)
+	}
+	if f.Prefix == "" {
+		if err := d.checkMounted(path); err != nil {
+			return info, err
+		}
 	}
 	stored, err := d.FS.Spelling(path)
 	if err == nil && stored != filepath.Base(path) {
@@ -62,7 +68,8 @@ func (d *Dir) makeFolder(f Folder) error {
 	if errors.Is(err, fs.ErrExist) {
 		_, err = d.StatFolder(f)
 		if err == nil && f.Prefix == "" && d.writer != nil {
-			err = d.CheckSystem(d.FolderPath(f)) // the class may be a link to another disk
+			// The class may lie on another disk.
+			err = errors.Join(d.CheckSystem(d.FolderPath(f)), d.recordMount(d.FolderPath(f)))
 		}
 	}
 	if err == nil {
@@ -117,8 +124,13 @@ func (d *Dir) List(f Folder, each func(Entry)) error {
 		}
 		each(entry)
 	})
-	if f.Class == "" && errors.Is(err, fs.ErrNotExist) {
+	switch {
+	case f.Class == "" && errors.Is(err, fs.ErrNotExist):
 		_, err = d.StatFolder(f)
+	case f.Class != "" && f.Prefix == "" && err == nil:
+		err = d.checkMounted(d.FolderPath(f))
+	case f.Prefix == keys.LostAndFound+"/" && errors.Is(err, fs.ErrPermission) && d.isMountPoint(d.FolderPath(Folder{Class: f.Class})):
+		err = nil // it is the file system's own
 	}
 	return vfs.Ignore(err, fs.ErrNotExist)
 }

@@ -22,16 +22,11 @@ func (d *Dir) IgnoreInGit() error {
 	}
 	shared := false
 	err := d.FS.List(d.Root, func(_ string, kind vfs.Kind) { shared = shared || kind == vfs.Regular })
-	if err == nil && !shared {
-		// It is made here and moved, so that no crash leaves a stray file among the classes.
-		err = vfs.ReplaceFile(d.FS, d.Meta("gitignore"), []byte(rootIgnores), d.Perm)
-		if err == nil {
-			err = vfs.Ignore(d.FS.Rename(d.Meta("gitignore"), vfs.Join(d.Root, GitIgnoreFile)), fs.ErrExist)
-		}
+	// It is made here and moved, so that no crash leaves a stray file among the classes.
+	if made := d.Meta("gitignore"); err == nil && !shared && vfs.ReplaceFile(d.FS, made, []byte(rootIgnores), d.Perm) == nil {
+		_ = d.FS.Rename(made, vfs.Join(d.Root, GitIgnoreFile)) // a store needs no right to write there
 	}
-	if err == nil {
-		err = vfs.ReplaceFile(d.FS, d.Meta(GitIgnoreFile), []byte(metaIgnores), d.Perm)
-	}
+	err = vfs.ReplaceFile(d.FS, d.Meta(GitIgnoreFile), []byte(metaIgnores), d.Perm)
 	if vfs.IsFull(err) {
 		return nil // the next writer to open the store tries again
 	}

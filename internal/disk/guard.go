@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/fsjournal/fsjournal/internal/vfs"
 )
@@ -93,6 +94,10 @@ func (g guardedFS) Rename(from, to string) error {
 
 func (g guardedFS) Replace(from, to string) error {
 	return g.change(to, func() error { return g.FS.Replace(from, to) })
+}
+
+func (g guardedFS) SetModTime(path string, t time.Time) error {
+	return g.change(path, func() error { return g.FS.SetModTime(path, t) })
 }
 
 func (g guardedFS) Remove(path string) error {

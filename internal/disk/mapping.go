@@ -69,7 +69,7 @@ func (d *Dir) pageFault() (cleared bool) {
 		_ = d.Fail(path + " was overwritten") // callers get the error from Err
 		return false
 	}
-	if d.SpendReserve() {
+	if d.SpendReserve(true) {
 		vfs.Pause(spaceDelay)
 		return true
 	}

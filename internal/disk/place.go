@@ -7,7 +7,7 @@ import (
 // Draft writes data to a new file in the folder f.
 func (d *Dir) Draft(f Folder, data []byte) (draft *Draft, err error) {
 	err = d.InFolder(f, func() error {
-		if len(data) > 0 { // to cover the spare's byte
+		if len(data) > 0 { // an empty value would not overwrite the spare's byte
 			draft = d.takeSpare(f)
 			if draft != nil {
 				return draft.fill(data)
@@ -38,7 +38,7 @@ func (d *Dir) Place(v Version, data []byte) error {
 	return d.WithReserve(func() error {
 		err := d.InFolder(v.Folder(), place)
 		if errors.Is(err, errors.ErrUnsupported) {
-			return place() // with a name, this time
+			return place() // through a temporary name, since linking is not allowed
 		}
 		return err
 	})

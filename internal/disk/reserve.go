@@ -93,21 +93,25 @@ func (d *Dir) ReserveIsLow() bool {
 }
 
 // SpendReserve frees the smallest part of the reserve, and reports whether any was left.
-func (d *Dir) SpendReserve() bool {
-	var names []string
+// Unless all of it may go, two small files stay for deletes and committed writes.
+func (d *Dir) SpendReserve(all bool) bool {
+	var paths []string
 	// Whatever the listing gives is worth a try, even if it then fails.
-	_ = d.FS.List(d.Meta(reserveFolder), func(name string, _ vfs.Kind) { names = append(names, name) })
-	slices.SortFunc(names, func(a, b string) int { return cmp.Or(len(a)-len(b), strings.Compare(a, b)) })
-	return slices.ContainsFunc(names, func(name string) bool {
-		return d.FS.Remove(vfs.Join(d.Meta(reserveFolder), name)) == nil
+	_ = d.FS.List(d.Meta(reserveFolder), func(name string, _ vfs.Kind) {
+		path := vfs.Join(d.Meta(reserveFolder), name)
+		if all || path != d.reservePath(smallReserves-1) && path != d.reservePath(smallReserves-2) {
+			paths = append(paths, path)
+		}
 	})
+	slices.SortFunc(paths, func(a, b string) int { return cmp.Or(len(a)-len(b), strings.Compare(a, b)) })
+	return slices.ContainsFunc(paths, func(path string) bool { return d.FS.Remove(path) == nil })
 }
 
 // WithReserve calls try again for as long as it finds the disk full and some
 // reserve is left.
 func (d *Dir) WithReserve(try func() error) error {
 	for {
-		if err := try(); err == nil || !vfs.IsFull(err) || !d.SpendReserve() {
+		if err := try(); err == nil || !vfs.IsFull(err) || !d.SpendReserve(true) {
 			return err
 		}
 	}

@@ -44,8 +44,8 @@ func (d *Dir) SpareWanted() (f Folder, wanted bool) {
 	return s.last, s.inRun && !s.isIn(s.last) && !s.wasted.Load() && d.namelessFits()
 }
 
-// MakeSpare makes the next draft's file in f. That is only quicker, so a failure
-// is of no account.
+// MakeSpare makes the next draft's file in f. That only saves time, so a
+// failure is ignored.
 func (d *Dir) MakeSpare(f Folder) {
 	if draft := d.newDraft(f); draft.openNameless() == nil && draft.fill([]byte{0}) == nil {
 		d.spare.replace(draft)

@@ -25,7 +25,8 @@ func (d *Dir) Join() error {
 		if err := vfs.Ignore(d.FS.Mkdir(d.Meta(writersFolder), d.Perm), fs.ErrExist); err != nil {
 			return err
 		}
-		// A prober may hold the new file for a moment. Another name is quicker than waiting.
+		// Another process may briefly lock the new file, to see whether its writer lives.
+		// Taking another name is quicker than waiting.
 		for {
 			d.NameWriter()
 			lock, err := lockfile.Try(d.writerPath(d.writer.id), lockfile.Exclusive)
@@ -76,7 +77,7 @@ func (d *Dir) RemoveDeadWriters() (found bool, err error) {
 	_, dead, err := d.Writers()
 	for _, id := range dead {
 		// The lock keeps off a writer that has made its file but not yet locked
-		// it. It is shared so that no prober takes us for that writer.
+		// it. It is shared so that no other process mistakes it for that writer's own.
 		lock, lockErr := lockfile.TryExisting(d.writerPath(id), lockfile.Shared)
 		if lockErr == nil {
 			found, lockErr = true, lock.Remove()

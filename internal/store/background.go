@@ -39,12 +39,12 @@ func (s *Store) repeat(what string, work func() error) {
 // keepFollowing keeps an idle catalog from falling off the end of the log, and
 // the spare file from growing old.
 func (s *Store) keepFollowing() {
-	tidied := time.Now()
+	lastEviction := time.Now()
 	s.repeat("following the commit log", func() error {
 		s.Dir.DropSpare()
-		if time.Since(tidied) > 30*time.Second {
-			s.Catalog.Tidy()
-			tidied = time.Now()
+		if time.Since(lastEviction) > 30*time.Second {
+			s.Catalog.EvictIdle()
+			lastEviction = time.Now()
 		}
 		return cmp.Or(s.Log.Verify(), s.Catalog.Follow())
 	})

@@ -89,6 +89,9 @@ func (r *callerReader) Read(p []byte) (int, error) {
 			if readErr == nil {
 				readErr = r.ctx.Err()
 			}
+			if filled > 0 && r.store.closing.Err() != nil {
+				break // from here on, each Read has its own time limit
+			}
 		}
 	})
 	if r.err != nil {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"log/slog"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -161,9 +162,37 @@ func DirAt(dir string) (*disk.Dir, error) {
 
 // RequireStore returns an error unless dir holds a store.
 func RequireStore(dir string) error {
+	if err := RefuseNearStore(dir); err != nil {
+		return err
+	}
 	ok, err := IsStore(dir)
 	if !ok && err == nil {
 		return fmt.Errorf("%s holds no store", dir)
 	}
 	return err
+}
+
+// RefuseNearStore fails for a directory that is not a store, but is the parent of one or lies inside
+// one. Its version files would otherwise make it look like a store with other classes.
+func RefuseNearStore(dir string) error {
+	isStore := func(dir string) bool {
+		info, err := os.Stat(filepath.Join(dir, disk.MetaFolder))
+		return err == nil && info.IsDir()
+	}
+	path, err := filepath.Abs(dir)
+	if err != nil || isStore(path) {
+		return err
+	}
+	children, _ := os.ReadDir(path) // opening the store reports any error
+	for _, child := range children {
+		if child.IsDir() && isStore(filepath.Join(path, child.Name())) {
+			return fmt.Errorf("there is no store in %s; did you mean %s?", dir, filepath.Join(dir, child.Name()))
+		}
+	}
+	for ; path != filepath.Dir(path); path = filepath.Dir(path) {
+		if above := filepath.Dir(path); isStore(above) {
+			return fmt.Errorf("%s lies in the store %s; name that, or a directory outside it", dir, above)
+		}
+	}
+	return nil
 }

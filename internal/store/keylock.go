@@ -3,10 +3,10 @@ package store
 import (
 	"context"
 	"errors"
-	"time"
 
 	"github.com/fsjournal/fsjournal/internal/catalog"
 	"github.com/fsjournal/fsjournal/internal/disk"
+	"github.com/fsjournal/fsjournal/internal/vfs"
 	"github.com/fsjournal/fsjournal/lockfile"
 )
 
@@ -45,19 +45,18 @@ func (l *keyLock) lockFile(ctx context.Context, wait bool) error {
 	})
 }
 
-// lockFileIfSpare takes the file if a descriptor can be spared within the timeout.
-func (l *keyLock) lockFileIfSpare(ctx context.Context, timeout time.Duration) error {
+// lockFileIfSpare takes the file if a descriptor, and room on the disk, can be spared.
+func (l *keyLock) lockFileIfSpare(ctx context.Context) error {
 	select {
 	case l.store.lockFiles <- struct{}{}:
+		l.counted = true
 	default:
-		select {
-		case l.store.lockFiles <- struct{}{}:
-		case <-time.After(timeout):
-			return nil
-		}
+		return nil
 	}
-	l.counted = true
-	return l.lockFile(ctx, true)
+	if err := l.lockFile(ctx, true); !vfs.IsFull(err) {
+		return err
+	}
+	return nil
 }
 
 // covers reports whether l holds the lock file at path. It may be nil.

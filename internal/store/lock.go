@@ -38,7 +38,7 @@ func (s *Store) Lock(ctx context.Context, keys []disk.Key, wait bool) (*Lock, er
 			}
 			l.keys = append(l.keys, last)
 			// Taking a job, or erasing a member, starts with a lock.
-			if err := s.WithRoom(ctx, func() error { return last.lockFile(ctx, wait) }); err != nil {
+			if err := s.WithRoom(ctx, false, func() error { return last.lockFile(ctx, wait) }); err != nil {
 				return err
 			}
 		}

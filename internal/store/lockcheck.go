@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/fsjournal/fsjournal/internal/disk"
-	"github.com/fsjournal/fsjournal/internal/vfs"
 	"github.com/fsjournal/fsjournal/lockfile"
 )
 
@@ -20,17 +19,13 @@ func (w *commit) lockFirstKey(ctx context.Context) error {
 		return nil
 	}
 	w.lockTried = true
-	err := w.store.cancelOnClose(ctx, func(ctx context.Context) (err error) {
+	return w.store.cancelOnClose(ctx, func(ctx context.Context) (err error) {
 		w.firstLock, err = w.store.lockMutex(ctx, w.ops[i].Key, true)
 		if err != nil {
 			return err
 		}
-		return w.firstLock.lockFileIfSpare(ctx, 0)
+		return w.firstLock.lockFileIfSpare(ctx)
 	})
-	if vfs.IsFull(err) {
-		return nil // checkLocks alone is enough
-	}
-	return err
 }
 
 func (w *commit) unlockFirstKey() {

@@ -26,7 +26,7 @@ func (w *commit) plan(tail wal.Pos, lastTime int64) ([]wal.Op, int64, error) {
 	if err := w.checkLocks(); err != nil {
 		return nil, 0, err
 	}
-	logged, err := w.store.Catalog.Logged(&w.view, tail, w.keys)
+	logged, err := w.store.Catalog.NewestInLog(&w.view, tail, w.keys)
 	if err != nil {
 		return nil, 0, err
 	}

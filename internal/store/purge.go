@@ -12,14 +12,14 @@ func (s *Store) Purge(ctx context.Context, class string, keys []disk.Key) error 
 		ops := make([]Op, len(keys))
 		for i, k := range keys {
 			ops[i] = Op{Kind: OpDelete, Key: k, evenExpired: true}
-			s.Catalog.Distrust(k.Folder())
+			s.Catalog.MarkStale(k.Folder())
 		}
 		_, err := s.Commit(ctx, ops, Preconditions{})
 		return err
 	}
 	return s.WhileOpenWritable(ctx, func(ctx context.Context) error {
 		return s.Collector.Purge(ctx, class, keys, func() error {
-			return s.WithRoom(ctx, func() error { return deleteKeys(ctx) })
+			return s.WithRoom(ctx, true, func() error { return deleteKeys(ctx) })
 		})
 	})
 }

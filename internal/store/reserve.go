@@ -9,8 +9,8 @@ import (
 )
 
 // WithRoom calls work again for as long as it finds the disk full and some room
-// can be made.
-func (s *Store) WithRoom(ctx context.Context, work func() error) error {
+// can be made. Only deletes may take the last of the reserve.
+func (s *Store) WithRoom(ctx context.Context, onlyDeletes bool, work func() error) error {
 	for collected := false; ; {
 		err := work()
 		if !vfs.IsFull(err) || errors.Is(err, wal.ErrUnknownOutcome) {
@@ -19,13 +19,13 @@ func (s *Store) WithRoom(ctx context.Context, work func() error) error {
 		made := false
 		// The caller reports the full disk, which is the cause of any failure here.
 		_ = s.WhileOpenWritable(ctx, func(ctx context.Context) error {
-			// Garbage goes before the reserve runs out: naming a committed file may need the rest.
+			// Garbage is collected before the reserve runs out, since naming a committed file may need the rest.
 			if !collected && s.Dir.ReserveIsLow() {
 				collected, made = true, true
 				_, err := s.Collector.Pass(ctx, "")
 				return errors.Join(err, s.Dir.FillReserve())
 			}
-			made = s.Dir.SpendReserve()
+			made = s.Dir.SpendReserve(onlyDeletes)
 			return nil
 		})
 		if !made {

@@ -52,7 +52,7 @@ func (s *Store) FetchLatest(ctx context.Context, keys []disk.Key) ([]Value, erro
 			}
 		}
 		for _, k := range keys {
-			s.Catalog.Distrust(k.Folder())
+			s.Catalog.MarkStale(k.Folder())
 		}
 		return nil
 	})

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/fsjournal/fsjournal/internal/catalog"
 	"github.com/fsjournal/fsjournal/internal/retry"
@@ -13,9 +12,6 @@ import (
 	"github.com/fsjournal/fsjournal/internal/disk"
 )
 
-// descriptorWait is how long an Update waits for a descriptor for its lock file.
-const descriptorWait = 100 * time.Millisecond
-
 func (s *Store) lockForUpdate(ctx context.Context, k disk.Key) (*Lock, error) {
 	return s.newLock(ctx, func(ctx context.Context, l *Lock) error {
 		key, err := s.lockMutex(ctx, k, true)
@@ -23,7 +19,7 @@ func (s *Store) lockForUpdate(ctx context.Context, k disk.Key) (*Lock, error) {
 			return err
 		}
 		l.keys = append(l.keys, key)
-		err = key.lockFileIfSpare(ctx, descriptorWait)
+		err = key.lockFileIfSpare(ctx)
 		if key.file == nil {
 			s.keyMutexes.markFileless(k)
 		}

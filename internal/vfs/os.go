@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"time"
 
 	"github.com/gofrs/flock"
 )
@@ -16,6 +17,8 @@ type osFS struct{}
 func (osFS) Replace(from, to string) error {
 	return retryCall(func() error { return os.Rename(from, to) })
 }
+
+func (osFS) SetModTime(path string, t time.Time) error { return os.Chtimes(path, time.Time{}, t) }
 
 func (osFS) NewLock(path string) Lock {
 	return osLock{flock.New(path, flock.SetFlag(lockFlags))}

@@ -1,25 +1,20 @@
-//go:build freebsd || openbsd
+//go:build darwin || freebsd || openbsd
 
 package vfs
 
 import (
-	"errors"
 	"time"
 
 	"golang.org/x/sys/unix"
 )
 
-func renameNoReplace(string, string) error { return errors.ErrUnsupported }
+var networkProtocols = map[string]string{"nfs": "NFS", "smbfs": "SMB", "afpfs": "AFP", "webdav": "WebDAV"}
 
-func (f *osFile) Sync() error { return f.do("flush", func() error { return unix.Fsync(f.fd) }) }
+func (osFS) Describe(dir string) (System, error) {
+	var st unix.Statfs_t
+	err := ignoringEINTR(func() error { return unix.Statfs(dir, &st) })
+	return System{Network: networkProtocols[unix.ByteSliceToString(typeName(&st))]}, pathError("describe the file system of", dir, err)
+}
 
 // SetModTime goes by the path, because x/sys sets a descriptor's times only in microseconds.
-func (f *osFile) SetModTime(t time.Time) error {
-	return f.do("set time of", func() error {
-		ts, err := unix.TimeToTimespec(t)
-		if err != nil {
-			return err
-		}
-		return unix.UtimesNanoAt(unix.AT_FDCWD, f.path, []unix.Timespec{ts, ts}, unix.AT_SYMLINK_NOFOLLOW)
-	})
-}
+func (f *osFile) SetModTime(t time.Time) error { return osFS{}.SetModTime(f.path, t) }

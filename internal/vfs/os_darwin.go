@@ -1,10 +1,8 @@
 package vfs
 
 import (
-	"encoding/binary"
 	"errors"
 	"path/filepath"
-	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -23,13 +21,6 @@ func (f *osFile) Sync() error {
 		}
 		return err
 	})
-}
-
-func (f *osFile) SetModTime(t time.Time) error {
-	list := unix.Attrlist{Bitmapcount: unix.ATTR_BIT_MAP_COUNT, Commonattr: unix.ATTR_CMN_MODTIME}
-	timespec := binary.NativeEndian.AppendUint64(nil, uint64(t.Unix()))
-	timespec = binary.NativeEndian.AppendUint64(timespec, uint64(t.Nanosecond()))
-	return f.do("set time of", func() error { return unix.Setattrlist(f.path, &list, timespec, unix.FSOPT_NOFOLLOW) })
 }
 
 func (osFS) Spelling(path string) (name string, err error) {

@@ -79,7 +79,11 @@ func (f *osFile) SetModTime(t time.Time) error {
 // Allocate puts the space past the end of the file, where no copy reaches.
 func (f *osFile) Allocate(size int64) error {
 	err := f.do("allocate", func() error { return unix.Fallocate(f.fd, unix.FALLOC_FL_KEEP_SIZE, 0, size) })
-	if errors.Is(err, errors.ErrUnsupported) {
+	var info Info
+	if err == nil {
+		info, err = f.Stat()
+	}
+	if errors.Is(err, errors.ErrUnsupported) || err == nil && info.Allocated < size { // ZFS only pretends
 		return f.fillWithNoise(size)
 	}
 	return err

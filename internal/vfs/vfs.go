@@ -32,6 +32,8 @@ type FS interface {
 	Rename(from, to string) error
 	// Replace moves a file over whatever has the name to, atomically.
 	Replace(from, to string) error
+	// SetModTime sets a file's modification time. It needs no descriptor.
+	SetModTime(path string, t time.Time) error
 	// Remove unlinks a file.
 	Remove(path string) error
 

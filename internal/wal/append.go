@@ -11,8 +11,8 @@ import (
 // time. It runs under the append lock, and returns the new last time.
 type Plan func(tail Pos, lastTime int64) (ops []Op, newLastTime int64, err error)
 
-// lockAppend takes the append lock, and then the record of a writer that died
-// with it. Were that overwritten instead, a power cut could bring it back.
+// lockAppend takes the append lock, and then takes over the record of a writer that
+// died holding it. If that record were overwritten instead, a power cut could bring it back.
 func (l *Log) lockAppend(w waiter) error {
 	if err := w.wait(l.appendLock.Lock); err != nil {
 		return err
@@ -135,7 +135,7 @@ func (l *Log) MarkTime(ctx context.Context, t int64) error {
 }
 
 // growPast writes the file out in advance, so that most flushes have no change
-// of size to record. That is only quicker, so a failure is of no account.
+// of size to record. That only saves time, so a failure is ignored.
 func (l *Log) growPast(end Pos) {
 	size := l.dir.Page().LogSizes[end.gen()%2]
 	if end.offset() > size.Load() {

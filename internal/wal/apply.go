@@ -41,7 +41,7 @@ func (l *Log) apply(w waiter, upTo Pos) error {
 	return err
 }
 
-// applyOwn spares this process's next records the way through the log's file.
+// applyOwn applies this process's next records from memory, without reading the log.
 func (l *Log) applyOwn() (err error) {
 	for flushed, own := l.flushed(), true; own && err == nil && l.applied() < flushed; {
 		own, err = l.applyIfOwn(l.applied())
@@ -57,7 +57,7 @@ func (l *Log) applyRecord(r Record) error {
 }
 
 // applyIfOwn applies the record at pos with its drafts, if its writer is waiting
-// in this process and it cannot have been voided.
+// in this process and it cannot have been lost.
 func (l *Log) applyIfOwn(pos Pos) (own bool, err error) {
 	l.ownMu.Lock()
 	c := l.own[pos]

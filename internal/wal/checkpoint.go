@@ -81,7 +81,7 @@ func (l *Log) rotate(w waiter) error {
 	}
 	defer l.appendLock.Unlock()
 
-	// Or a power cut could keep a record of the next generation and lose one
+	// Otherwise a power cut could keep a record of the next generation and lose one
 	// that its conditions relied on.
 	if err := l.flushTail(); err != nil {
 		return err

@@ -13,7 +13,7 @@ import (
 // visible. An error either matches [ErrUnknownOutcome] or means that nothing was
 // written. The context counts only until the record is appended.
 func (l *Log) Write(ctx context.Context, plan Plan) error {
-	// More records behind one that cannot be applied would only pile up.
+	// No record is added behind one that cannot be applied, since it could not be applied either.
 	if l.dir.Page().ApplyFailed.Load() {
 		if err := l.Sync(ctx); err != nil {
 			return fmt.Errorf("an earlier write is unfinished: %w", err)
@@ -52,7 +52,7 @@ func (l *Log) Sync(ctx context.Context) error {
 
 func (l *Log) flushAndApply(w waiter, upTo Pos) error {
 	if upTo.offset() == 0 && l.applied() == l.endOf(upTo.gen()-1) {
-		return l.dir.Err() // a new generation is no news
+		return l.dir.Err() // the new generation has no records yet
 	}
 	err := l.share(w, &l.flushing, func() bool { return l.flushed() >= upTo }, func() error { return l.flush(w, upTo) })
 	if err != nil {

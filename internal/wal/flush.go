@@ -13,7 +13,7 @@ func (l *Log) flush(w waiter, upTo Pos) error {
 	}
 	defer l.flushLock.Unlock()
 	if l.flushed() >= upTo {
-		return nil // another process's flush took it along
+		return nil // another process's fsync has covered it
 	}
 	if err := l.rewriteUnflushed(w); err != nil {
 		return err
@@ -44,7 +44,7 @@ func (l *Log) flushTail() error {
 		if err := l.file(tail).SyncData(); err != nil {
 			return err
 		}
-		// Or the records could be acknowledged in a log that no recovery will read.
+		// Otherwise the records could be acknowledged in a log that no recovery will read.
 		if err := l.Verify(); err != nil {
 			return err
 		}
@@ -88,9 +88,8 @@ func (l *Log) rewriteUnflushed(w waiter) error {
 	if !errors.Is(err, ErrUnreadable) {
 		return err
 	}
-	// The system has dropped what it could not write. Nobody has been told that
-	// anything from the hole on is committed, and now nobody will be: empty
-	// records take its place.
+	// The system has dropped what it could not write. No record from the hole on
+	// has been acknowledged, so empty records replace them, and their writes fail.
 	p.LostRecords.Add(1)
 	for hole < tail {
 		size := tail - hole

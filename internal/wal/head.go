@@ -10,7 +10,7 @@ import (
 	"github.com/fsjournal/fsjournal/internal/vfs"
 )
 
-// head is the durable word on which generations recovery must read. A
+// head is the durable record of which generations recovery must read. A
 // generation gets no record before a durable head has announced it, so its
 // number is never used twice.
 type head struct {

@@ -42,7 +42,7 @@ func createLogFiles(d *disk.Dir) error {
 			return err
 		}
 	}
-	// Or a power cut could keep the head and lose the files that it stands for.
+	// Otherwise a power cut could keep the head and lose the files that it stands for.
 	return d.FS.SyncDir(d.MetaPath())
 }
 

@@ -129,7 +129,7 @@ func (l *Log) readUnretired(h head, each func(r Record, raw []byte) error) (ends
 		if !errors.Is(err, ErrUnreadable) {
 			return nil, err
 		}
-		// Of two unflushed records only the later may have reached the disk. So
+		// Of two unflushed records, the later may reach the disk without the earlier. So
 		// a bad record is the end of the log, unless it is known to have been flushed.
 		end := s.pos
 		damaged := end.offset() < int64(h.SealedEnd)

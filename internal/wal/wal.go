@@ -1,10 +1,10 @@
-// Package wal is the commit log: it makes writes durable with one flush, atomic
+// Package wal is the write-ahead log: it makes writes durable with one fsync, atomic
 // and ordered across processes, and turns them into files.
 //
 // A record passes four marks, each kept in the shared page: it is appended
-// (Tail), durable (Flushed), visible as files (Applied) and, once those files
+// (Tail), durable through a group commit (Flushed), visible as files (Applied) and, once those files
 // are durable too, retired. A flushed record is committed and is never skipped.
-// Any process may take any record through any step, so none waits for the dead.
+// Any process may take any record through any step, so none waits for one that has died.
 //
 // The log is two files that take turns, one generation each. Locks are taken in
 // this order: gate, checkpoint, flush, append. The apply lock is taken last of

@@ -54,7 +54,7 @@ func (q *Queue) await(ctx context.Context, wait time.Duration) (*Job, error) {
 	waiting, stop := context.WithCancel(ctx)
 	defer stop()
 	changes := q.db.Watch(waiting, q.class, "", persist.Version{})
-	// Or a job that was put before the watch began would go unnoticed.
+	// Otherwise a job that was put before the watch began would go unnoticed.
 	job, sooner, err := q.next(ctx)
 	if job != nil || err != nil {
 		return job, err
@@ -165,7 +165,7 @@ func (j *Job) AckWith(ctx context.Context, writes *persist.Batch) error {
 	return j.finish(func() error {
 		var b persist.Batch
 		b.Append(writes)
-		b.Delete(j.Class, j.Key, persist.UseReserve())
+		b.Delete(j.Class, j.Key)
 		b.Delete(j.Class, triesFolder+j.ID)
 		_, err := j.lock.Commit(ctx, &b)
 		return err

@@ -71,7 +71,10 @@ func (m *Machine) StartProcess(hooks ...simfs.Hook) *simfs.Process {
 }
 
 // Faulty reports whether calls may fail. If not, neither may operations.
-func (m *Machine) Faulty() bool { return m.endFault != nil }
+func (m *Machine) Faulty() bool {
+	// Each open handle reports a silent fault once, at its next flush, however late that is.
+	return m.endFault != nil || m.Fault.Silent
+}
 
 // Mend ends the injected fault. A workload calls it before its last steps, to
 // show that a store that stayed open works again.

@@ -294,3 +294,36 @@ func TestGitTakesTheValuesAndSettingsAndNoWorkingFiles(t *testing.T) {
 		"a/d/" + filepath.Base(a.Path(kept)), "a/" + filepath.Base(a.Path(large)),
 	}, strings.Fields(command(t, "git", "-C", a.dir, "ls-files")))
 }
+
+func TestWritesThatTakeSpaceLeaveTheLastOfTheReserveToDeletes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a := newApp(t)
+		a.put("k", "value")
+		a.put("shrinks", "a long value")
+		a.ok(a.Checkpoint(background))
+		a.fill()
+		_, err := a.Update(background, "a", "shrinks", func(persist.Object) (any, error) { return "short", nil }, persist.UseReserve())
+		a.ok(err)
+		for i := 0; err == nil; i++ {
+			err = a.storing(fmt.Sprint(i), "grows", persist.UseReserve())()
+		}
+		require.True(t, vfs.IsFull(err), err)
+		a.del("k")
+	})
+}
+
+func TestAStoreOpensThoughItsTopFolderIsNotWritable(t *testing.T) {
+	a := attach(t, simfs.New(ext4))
+	a.proc.SetHook(failing(on(simfs.Rename, "store/.gitignore")))
+	onHost(t, a.dir, persist.Options{}).put("k", "value")
+}
+
+func TestAFileIsMarkedAsOursWithoutADescriptor(t *testing.T) {
+	a := launch(t, simfs.New(exFAT), persist.Options{Clock: stoppedAt(time.Now().Add(time.Hour))})
+	a.proc.SetHook(failing(on(simfs.OpenRW, "store/a/")))
+	a.put("k", "old")
+	a.put("k", "new")
+	a.proc.SetHook(nil)
+	report := a.gc()
+	require.Equal(t, []int{1, 0}, []int{report.Versions, report.Aside})
+}

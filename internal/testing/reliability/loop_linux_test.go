@@ -257,3 +257,24 @@ func TestRealReaderOfAnOverlaysLowerLayer(t *testing.T) {
 	}
 	writer.ok(errors.Join(writer.Close(), reader.Close()))
 }
+
+func TestRealMountPointWithoutItsDiskIsNotAnEmptyClass(t *testing.T) {
+	onRealDisks(t, func(t *testing.T, d *loopDisk) {
+		dir := t.TempDir()
+		require.NoError(t, os.Symlink(d.dir, filepath.Join(dir, "a")))
+		a := onHost(t, dir, persist.Options{})
+		a.put("d/k", "value")
+		a.ok(a.Close())
+		d.unmount()
+
+		a = onHost(t, dir, persist.Options{})
+		_, getErr := a.Get(background, "a", "d/k")
+		_, backupErr := a.Backup(background, t.TempDir(), nil)
+		for _, err := range []error{getErr, backupErr, a.storing("k", "hidden")(), a.Purge(background, "a", "d/k")} {
+			require.ErrorContains(t, err, "no disk is mounted there")
+		}
+		d.mount()
+		a.expect("d/k", "value")
+		a.ok(a.Close())
+	})
+}

@@ -117,8 +117,7 @@ func (f *file) Stat() (info vfs.Info, err error) {
 
 func (f *file) SetModTime(t time.Time) error {
 	return f.do(SetModTime, func() error {
-		f.node.info.ModTime, f.node.info.ChangeTime = t.UnixNano(), f.proc.disk.uniqueTime()
-		f.proc.disk.notifyChanged(f.node)
+		f.proc.disk.setModTime(f.node, t)
 		return nil
 	})
 }
@@ -185,4 +184,9 @@ func (f *file) Map(size int, writable bool) (data []byte, unmap func() error, er
 		p.maps = max(0, p.maps-1)
 		return nil
 	}), nil
+}
+
+func (d *Disk) setModTime(n *node, t time.Time) {
+	n.info.ModTime, n.info.ChangeTime = t.UnixNano(), d.uniqueTime()
+	d.notifyChanged(n)
 }

@@ -3,6 +3,7 @@ package simfs
 import (
 	"errors"
 	"syscall"
+	"time"
 
 	"github.com/fsjournal/fsjournal/internal/vfs"
 )
@@ -228,3 +229,14 @@ func (p *Process) Describe(dir string) (vfs.System, error) {
 
 // DisableCopyOnWrite implements [vfs.FS]. This disk overwrites every file in place.
 func (p *Process) DisableCopyOnWrite(string) {}
+
+// SetModTime implements [vfs.FS].
+func (p *Process) SetModTime(path string, t time.Time) error {
+	return p.do(SetModTime, path, func() error {
+		n, _, err := p.findKind(path, vfs.Regular)
+		if err == nil {
+			p.disk.setModTime(n, t)
+		}
+		return err
+	})
+}
