@@ -67,7 +67,7 @@ func TestARetentionChangeDuringASweepStopsIt(t *testing.T) {
 			return nil
 		}, simfs.Stat)
 		var r gc.Report
-		require.NoError(t, x.sweepAll(t.Context(), map[disk.Key]struct{}{old.Key: {}}, &r, allGarbage))
+		require.NoError(t, x.sweepAll(t.Context(), map[disk.Key]struct{}{old.Key: {}}, &r, allGarbage, nil))
 		assert.Equal(t, gc.Report{Skipped: 1}, r)
 		assert.Zero(t, x.pass())
 		x.requireFiles(old, current)
@@ -132,7 +132,7 @@ func TestNothingGoesIfItsSuccessorCannotBeFlushed(t *testing.T) {
 }
 
 func TestAQuickSweepTakesOnlyVersionsThatAreStillInTheLog(t *testing.T) {
-	withCollector(t, func(t *testing.T, x *fixture) {
+	withCollector(t, func(_ *testing.T, x *fixture) {
 		durable := x.put("k")
 		x.pass()
 		x.put("k")
@@ -149,10 +149,10 @@ func TestAnExpiredKeyGoesWithoutAnotherWriteOrScan(t *testing.T) {
 		x.retain(gc.Retention{Expire: time.Hour, All: true})
 		old, current := x.put("k"), x.put("k")
 		x.pass()
-		time.Sleep(time.Hour - 1)
+		time.Sleep(time.Hour - time.Nanosecond)
 		x.sweep(true)
 		x.requireFiles(old, current)
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		x.sweep(true)
 		x.requireFiles()
 	})

@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -53,6 +54,7 @@ func TestAFailedDirChangesNothing(t *testing.T) {
 		"Rename":         x.FS.Rename(path, fresh),
 		"Replace":        x.FS.Replace(path, fresh),
 		"Remove":         x.FS.Remove(path),
+		"SetModTime":     x.FS.SetModTime(path, time.Unix(1, 0)),
 		"Mkdir":          x.FS.Mkdir(fresh, x.Perm),
 		"RemoveDir":      x.FS.RemoveDir(x.FolderPath(class)),
 		"File.WriteAt":   errorOf(f.WriteAt([]byte("x"), 0)),

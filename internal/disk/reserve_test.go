@@ -31,7 +31,7 @@ func TestTheReserveIsSpentSmallestFirstAndOnlyForSpace(t *testing.T) {
 	assert.Equal(t, full, x.sim.Used())
 
 	var freed []int64
-	for used := full; x.SpendReserve(); used = x.sim.Used() {
+	for used := full; x.SpendReserve(true); used = x.sim.Used() {
 		freed = append(freed, used-x.sim.Used())
 		assert.Equal(t, len(freed) >= smallReserves/2, x.ReserveIsLow())
 	}
@@ -39,6 +39,19 @@ func TestTheReserveIsSpentSmallestFirstAndOnlyForSpace(t *testing.T) {
 	require.ErrorIs(t, x.WithReserve(func() error { return syscall.ENOSPC }), syscall.ENOSPC)
 	require.NoError(t, x.FillReserve())
 	assert.Equal(t, full, x.sim.Used())
+}
+
+func TestTwoFilesOfTheReserveStayForUrgentWork(t *testing.T) {
+	x := newFixture(t)
+	require.NoError(t, x.GrowReserve(largeReserve))
+	spend := func(all bool) (files int) {
+		for x.SpendReserve(all) {
+			files++
+		}
+		return files
+	}
+	assert.Equal(t, smallReserves-1, spend(false))
+	assert.Equal(t, 2, spend(true))
 }
 
 func TestACopiedReserveFileGetsItsSpaceBack(t *testing.T) {
