@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"path/filepath"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/fsjournal/fsjournal/internal/vfs"
@@ -44,6 +45,15 @@ func (draft *Draft) fill(data []byte) error {
 	return err
 }
 
+// finish is fill with a value, whose checksum it records.
+func (draft *Draft) finish(data []byte) error {
+	err := draft.fill(data)
+	if err == nil {
+		recordChecksum(draft.nameless, checksumOf(data))
+	}
+	return err
+}
+
 func (draft *Draft) makeNamed(data []byte) error {
 	d := draft.dir
 	temp := d.In(draft.folder, d.tempName())
@@ -53,7 +63,11 @@ func (draft *Draft) makeNamed(data []byte) error {
 	}
 	draft.temp = temp
 	_, err = file.WriteAt(data, 0)
-	if err = errors.Join(err, file.Close()); err != nil {
+	if err == nil {
+		recordChecksum(file, checksumOf(data))
+	}
+	err = errors.Join(err, file.Close())
+	if err != nil {
 		draft.Discard()
 	}
 	return err
@@ -72,14 +86,18 @@ func (draft *Draft) Suspect() bool {
 func (draft *Draft) Publish(v Version) error {
 	d := draft.dir
 	if draft.nameless != nil {
-		_ = draft.nameless.SetModTime(time.Unix(0, v.Time)) // see setVersionTime
+		if err := unlessRefused(draft.nameless.SetModTime(time.Unix(0, v.Time))); err != nil {
+			return err
+		}
 		err := draft.nameless.Link(d.Path(v))
 		if errors.Is(err, errors.ErrUnsupported) {
 			d.noNameless.Store(true)
 		}
 		return vfs.Ignore(err, fs.ErrExist)
 	}
-	d.setVersionTime(draft.temp, v)
+	if err := d.setVersionTime(draft.temp, v); err != nil {
+		return err
+	}
 	err := d.FS.Rename(draft.temp, d.Path(v))
 	if err == nil {
 		draft.temp = ""
@@ -87,9 +105,20 @@ func (draft *Draft) Publish(v Version) error {
 	return vfs.Ignore(err, fs.ErrExist)
 }
 
-// setVersionTime marks a file as the store's own; see [Version.Untouched]. If that
-// fails, GC takes the file for a person's, which loses nothing.
-func (d *Dir) setVersionTime(path string, v Version) { _ = d.FS.SetModTime(path, time.Unix(0, v.Time)) }
+// setVersionTime marks a file as the store's own; see [Version.Untouched]. Recovery
+// relies on that, so a file does not get its name after a failure.
+func (d *Dir) setVersionTime(path string, v Version) error {
+	return unlessRefused(d.FS.SetModTime(path, time.Unix(0, v.Time)))
+}
+
+// unlessRefused drops the error of a system that cannot give a file this modification
+// time at all. The file then counts as a person's, which loses nothing.
+func unlessRefused(err error) error {
+	if vfs.IsRefusal(err) || errors.Is(err, syscall.ERANGE) || errors.Is(err, syscall.EOVERFLOW) {
+		return nil
+	}
+	return err
+}
 
 // Discard frees whatever is left of the draft. GC clears up after a failure.
 func (draft *Draft) Discard() {

@@ -139,6 +139,13 @@ func (f guardedFile) Truncate(size int64) error {
 	return f.File.Truncate(size)
 }
 
+func (f guardedFile) SetAttr(value []byte) error {
+	if err := f.dir.Err(); err != nil {
+		return err
+	}
+	return f.File.SetAttr(value)
+}
+
 func (f guardedFile) Link(path string) error {
 	if err := f.dir.Err(); err != nil {
 		return err

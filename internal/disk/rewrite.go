@@ -20,7 +20,7 @@ func (d *Dir) Redirty(v Version) error {
 	info, err := f.Stat()
 	if err == nil {
 		_, err = vfs.Fill(context.Background(), f, io.NewSectionReader(f, 0, info.Size))
-		_ = f.SetModTime(time.Unix(0, info.ModTime)) // see setVersionTime
+		err = errors.Join(err, unlessRefused(f.SetModTime(time.Unix(0, info.ModTime))))
 	}
 	return errors.Join(err, f.Close())
 }
@@ -34,7 +34,7 @@ func (d *Dir) Rewrite(v Version, data []byte) error {
 			return err
 		}
 		_, err = f.WriteAt(data, 0)
-		_ = f.SetModTime(time.Unix(0, v.Time)) // see setVersionTime
-		return errors.Join(err, f.Close())
+		recordChecksum(f, checksumOf(data))
+		return errors.Join(err, unlessRefused(f.SetModTime(time.Unix(0, v.Time))), f.Close())
 	})
 }

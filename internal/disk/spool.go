@@ -28,9 +28,10 @@ func (d *Dir) Spool(ctx context.Context, f Folder, r io.Reader) (temp string, er
 			_ = d.DropSpooled(f, temp)
 		}
 	}()
-	_, err = vfs.Fill(ctx, file, r)
+	sum, err := Fill(ctx, file, r)
 	filled = true
 	if err == nil {
+		recordChecksum(file, sum)
 		err = file.Sync()
 	}
 	err = errors.Join(err, file.Close())
@@ -53,8 +54,10 @@ func (d *Dir) PublishSpooled(v Version, temp string) error {
 	if _, err := d.FS.Lstat(to); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	d.setVersionTime(from, v)
 	return d.WithReserve(func() error {
+		if err := d.setVersionTime(from, v); err != nil {
+			return err
+		}
 		err := d.FS.Link(from, to)
 		if errors.Is(err, errors.ErrUnsupported) {
 			err = d.FS.Rename(from, to)

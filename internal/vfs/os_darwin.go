@@ -35,3 +35,16 @@ func (osFS) Spelling(path string) (name string, err error) {
 	})
 	return name, err
 }
+
+const errNoAttr = unix.ENOATTR
+
+// mayHaveAttr leaves out the file systems on which macOS would keep the attribute
+// in a second file, whose name starts with "._".
+func (f *osFile) mayHaveAttr() bool {
+	var st unix.Statfs_t
+	if unix.Fstatfs(f.fd, &st) != nil {
+		return false
+	}
+	name := unix.ByteSliceToString(typeName(&st))
+	return name == "apfs" || name == "hfs"
+}

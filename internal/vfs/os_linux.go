@@ -97,3 +97,7 @@ func (f *osFile) StartSync(off, size int64) {
 }
 
 func (f *osFile) DropCache() { _ = unix.Fadvise(f.fd, 0, 0, unix.FADV_DONTNEED) }
+
+const errNoAttr = unix.ENODATA
+
+func (f *osFile) mayHaveAttr() bool { return true }

@@ -109,6 +109,11 @@ type File interface {
 	// can. Removing the file frees the space. The content is unspecified.
 	Allocate(size int64) error
 	SetModTime(t time.Time) error
+	// Attr returns the store's extended attribute, or nil if the file has none. It
+	// fails with [errors.ErrUnsupported] where no file can have one.
+	Attr() ([]byte, error)
+	// SetAttr sets it to at most [MaxAttr] bytes, also through a handle for reading.
+	SetAttr(value []byte) error
 	// Sync makes the content and attributes durable, but not the name.
 	Sync() error
 	// SyncData is Sync without the attributes that reading does not need.
@@ -130,6 +135,9 @@ type File interface {
 	// process. They stay valid after Close, until unmap.
 	Map(size int, writable bool) (data []byte, unmap func() error, err error)
 }
+
+// MaxAttr is the longest attribute that fits in an ext4 inode of 256 bytes.
+const MaxAttr = 60
 
 // Lock is a lock on a path.
 type Lock interface {

@@ -15,7 +15,7 @@ import (
 // The disks that the trials run on: one that can do all, and one like a memory card.
 var (
 	ext4  = simfs.Options{}
-	exFAT = simfs.Options{Fold: true, NoLinks: true, NoNameless: true, NoSyncAll: true, NoWatcher: true}
+	exFAT = simfs.Options{Fold: true, NoLinks: true, NoNameless: true, NoSyncAll: true, NoWatcher: true, NoAttrs: true}
 )
 
 // share is the part of a trial that the short form runs.

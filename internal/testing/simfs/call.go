@@ -32,6 +32,8 @@ const (
 	Write          Op = "write"
 	Truncate       Op = "truncate"
 	SetModTime     Op = "setmodtime"
+	Attr           Op = "attr"
+	SetAttr        Op = "setattr"
 	Sync           Op = "sync"
 	SyncData       Op = "syncdata"
 	TryLock        Op = "trylock"
@@ -45,7 +47,7 @@ const (
 
 var (
 	flushes = []Op{SyncFile, SyncDir, SyncAll, Sync, SyncData}
-	changes = []Op{Create, CreateNameless, Link, Rename, Replace, Remove, Mkdir, RemoveDir, Write, Truncate, SetModTime}
+	changes = []Op{Create, CreateNameless, Link, Rename, Replace, Remove, Mkdir, RemoveDir, Write, Truncate, SetModTime, SetAttr}
 )
 
 // Flushes reports whether the call makes something durable.

@@ -54,7 +54,8 @@ func (c *cut) node(n *node) *node {
 		c.done[n] = nil
 		return nil
 	}
-	next := &node{info: n.info}
+	next := &node{info: n.info, attr: c.attr(n)}
+	next.flushedAttr = next.attr
 	c.done[n] = next
 	if !c.chance(c.odds.write) {
 		next.info.ModTime = n.flushedModTime
@@ -68,6 +69,13 @@ func (c *cut) node(n *node) *node {
 		next.flushed = next.cached.clone()
 	}
 	return next
+}
+
+func (c *cut) attr(n *node) string {
+	if n.attr != n.flushedAttr && c.chance(c.odds.write) {
+		return n.attr
+	}
+	return n.flushedAttr
 }
 
 func (c *cut) entries(dir *node) map[string]entry {

@@ -35,6 +35,7 @@ type Options struct {
 	NoSyncAll  bool // no flush of the whole file system
 	NoWatcher  bool // no change events
 	NoLocks    bool // every attempt to lock a file succeeds
+	NoAttrs    bool // no extended attributes
 	System     vfs.System
 }
 

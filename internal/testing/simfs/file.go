@@ -2,6 +2,7 @@ package simfs
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"io/fs"
 	"sync"
@@ -118,6 +119,29 @@ func (f *file) Stat() (info vfs.Info, err error) {
 func (f *file) SetModTime(t time.Time) error {
 	return f.do(SetModTime, func() error {
 		f.proc.disk.setModTime(f.node, t)
+		return nil
+	})
+}
+
+func (f *file) Attr() (value []byte, err error) {
+	if f.proc.disk.opts.NoAttrs {
+		return nil, errors.ErrUnsupported
+	}
+	err = f.do(Attr, func() error {
+		value = append(value, f.node.attr...)
+		return nil
+	})
+	return value, err
+}
+
+func (f *file) SetAttr(value []byte) error {
+	d := f.proc.disk
+	if d.opts.NoAttrs {
+		return errors.ErrUnsupported
+	}
+	return f.do(SetAttr, func() error {
+		f.node.attr, f.node.info.ChangeTime = string(value), d.uniqueTime()
+		d.notifyChanged(f.node)
 		return nil
 	})
 }

@@ -20,6 +20,8 @@ type node struct {
 	linkUnflushed   bool // on the disk, the file still counts as nameless
 	wasMapped       bool
 
+	attr, flushedAttr string // the extended attribute, or ""
+
 	entries, flushedEntries map[string]entry // by folded name
 	changes                 []change         // not yet flushed, oldest first
 
@@ -94,6 +96,7 @@ func (n *node) flushData() {
 // flush makes all of a file or folder durable, but not its own name.
 func (n *node) flush() {
 	n.flushData()
+	n.flushedAttr = n.attr
 	n.flushedModTime, n.linkUnflushed = n.info.ModTime, false
 	for _, c := range n.changes {
 		c.applyTo(n.flushedEntries)

@@ -43,6 +43,7 @@ func (c copier) node(n *node) *node {
 	next := &node{
 		info: n.info, cached: n.cached.clone(), flushed: n.flushed.clone(), edits: slices.Clip(n.edits),
 		flushedModTime: n.flushedModTime, linkUnflushed: n.linkUnflushed, wasMapped: n.wasMapped,
+		attr: n.attr, flushedAttr: n.flushedAttr,
 	}
 	c[n] = next
 	next.entries, next.flushedEntries = c.entries(n.entries), c.entries(n.flushedEntries)
