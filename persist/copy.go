@@ -33,14 +33,15 @@ type Copied struct {
 // durable when Backup returns. Writers go on meanwhile, and GC pauses.
 //
 // Foreign files and symbolic links under the classes are copied too. Anything
-// there that cannot be copied fails the backup.
+// there that cannot be copied fails the backup, and so does a damaged file.
 func (db *DB) Backup(ctx context.Context, folder string, opts *BackupOptions) (Copied, error) {
 	opts = cmp.Or(opts, new(BackupOptions))
 	copied, err := backup.Run(ctx, db.store, folder, opts.Link, opts.Progress)
 	return Copied(copied), err
 }
 
-// Restore copies a backup into a directory that is new or empty.
+// Restore copies a backup into a directory that is new or empty. If a file of the
+// backup is missing or has changed, it fails with a [DamageError] and copies nothing.
 func Restore(ctx context.Context, backup, dir string, progress Progress) (Copied, error) {
 	if err := store.RequireStore(backup); err != nil {
 		return Copied{}, err
@@ -78,7 +79,8 @@ func (db *DB) Import(ctx context.Context, class, folder string, progress Progres
 // outside the folder. For a copy of one moment, set [Query.At] or use [DB.Backup].
 //
 // A segment that no path can hold, such as "..", is escaped as in the store. A
-// key that is also a folder becomes the [OwnValueFile] in it.
+// key that is also a folder becomes the [OwnValueFile] in it. A damaged value is
+// skipped, and gives a [DamageError] once the rest is written.
 func (db *DB) Export(ctx context.Context, q Query, folder string, progress Progress) (Transfer, error) {
 	done, err := transfer.Export(ctx, db.store, store.Query(q), folder, progress)
 	return Transfer(done), err

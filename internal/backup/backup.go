@@ -1,6 +1,7 @@
 // Package backup copies an open store, as it is at one moment, into a new store.
 //
 // The copy refuses to open until it is whole and durable. One that fails is removed.
+// It lists its files with their checksums, and a copy of it is verified against that list.
 package backup
 
 import (
@@ -23,7 +24,7 @@ import (
 // Run copies a store into a folder that is new or empty. If link names an earlier
 // backup, unchanged files are shared with it.
 func Run(ctx context.Context, s *store.Store, folder, link string, progress func(done, total int64)) (Copied, error) {
-	b := &backup{store: s, earlierPath: link}
+	b := &backup{store: s, earlierPath: link, list: List{}}
 	err := s.WithMeter(ctx, progress, func(ctx context.Context, meter *store.Meter) error {
 		b.meter = meter
 		return s.WhileOpenCancelable(ctx, func(ctx context.Context) error { return b.run(ctx, folder) })
@@ -41,6 +42,9 @@ func (b *backup) run(ctx context.Context, folder string) error {
 		err = errors.Join(b.copyAll(ctx), release())
 	}
 	if err == nil {
+		err = b.verifyRest(ctx)
+	}
+	if err == nil {
 		err = b.finish()
 	}
 	if err != nil {
@@ -52,6 +56,9 @@ func (b *backup) run(ctx context.Context, folder string) error {
 }
 
 func (b *backup) begin(folder string) (err error) {
+	if b.sourceList, err = ReadList(b.store.Dir); err != nil {
+		return err
+	}
 	if b.target, err = store.DirAt(folder); err != nil {
 		return err
 	}
@@ -159,7 +166,7 @@ func (b *backup) copyVersion(ctx context.Context, v disk.Version, source vfs.Sou
 	if v.Time <= b.store.Now() { // as ever, a file from the future moves only its own key
 		b.lastTime = max(b.lastTime, v.Time)
 	}
-	return t.InFolder(v.Folder(), func() error { return b.copyFile(ctx, name, source) })
+	return t.InFolder(v.Folder(), func() error { return b.copyFile(ctx, name, source, v) })
 }
 
 func (b *backup) finish() error {
@@ -174,6 +181,9 @@ func (b *backup) finish() error {
 		return err
 	}
 	if err := b.store.Settings.SaveTo(t); err != nil { // which also flushes the names before it
+		return err
+	}
+	if err := b.writeList(); err != nil {
 		return err
 	}
 	return store.WriteFormat(t, store.Format)

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"io"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/fsjournal/fsjournal/internal/disk"
@@ -27,54 +29,89 @@ type backup struct {
 	earlierPath     string // of a backup to share unchanged files with, or ""
 	target, earlier *disk.Dir
 	folders         disk.FlushSet
+	sourceList      List // nil unless the source is a backup
+	list            List
 	lastTime        int64
 	copied          Copied
 	meter           *store.Meter
 }
 
 // copyFile makes a file in a folder that exists. Its name is relative to the copy.
-func (b *backup) copyFile(ctx context.Context, name string, source vfs.Source) error {
+// The version is zero for a foreign file.
+func (b *backup) copyFile(ctx context.Context, name string, source vfs.Source, v disk.Version) error {
 	info, err := source.Stat()
 	if err != nil {
 		return err
 	}
-	if b.link(name, info) {
+	sum, linked := b.link(ctx, name, source, info)
+	if linked {
 		b.copied.Linked++
 		b.meter.Add(info.Size)
-	} else if err := b.write(ctx, name, source, info); err != nil {
+	} else if sum, err = b.write(ctx, name, source, info, v); err != nil {
 		return err
 	}
+	b.list[name] = sum
 	b.copied.Files++
 	b.copied.Bytes += info.Size
-	return nil
+	return b.sourceList.Compare(b.store.Dir, name, sum)
 }
 
-func (b *backup) write(ctx context.Context, name string, source vfs.Source, info vfs.Info) error {
+func (b *backup) write(ctx context.Context, name string, source vfs.Source, info vfs.Info, v disk.Version) (disk.Checksum, error) {
 	t := b.target
 	file, err := t.FS.Create(vfs.Join(t.Root, name), t.Perm)
 	if err != nil {
-		return err
+		return disk.Checksum{}, err
 	}
-	_, err = vfs.Fill(ctx, file, b.meter.Counting(io.NewSectionReader(source, 0, info.Size)))
-	if err == nil {
-		_ = file.SetModTime(time.Unix(0, info.ModTime)) // without it, the next backup shares less and GC keeps more
+	sum, err := disk.Fill(ctx, file, b.meter.Counting(io.NewSectionReader(source, 0, info.Size)))
+	if v.Ext != "" {
+		disk.MarkCopy(file, v, info.ModTime, sum)
+	} else {
+		_ = file.SetModTime(time.Unix(0, info.ModTime)) // without it, the next backup shares less
 	}
 	// A later flush through another descriptor may not hear that writing the file failed.
 	if err == nil && (!t.HasVolume() || b.copied.Files < flushedSingly) {
 		err = file.Sync()
 	}
-	return errors.Join(err, file.Close())
+	return sum, errors.Join(err, file.Close())
 }
 
 // link shares a file with the earlier backup, if it is the same there and that can be done.
-func (b *backup) link(name string, info vfs.Info) bool {
+// It reads both, since either may be damaged. After a failure, copying reports what matters.
+func (b *backup) link(ctx context.Context, name string, source vfs.Source, info vfs.Info) (sum disk.Checksum, linked bool) {
 	if b.earlier == nil {
-		return false
+		return sum, false
 	}
 	t, path := b.target, vfs.Join(b.earlier.Root, name)
 	old, err := t.FS.Lstat(path)
-	return err == nil && old.Kind == vfs.Regular && old.ID != info.ID && old.SameContent(info) &&
-		t.FS.Link(path, vfs.Join(t.Root, name)) == nil
+	if err != nil || old.Kind != vfs.Regular || old.ID == info.ID || !old.SameContent(info) {
+		return sum, false
+	}
+	sum, err = disk.ReadChecksum(ctx, source, info.Size)
+	oldSum, oldErr := checksumAt(ctx, t.FS, path)
+	return sum, err == nil && oldErr == nil && sum == oldSum && t.FS.Link(path, vfs.Join(t.Root, name)) == nil
+}
+
+// verifyRest verifies the files in the source's list that were not copied, which
+// finds those that are missing.
+func (b *backup) verifyRest(ctx context.Context) error {
+	for _, name := range slices.Sorted(maps.Keys(b.sourceList)) {
+		if _, copied := b.list[name]; copied {
+			continue
+		}
+		if err := b.sourceList.Verify(ctx, b.store.Dir, name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// writeList durably lists the files that were copied.
+func (b *backup) writeList() error {
+	t := b.target
+	if err := vfs.ReplaceFile(t.FS, t.Meta(ListFile), b.list.encode(), t.Perm); err != nil {
+		return err
+	}
+	return t.FS.SyncDir(t.MetaPath())
 }
 
 // flush makes the copy's files and folders durable.

@@ -63,7 +63,7 @@ func (b *backup) copyForeignFile(ctx context.Context, name string) error {
 		return vfs.Ignore(err, fs.ErrNotExist) // removed meanwhile
 	}
 	defer source.Close() //nolint:errcheck // it is only read
-	return b.copyFile(ctx, name, source)
+	return b.copyFile(ctx, name, source, disk.Version{})
 }
 
 // copySymlink copies the link itself, not what it leads to.

@@ -35,17 +35,45 @@ func (d *Dir) MoveAside(path string) (aside string, err error) {
 
 // MoveAsideIfRoom is [Dir.MoveAside] that leaves the reserve to more urgent work.
 func (d *Dir) MoveAsideIfRoom(path string) (string, error) {
+	var copied vfs.Info
+	aside, err := d.makeAside(path, func(aside string) (err error) {
+		copied, err = d.copyDurably(path, aside)
+		return err
+	})
+	if err != nil {
+		return "", err
+	}
+	return aside, d.removeOriginal(path, aside, copied)
+}
+
+// keepAside durably puts a file aside that is about to be replaced. It prefers a
+// link, which also keeps a file that cannot be read.
+func (d *Dir) keepAside(path string) (string, error) {
+	return d.makeAside(path, func(aside string) error {
+		if err := vfs.MkdirAll(d.FS, filepath.Dir(aside), d.Perm); err != nil {
+			return err
+		}
+		err := d.FS.Link(path, aside)
+		if err == nil {
+			return d.FlushPath(filepath.Dir(aside))
+		}
+		if errors.Is(err, errors.ErrUnsupported) {
+			_, err = d.copyDurably(path, aside)
+		}
+		return err
+	})
+}
+
+// makeAside calls create with each path that a file may have aside, until one is free.
+func (d *Dir) makeAside(path string, create func(aside string) error) (string, error) {
 	inStore, err := filepath.Rel(d.Root, path)
 	if err != nil {
 		return "", err
 	}
 	for n := 1; ; n++ {
 		aside := filepath.Join(d.Meta(AsideFolder), strconv.Itoa(n), inStore)
-		switch copied, err := d.copyDurably(path, aside); {
-		case err == nil:
-			return aside, d.removeOriginal(path, aside, copied)
-		case !errors.Is(err, fs.ErrExist):
-			return "", err
+		if err := create(aside); !errors.Is(err, fs.ErrExist) {
+			return aside, err
 		}
 	}
 }

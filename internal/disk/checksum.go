@@ -60,7 +60,7 @@ type attribute struct {
 	Checksum
 	inode uint64
 
-	adopted bool  // a person made or changed the file
+	adopted bool  // the file is a copy, or a person made or changed it
 	modTime int64 // of an adopted file; any other has its version's time
 
 	hasOriginal bool

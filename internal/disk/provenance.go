@@ -67,6 +67,9 @@ func (d *Dir) Adopt(v Version, info vfs.Info) error {
 			return err
 		}
 		old, known := decodeAttribute(value)
+		if known && old.describes(v, info) && old.inode == info.ID.Inode {
+			return nil
+		}
 		record := func() (vfs.Info, error) {
 			sum, err := ReadChecksum(context.Background(), f, info.Size)
 			now, statErr := f.Stat()
@@ -82,7 +85,7 @@ func (d *Dir) Adopt(v Version, info vfs.Info) error {
 					return now, err
 				}
 			}
-			if err := f.SetAttr(old.successor(v, now, sum).encode()); err != nil {
+			if err := f.SetAttr(old.successor(now, sum).encode()); err != nil {
 				return now, err
 			}
 			return f.Stat()
@@ -112,9 +115,9 @@ func clockTick(info vfs.Info) time.Duration {
 }
 
 // successor returns the attribute for a file that has, or is a copy of one that has, the attribute a.
-func (a attribute) successor(v Version, info vfs.Info, sum Checksum) attribute {
-	a.Checksum, a.inode, a.modTime = sum, info.ID.Inode, info.ModTime
-	a.adopted = !a.hasOriginal || sum != a.original || info.ModTime != v.Time
+func (a attribute) successor(info vfs.Info, sum Checksum) attribute {
+	a.Checksum, a.inode = sum, info.ID.Inode
+	a.adopted, a.modTime = true, info.ModTime
 	return a
 }
 

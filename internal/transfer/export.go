@@ -9,6 +9,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/fsjournal/fsjournal/internal/disk"
@@ -17,7 +18,8 @@ import (
 	"github.com/fsjournal/fsjournal/keys"
 )
 
-// Export writes the keys of one class that a query matches into a folder.
+// Export writes the keys of one class that a query matches into a folder. A damaged
+// value is skipped, and fails the export once the rest is written.
 func Export(ctx context.Context, s *store.Store, q store.Query, folder string, progress func(done, total int64)) (Result, error) {
 	ex := &exporter{store: s, query: q, folders: map[string]bool{}}
 	err := s.WithMeter(ctx, progress, func(ctx context.Context, meter *store.Meter) error {
@@ -46,6 +48,9 @@ func (ex *exporter) run(ctx context.Context, folder string) error {
 	}
 	for i := 0; i < len(versions) && err == nil; i++ {
 		err = ex.key(ctx, versions[i])
+	}
+	if i := slices.IndexFunc(ex.Skipped, func(err error) bool { return errors.Is(err, disk.ErrDamaged) }); i >= 0 && err == nil {
+		err = ex.Skipped[i]
 	}
 	return errors.Join(err, ex.leaveFolder(), ex.root.Close())
 }
@@ -115,6 +120,8 @@ func (ex *exporter) key(ctx context.Context, v disk.Version) (err error) {
 		ex.noteName(v.Name, name)
 	case vfs.IsFull(err) || ctx.Err() != nil:
 		return err
+	case errors.Is(err, disk.ErrDamaged):
+		ex.Skipped = append(ex.Skipped, err)
 	default:
 		ex.Skipped = append(ex.Skipped, fmt.Errorf("%s: %w", filepath.Join(ex.root.Name(), name), err))
 	}

@@ -155,12 +155,12 @@ func (im *importer) commit(ctx context.Context) error {
 	return err
 }
 
-// holds reports whether a key's value is just this content.
+// holds reports whether a key's value is just this content. A damaged value is not.
 func (im *importer) holds(ctx context.Context, key string, content *io.SectionReader) (bool, error) {
 	stored, err := im.store.OpenFile(ctx, disk.Key{Class: im.class, Name: key})
 	if err != nil {
 		return false, vfs.Ignore(err, store.ErrNotFound)
 	}
 	same, err := equal(stored.Reader(), content)
-	return same, errors.Join(err, stored.Close())
+	return same, errors.Join(vfs.Ignore(err, disk.ErrDamaged), stored.Close())
 }

@@ -16,10 +16,12 @@ const (
 	pageSize   = 4096
 )
 
-// Checked returns a version's open file, to be read safely. Until its record is
-// retired, the disk may have failed to write the file without anyone here knowing,
-// and then parts of it read as zeros or not at all. Such reads are served from the log.
-func (l *Log) Checked(v disk.Version, f vfs.Source) vfs.Source {
+// Checked returns a version's open file, to be read as a [disk.VerifiedFile]. Until
+// its record is retired, the disk may have failed to write the file without anyone here
+// knowing, and then parts of it read as zeros or not at all. Such reads, and those that
+// find damage, are served from the log.
+func (l *Log) Checked(v disk.Version, file vfs.File) vfs.Source {
+	f := l.dir.Verified(v, file)
 	if l.static.Load() != nil || v.Time <= l.dir.Page().RetiredTime.Load() {
 		return f
 	}
@@ -48,10 +50,14 @@ func (f *checkedFile) Stat() (vfs.Info, error) {
 func (f *checkedFile) ReadAt(p []byte, off int64) (int, error) {
 	n, err := f.Source.ReadAt(p, off)
 	endsAtPage := errors.Is(err, io.EOF) && (off+int64(n))%pageSize == 0
-	if !endsAtPage && !errors.Is(err, syscall.EIO) && !hasZeroSector(p[:n], off) {
+	damaged := errors.Is(err, disk.ErrChecksum)
+	if !damaged && !endsAtPage && !errors.Is(err, syscall.EIO) && !hasZeroSector(p[:n], off) {
 		return n, err
 	}
 	data, ok, err := f.log.loggedContent(f.version)
+	if damaged && !ok && err == nil { // the checksum proves that this is no edit
+		data, ok, err = f.log.recent.find(f.log, f.version)
+	}
 	if err != nil {
 		return 0, err
 	}
