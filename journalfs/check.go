@@ -93,7 +93,7 @@ func (c *checker) report(errs ...error) (rest error) {
 			rest = errors.Join(rest, err)
 		} else if !c.namesDamageIn(damage.File) {
 			c.findings = append(c.findings, persist.Finding{
-				Path: damage.File, Damage: true, Problem: damage.Error(), Advice: "mend it by hand, or copy it from a backup",
+				Path: damage.File, Damage: true, Problem: damage.Error(), Advice: "fix it by hand, or copy it from a backup",
 			})
 		}
 	}

@@ -1,6 +1,8 @@
 package journalfs
 
 import (
+	"errors"
+
 	"github.com/fsjournal/fsjournal/internal/moment"
 	"github.com/fsjournal/fsjournal/journalfs/internal/entry"
 	"github.com/fsjournal/fsjournal/journalfs/internal/importer"
@@ -55,11 +57,21 @@ type RowError = importer.RowError
 //	Reason string
 type DamageError = segment.DamageError
 
-// ObserverError means that entries are safely recorded, but that an observer
+// ObserverError means that entries are safely recorded or erased, but that an observer
 // or a live projection then failed. It comes with valid results.
 type ObserverError struct{ Err error }
 
-func (e *ObserverError) Error() string { return "recorded, but an observer failed: " + e.Err.Error() }
+func (e *ObserverError) Error() string {
+	if errors.As(e.Err, new(afterErasure)) {
+		return "erased, but a live projection failed and awaits its next catch-up: " + e.Err.Error()
+	}
+	return "recorded, but an observer failed: " + e.Err.Error()
+}
 
 // Unwrap returns what the observers returned.
 func (e *ObserverError) Unwrap() error { return e.Err }
+
+// afterErasure marks the failure of a live projection during Erase.
+type afterErasure struct{ error }
+
+func (e afterErasure) Unwrap() error { return e.error }

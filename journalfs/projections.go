@@ -12,13 +12,14 @@ import (
 // its checkpoint, so each entry counts exactly once there. Effects elsewhere happen at least once.
 //
 //	Name      string // 1 to 64 of a-z0-9_.- with a letter first
-//	Version   int    // change it whenever Apply changes
+//	Version   int    // raise it whenever Apply changes
 //	Filter    Filter // may not set After, Reverse or Limit
 //	Apply     func(ctx context.Context, s *State, e Entry) error
 //	Reset     func(ctx context.Context, s *State, since time.Time) error
 //	BatchSize int    // the most entries per commit; 0 commits after a second, or when the changes grow large
 //
-// A change of Version, of Filter or of entries already applied causes a rebuild.
+// A higher Version, a new Filter or a change of entries already applied causes a rebuild. A lower Version, or
+// a Filter that was replaced at the same Version, fails with [ErrInvalidArgument]; [Journal.Rebuild] rolls back.
 //
 // Apply takes one entry, which may be a cancellation. If it fails, its changes to the State for that entry
 // are dropped. It may record activities, but must not erase or run its own projection.
@@ -59,7 +60,7 @@ type ProjectionStatus = projection.Progress
 // across processes; the others wait. A failure of Apply is a [ProjectionError].
 //
 // A projection that has applied entries, and has neither a Reset nor state in the
-// store, starts again only for a new Version. After other changes it goes on,
+// store, starts again only for a higher Version. After other changes it goes on,
 // and [Journal.Status] says that it needs a rebuild.
 func (j *Journal) CatchUp(ctx context.Context, p Projection) error {
 	return j.projections.CatchUp(ctx, p)

@@ -88,10 +88,7 @@ func (j *Journal) follow(ctx context.Context, q *entry.Query, emit func(*Entry) 
 			return err
 		}
 	}
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	return persist.ErrClosed
+	return cmp.Or(ctx.Err(), persist.ErrClosed)
 }
 
 // entries makes an iterator of a source of matches, and applies the filter's limit.

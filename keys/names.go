@@ -10,6 +10,7 @@ type File struct {
 	Leaf string // the last segment of the key
 	Time time.Time
 	Ext  string
+	TTL  time.Duration // how long after Time the key expires; 0 for never
 }
 
 // Name returns the file's name.
@@ -19,12 +20,24 @@ func (f File) Name() string { return string(f.AppendName(nil)) }
 func (f File) AppendName(b []byte) []byte {
 	b = append(b, escape(f.Leaf, false)...)
 	b = appendTime(append(b, '.'), f.Time)
+	if f.TTL > 0 {
+		b = append(append(b, '+'), FormatTTL(f.TTL)...)
+	}
 	return append(append(b, '.'), f.Ext...)
 }
 
 // ParseFile reverses [File.Name], and refuses any other name.
 func ParseFile(name string) (f File, ok bool) {
 	rest, ext, _ := cutLastDot(name)
+	var ttl time.Duration
+	if !strings.HasSuffix(rest, "Z") {
+		plus := strings.LastIndexByte(rest, '+')
+		ttl, ok = ParseTTL(rest[plus+1:])
+		if !ok || plus < 0 || ext == Deleted || ext == Moved {
+			return File{}, false
+		}
+		rest = rest[:plus]
+	}
 	dot := len(rest) - len(timeLayout) - 1
 	if dot < 1 || rest[dot] != '.' || ext == lockExt || !wellFormedExt(ext) {
 		return File{}, false
@@ -34,7 +47,7 @@ func ParseFile(name string) (f File, ok bool) {
 		return File{}, false
 	}
 	leaf, ok := unescape(rest[:dot], false)
-	return File{leaf, t, ext}, ok
+	return File{leaf, t, ext, ttl}, ok
 }
 
 // LockName returns the name of the lock file of the key that ends in leaf.

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"io"
 	"slices"
+	"time"
 
 	"github.com/fsjournal/fsjournal/internal/store"
 )
@@ -15,6 +16,7 @@ type WriteOption func(*writeOptions)
 type writeOptions struct {
 	expect []Version // each must be the key's state; the zero Version is absence
 	ext    *string
+	ttl    *time.Duration
 	keep   *Object // the value whose format to keep, if that suits the new one
 
 	useReserve bool
@@ -36,6 +38,7 @@ func IfAbsent() WriteOption { return IfVersion(Version{}) }
 
 // IfVersion fails the write with a [ConflictError] unless v is the key's newest
 // version. A Version without a time, such as an absent [Object]'s, means absent.
+// An edit of the file by hand since v was read is a conflict too.
 func IfVersion(v Version) WriteOption {
 	return func(o *writeOptions) { o.expect = append(o.expect, v) }
 }
@@ -44,6 +47,14 @@ func IfVersion(v Version) WriteOption {
 // are stored as they are under any. For other values it must be "json" or
 // "msgpack", and chooses that format.
 func Ext(ext string) WriteOption { return func(o *writeOptions) { o.ext = &ext } }
+
+// TTL makes the key expire this long after the write, or sooner if its class's expiry
+// says so. It then reads as deleted. The file's name shows the lifetime, as in
+// "cart.20270102T143605_123456789Z+12h.json".
+//
+// A later Store without a TTL removes the expiry. [DB.Update] and [DB.Rename] keep the
+// deadline; pass TTL(0) to Update to remove it.
+func TTL(ttl time.Duration) WriteOption { return func(o *writeOptions) { o.ttl = &ttl } }
 
 func keepFormat(old Object) WriteOption { return func(o *writeOptions) { o.keep = &old } }
 

@@ -1,6 +1,6 @@
 package persist
 
-import "github.com/fsjournal/fsjournal/internal/disk"
+import "github.com/fsjournal/fsjournal/internal/store"
 
 // ConflictError names a key whose condition did not hold.
 type ConflictError struct {
@@ -18,10 +18,11 @@ func (e *ConflictError) Error() string {
 // Unwrap returns [ErrConflict].
 func (e *ConflictError) Unwrap() error { return ErrConflict }
 
-func conflictAt(current disk.Version) error {
+func conflictAt(conflict *store.ConflictError) error {
+	current := conflict.Current
 	err := &ConflictError{Class: current.Class, Key: current.Name}
 	if current.Live() {
-		err.Current = versionOf(current)
+		err.Current = editedVersion(current, conflict.Edited)
 	}
 	return err
 }

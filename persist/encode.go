@@ -2,6 +2,7 @@ package persist
 
 import (
 	"cmp"
+	"errors"
 	"reflect"
 
 	"github.com/fsjournal/fsjournal/internal/codec"
@@ -24,10 +25,17 @@ func (r request) encode(op *store.Op, preferJSON bool) (err error) {
 	}
 	op.Kind = r.kind
 	for _, v := range r.expect {
-		op.Expect = append(op.Expect, store.Condition{Absent: v.IsZero() || v.Deleted(), Time: store.Nanos(v.Time)})
+		op.Expect = append(op.Expect, v.condition())
 	}
 	if op.Key, err = validKey(r.class, r.key); err != nil {
 		return err
+	}
+	op.KeepTTL = r.keep != nil && r.ttl == nil
+	if r.ttl != nil {
+		op.TTL = *r.ttl
+		if op.TTL < 0 || r.kind != store.OpStore {
+			return store.KeyError(op.Key, errors.New("only a store takes a TTL, and it must not be negative"))
+		}
 	}
 	choice := codec.Choice{JSON: preferJSON}
 	if r.keep != nil {

@@ -77,7 +77,7 @@ func files(t testing.TB, dir string) map[string]string {
 	t.Helper()
 	all := map[string]string{}
 	require.NoError(t, fs.WalkDir(os.DirFS(dir), ".", func(path string, d fs.DirEntry, err error) error {
-		if err != nil || d.IsDir() || strings.HasPrefix(path, ".fsjournal") || path == ".gitignore" {
+		if err != nil || d.IsDir() || strings.HasPrefix(path, ".fsjournal") || path == ".gitignore" || d.Name() == ".retention.json" {
 			return err
 		}
 		data, err := os.ReadFile(filepath.Join(dir, path))

@@ -28,13 +28,14 @@ func (db *DB) History(ctx context.Context, class, key string) iter.Seq2[Version,
 		}
 		for _, v := range slices.Backward(versions) {
 			// Another process's GC may have been at work.
-			if _, err := db.Stat(ctx, versionOf(v)); errors.Is(err, ErrCollected) {
+			info, err := db.store.Stat(ctx, v)
+			if errors.Is(err, ErrCollected) {
 				continue
 			} else if err != nil {
 				yield(Version{}, err)
 				return
 			}
-			if !yield(versionOf(v), nil) {
+			if !yield(editedVersion(v, v.EditedAt(info)), nil) {
 				return
 			}
 		}

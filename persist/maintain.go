@@ -59,7 +59,7 @@ func (db *DB) UpdateRetention(ctx context.Context, class string, edit func(*Rete
 	if err := keys.CheckClass(class); err != nil {
 		return err
 	}
-	return db.store.WhileOpenWritable(ctx, func(ctx context.Context) error { return db.store.Settings.Update(ctx, class, edit) })
+	return db.store.WhileOpenWritable(ctx, func(ctx context.Context) error { return db.store.Settings.Update(ctx, class, db.store.Now(), edit) })
 }
 
 // Purge deletes keys and removes all their files, whatever the class's retention.

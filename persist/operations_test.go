@@ -153,9 +153,8 @@ func TestCheckNamesEachKindOfDamage(t *testing.T) {
 
 func TestCheckRepairsTheStoresOwnFiles(t *testing.T) {
 	for name, damage := range map[string]func([]byte) []byte{
-		"head":           func(data []byte) []byte { return data[:10] },
-		"retention.json": func([]byte) []byte { return []byte(`{"c": {"al": true}}`) },
-		"log.1":          func(data []byte) []byte { return bytes.Replace(data, []byte("second"), []byte("SECOND"), 1) },
+		"head":  func(data []byte) []byte { return data[:10] },
+		"log.1": func(data []byte) []byte { return bytes.Replace(data, []byte("second"), []byte("SECOND"), 1) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			db, live := newStore(t)
@@ -179,6 +178,24 @@ func TestCheckRepairsTheStoresOwnFiles(t *testing.T) {
 			assert.Equal(t, []string{"a", "b", "c"}, found(t, open(t, dir), persist.Query{}))
 		})
 	}
+}
+
+func TestDamagedSettingsFailOnlyTheirClassAndARepairKeepsEverything(t *testing.T) {
+	db, dir := newStore(t)
+	put(t, db, "k", "value")
+	require.NoError(t, db.Close())
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "c", ".retention.json"), []byte(`{"al": true}`), 0o600))
+
+	db = open(t, dir)
+	_, err := db.Get(t.Context(), "c", "k")
+	require.ErrorIs(t, err, persist.ErrDamaged)
+	_, err = db.Store(t.Context(), "other", "k", "value")
+	require.NoError(t, err)
+	damaged, _ := check(t, dir, true)
+	assert.Equal(t, []string{"c/.retention.json"}, damaged)
+	retention, err := db.Retention("c")
+	require.NoError(t, err)
+	assert.True(t, retention.All)
 }
 
 func TestCheckNamesWhatItMayNotRead(t *testing.T) {

@@ -25,7 +25,7 @@ func (db *DB) object(v store.Value) Object {
 	if v.Ext == "" {
 		return Object{Version: versionOf(v.Version)}
 	}
-	return Object{versionOf(v.Version), v.Data, db.store.Dir}
+	return Object{editedVersion(v.Version, v.Edited), v.Data, db.store.Dir}
 }
 
 func (db *DB) objects(values []store.Value, err error) ([]Object, error) {

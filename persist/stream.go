@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"time"
 
+	"github.com/fsjournal/fsjournal/internal/catalog"
 	"github.com/fsjournal/fsjournal/internal/disk"
 	"github.com/fsjournal/fsjournal/internal/store"
 	"github.com/fsjournal/fsjournal/internal/vfs"
@@ -45,7 +46,7 @@ func (db *DB) stream(f *store.File, err error) (*Stream, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Stream{versionOf(f.Version), db, f, f.Reader(), infoOf(f.Version, f.Info)}, nil
+	return &Stream{editedVersion(f.Version, f.EditedAt(f.Info)), db, f, f.Reader(), infoOf(f.Version, f.Info)}, nil
 }
 
 // Read implements [io.Reader].
@@ -66,7 +67,7 @@ func (s *Stream) Object() (Object, error) {
 	if err != nil {
 		return Object{}, err
 	}
-	return s.db.object(store.Value{Version: s.file.Version, Data: data}), nil
+	return s.db.object(store.Value{Version: s.file.Version, Content: catalog.Content{Data: data, Edited: s.file.EditedAt(s.file.Info)}}), nil
 }
 
 // Close releases the version. Calling it again does nothing.

@@ -148,7 +148,7 @@ func (t *Table[T]) Store(ctx context.Context, key string, value T, opts ...Write
 	if key == "" && len(optionsOf(opts).expect) == 0 {
 		key = keys.Generate()
 	}
-	return t.change(ctx, key, func(Row[T]) (*T, error) { return &value, nil }, opts)
+	return t.change(ctx, key, func(Row[T]) (*T, error) { return &value, nil }, append([]WriteOption{TTL(0)}, opts...))
 }
 
 // Update is [DB.Update]. It gives fn the zero value for an absent key.

@@ -44,7 +44,7 @@ func (db *DB) update(ctx context.Context, class, key string, fill func(Object, *
 	err = db.store.Update(ctx, k, func(old store.Value, p store.Preconditions) error {
 		b := updateBatch{Preconditions: p}
 		if err := fill(db.object(old), &b); errors.Is(err, ErrNoChange) {
-			result = versionOf(old.Version)
+			result = editedVersion(old.Version, old.Edited)
 			return nil
 		} else if err != nil {
 			return err

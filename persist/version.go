@@ -18,17 +18,40 @@ type Version struct {
 	Key   string    // the key actually used; see [DB.ValidateKeys]
 	Time  time.Time // in UTC; later than that of every earlier version of the key
 	Ext   string    // "deleted" or "moved" for a tombstone
+
+	// TTL is how long after Time the key expires, or 0. See [TTL].
+	TTL time.Duration
+	// Edited is the modification time of a file that a person has made or edited, and
+	// otherwise zero. Only calls that look at the file set it; [DB.Search] does not.
+	Edited time.Time
 }
 
 func versionOf(v disk.Version) Version {
 	if v.Ext == "" {
 		return Version{Class: v.Class, Key: v.Name}
 	}
-	return Version{v.Class, v.Name, time.Unix(0, v.Time).UTC(), v.Ext}
+	return Version{Class: v.Class, Key: v.Name, Time: time.Unix(0, v.Time).UTC(), Ext: v.Ext, TTL: v.TTL}
+}
+
+// editedVersion is versionOf with what [disk.Version.EditedAt] has returned.
+func editedVersion(v disk.Version, edited int64) Version {
+	version := versionOf(v)
+	if edited != 0 {
+		version.Edited = time.Unix(0, edited).UTC()
+	}
+	return version
+}
+
+func (v Version) condition() store.Condition {
+	c := store.Condition{Absent: v.IsZero() || v.Deleted(), Time: store.Nanos(v.Time)}
+	if !v.Edited.IsZero() {
+		c.Edited = store.Nanos(v.Edited)
+	}
+	return c
 }
 
 func (v Version) file() disk.Version {
-	return disk.Version{Key: disk.Key{Class: v.Class, Name: v.Key}, Time: store.Nanos(v.Time), Ext: v.Ext}
+	return disk.Version{Key: disk.Key{Class: v.Class, Name: v.Key}, Time: store.Nanos(v.Time), Ext: v.Ext, TTL: v.TTL}
 }
 
 // IsZero reports whether v stands for no write, as an absent key's Version does.
@@ -39,19 +62,31 @@ func (v Version) Deleted() bool { return disk.Version{Ext: v.Ext}.Tombstone() }
 
 // String returns the version's time as its file's name spells it, or "" for the
 // zero Version. That identifies it among its key's versions, for a form or a script.
+// After an edit by hand, a tilde and the time of that follow.
 func (v Version) String() string {
 	if v.IsZero() {
 		return ""
+	}
+	if !v.Edited.IsZero() {
+		return keys.FormatTime(v.Time) + "~" + keys.FormatTime(v.Edited)
 	}
 	return keys.FormatTime(v.Time)
 }
 
 // ParseVersion reverses [Version.String], for [IfVersion], [DB.GetAt] and
-// [DB.Watch]. It also takes RFC 3339. Only the Time of the result is set.
+// [DB.Watch]. It also takes RFC 3339. Only Time and Edited are set in the result.
 func ParseVersion(text string) (Version, error) {
 	text = strings.ToUpper(strings.TrimSpace(text))
 	if text == "" {
 		return Version{}, nil
+	}
+	if written, edited, found := strings.Cut(text, "~"); found {
+		first, err := ParseVersion(written)
+		second, editErr := ParseVersion(edited)
+		if err != nil || editErr != nil || first.IsZero() || second.IsZero() || !second.Edited.IsZero() {
+			return Version{}, fmt.Errorf("%q is %w", text, keys.ErrTime)
+		}
+		return Version{Time: first.Time, Edited: second.Time}, nil
 	}
 	t, err := keys.ParseTime(text)
 	if err != nil {

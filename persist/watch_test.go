@@ -61,13 +61,17 @@ func TestWatchResumes(t *testing.T) {
 func TestSlowWatcherGetsTheLatestState(t *testing.T) {
 	db, _ := newStore(t)
 	next := watch(t, db, "", persist.Version{})
-	var b persist.Batch
-	const writes = 4200
-	for i := range writes {
-		b.Store("c", strconv.Itoa(i%3), "")
+	const writes, perBatch = 4200, 30
+	var versions []persist.Version
+	for range writes / perBatch {
+		var b persist.Batch
+		for i := range perBatch {
+			b.Store("c", strconv.Itoa(i), "")
+		}
+		written, err := db.Commit(t.Context(), &b)
+		require.NoError(t, err)
+		versions = append(versions, written...)
 	}
-	versions, err := db.Commit(t.Context(), &b)
-	require.NoError(t, err)
 
 	count, change := 1, next()
 	assert.True(t, change.Skipped)

@@ -83,7 +83,7 @@ func (db *DB) encodeAndCommit(ctx context.Context, b *Batch, p store.Preconditio
 	}
 	written, err := db.store.Commit(ctx, ops, p)
 	if conflict, ok := errors.AsType[*store.ConflictError](err); ok {
-		return nil, conflictAt(conflict.Current)
+		return nil, conflictAt(conflict)
 	}
 	if len(written) == 0 {
 		return nil, err

@@ -39,7 +39,7 @@ func TestWritesAddPlainFiles(t *testing.T) {
 		"c/Old.lock":                                   "",
 		"c/Old.20270102T143605_000000003Z.deleted":     "",
 		"c/a%3Ab.20270102T143605_000000004Z.bin":       "\x01",
-		"c/Draft.20270102T143605_000000005Z.moved":     "a:b",
+		"c/Draft.20270102T143605_000000004Z.moved":     "a:b",
 		"c/Draft.lock":                                 "",
 	}, files(t, dir))
 
@@ -78,7 +78,8 @@ func TestRefusedWritesLeaveNothing(t *testing.T) {
 
 	left, err := os.ReadDir(filepath.Join(dir, "c"))
 	require.NoError(t, err)
-	assert.Empty(t, left)
+	require.Len(t, left, 1)
+	assert.Equal(t, ".retention.json", left[0].Name())
 }
 
 func TestGeneratedKeysSortByTime(t *testing.T) {
@@ -235,7 +236,7 @@ func TestCloseEndsWaitsAndHandles(t *testing.T) {
 func TestUnknownFormatIsRefusedUntouched(t *testing.T) {
 	dir := t.TempDir()
 	require.NoError(t, os.Mkdir(filepath.Join(dir, ".fsjournal"), 0o700))
-	require.NoError(t, os.WriteFile(filepath.Join(dir, ".fsjournal", "format"), []byte("fsjournal 2\n"), 0o600))
+	require.NoError(t, os.WriteFile(filepath.Join(dir, ".fsjournal", "format"), []byte("fsjournal 3\n"), 0o600))
 	for _, readOnly := range []bool{false, true} {
 		_, err := persist.Open(dir, &persist.Options{ReadOnly: readOnly})
 		require.ErrorIs(t, err, persist.ErrFormat)

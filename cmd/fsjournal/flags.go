@@ -143,7 +143,20 @@ func classArgument(cmd *cobra.Command, args []string) string {
 // conditions holds the flags that make a write conditional.
 type conditions struct {
 	absent  bool
-	version timeFlag
+	version versionFlag
+}
+
+// versionFlag is a timeFlag that also keeps the mark of an edit by hand.
+type versionFlag struct {
+	timeFlag
+	edited time.Time
+}
+
+func (f *versionFlag) Set(text string) error {
+	if v, err := persist.ParseVersion(text); err == nil {
+		f.edited = v.Edited
+	}
+	return f.timeFlag.Set(text)
 }
 
 func (c *conditions) addVersionFlag(cmd *cobra.Command) {
@@ -155,7 +168,7 @@ func (c *conditions) options() (opts []persist.WriteOption) {
 		opts = append(opts, persist.IfAbsent())
 	}
 	if !c.version.IsZero() {
-		opts = append(opts, persist.IfVersion(persist.Version{Time: c.version.Time}))
+		opts = append(opts, persist.IfVersion(persist.Version{Time: c.version.Time, Edited: c.version.edited}))
 	}
 	return opts
 }

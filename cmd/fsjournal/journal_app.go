@@ -101,7 +101,7 @@ func (a *journalApp) with(how access, work func(*cobra.Command, *journalfs.Journ
 			return usageError{err}
 		}
 		if _, ok := errors.AsType[*journalfs.DamageError](err); ok {
-			return adviceError{err, "mend that file in an editor, or restore it from a backup"}
+			return adviceError{err, "fix that file in an editor, or restore it from a backup"}
 		}
 		return err
 	}

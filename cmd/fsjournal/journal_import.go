@@ -104,7 +104,7 @@ func (a *journalApp) importAccess(dryRun bool) (access, error) {
 
 func (a *journalApp) runImport(ctx context.Context, j *journalfs.Journal, in io.Reader, size int64, opts *journalfs.ImportOptions) error {
 	update, clearBar := a.progress("importing")
-	advice := "mend them and import the file again; the others will not count twice"
+	advice := "fix them and import the file again; the others will not count twice"
 	opts.OnRefused = func(row *journalfs.RowError) {
 		advice = cmp.Or(importAdvice(row), advice)
 		clearBar()

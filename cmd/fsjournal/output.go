@@ -108,16 +108,25 @@ func (a *app) progress(label string) (update func(done, total int64), finish fun
 
 // versionJSON is a version as --json prints it.
 type versionJSON struct {
-	Class   string `json:"class"`
-	Key     string `json:"key"`
-	Time    string `json:"time"`
-	Ext     string `json:"ext"`
-	Size    *int64 `json:"size,omitzero"`
-	Skipped bool   `json:"skipped,omitzero"`
+	Class   string    `json:"class"`
+	Key     string    `json:"key"`
+	Time    string    `json:"time"`
+	Ext     string    `json:"ext"`
+	Version string    `json:"version,omitzero"` // for --if-version, if the file has been edited
+	Expires time.Time `json:"expires,omitzero"`
+	Size    *int64    `json:"size,omitzero"`
+	Skipped bool      `json:"skipped,omitzero"`
 }
 
 func jsonOf(v persist.Version) versionJSON {
-	return versionJSON{Class: v.Class, Key: v.Key, Time: v.Time.Format("2006-01-02T15:04:05.000000000Z07:00"), Ext: v.Ext}
+	j := versionJSON{Class: v.Class, Key: v.Key, Time: v.Time.Format("2006-01-02T15:04:05.000000000Z07:00"), Ext: v.Ext}
+	if !v.Edited.IsZero() {
+		j.Version = v.String()
+	}
+	if v.TTL > 0 {
+		j.Expires = v.Time.Add(v.TTL)
+	}
+	return j
 }
 
 // messageHandler prints the library's warnings as messages.

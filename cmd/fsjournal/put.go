@@ -10,6 +10,7 @@ import (
 	"io"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -25,6 +26,7 @@ const maxStructured = 256 << 20
 
 type put struct {
 	conditions
+	ttl                     time.Duration
 	file, ext               string
 	newKey, raw, allowEmpty bool
 }
@@ -41,6 +43,7 @@ JSON, as get prints it, and refuses anything else. Empty input does not replace
 a value, unless --allow-empty is given.`,
 		Example: `  fsjournal put pages FrontPage "Hello"
   fsjournal put photos --new-key --file cat.png
+  fsjournal put carts anna "2 teas" --ttl 12h
   fsjournal get orders A17 | jq '.paid = true' | fsjournal put orders A17`,
 		Args: func(cmd *cobra.Command, args []string) error { return takes(cmd, p.withKey(args)) },
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -56,6 +59,7 @@ a value, unless --allow-empty is given.`,
 	cmd.Flags().BoolVar(&p.raw, "raw", false, "take MessagePack as it is, not as JSON")
 	cmd.Flags().BoolVar(&p.allowEmpty, "allow-empty", false, "let empty input replace a value")
 	cmd.Flags().BoolVar(&p.absent, "if-absent", false, "only if the key has no value")
+	cmd.Flags().Var((*durationFlag)(&p.ttl), "ttl", "let the key expire after this long, such as 30m or 7d")
 	p.addVersionFlag(cmd)
 	cmd.MarkFlagsMutuallyExclusive("new-key", "if-absent", "if-version")
 	return cmd
@@ -159,7 +163,7 @@ func (p *put) input(a *app, value []string) (io.Reader, string, error) {
 }
 
 func (p *put) store(ctx context.Context, db *persist.DB, class, key string, input io.Reader, ext string, opts []persist.WriteOption) (persist.Version, error) {
-	opts = append(opts, persist.Ext(ext))
+	opts = append(opts, persist.Ext(ext), persist.TTL(p.ttl))
 	if !codec.Structured(ext) {
 		return db.Store(ctx, class, key, input, opts...)
 	}

@@ -72,6 +72,7 @@ func (a *app) showRetention(ctx context.Context, db *persist.DB, args []string) 
 
 func (a *app) changeRetention(ctx context.Context, db *persist.DB, class string, edit func(*persist.Retention)) error {
 	var stored persist.Retention
+	isNew := lacksClass(ctx, db, class)
 	err := db.UpdateRetention(ctx, class, func(r *persist.Retention) {
 		edit(r)
 		stored = *r
@@ -79,7 +80,7 @@ func (a *app) changeRetention(ctx context.Context, db *persist.DB, class string,
 	if err != nil {
 		return err
 	}
-	if lacksClass(ctx, db, class) {
+	if isNew {
 		a.message("there is no class %q yet; the setting applies once it has keys", class)
 	}
 	return a.printRetention(class, stored)

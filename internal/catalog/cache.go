@@ -28,7 +28,13 @@ type cachedValue struct {
 	expires    monoTime
 	generation uint32      // of its folder
 	used       atomic.Bool // read since the last eviction pass
-	data       atomic.Pointer[[]byte]
+	data       atomic.Pointer[Content]
+}
+
+// Content is what a version's file holds.
+type Content struct {
+	Data   []byte
+	Edited int64 // see [disk.Version.EditedAt]
 }
 
 // cache bounds the memory of values, with second-chance (clock) eviction.
@@ -40,11 +46,12 @@ type cache struct {
 	queue []*cachedValue
 }
 
-func (c *cache) add(v *cachedValue, data []byte) {
+func (c *cache) add(v *cachedValue, content Content) {
+	data := content.Data
 	if len(data) > maxCachedValue || int64(len(data)) > c.limit/4 {
 		return
 	}
-	if !v.data.CompareAndSwap(nil, new(bytes.Clone(data))) {
+	if !v.data.CompareAndSwap(nil, &Content{bytes.Clone(data), content.Edited}) {
 		return
 	}
 	c.mu.Lock()
@@ -62,4 +69,4 @@ func (c *cache) add(v *cachedValue, data []byte) {
 	}
 }
 
-func (v *cachedValue) cost() int64 { return int64(cap(*v.data.Load())) + valueOverhead }
+func (v *cachedValue) cost() int64 { return int64(cap(v.data.Load().Data)) + valueOverhead }

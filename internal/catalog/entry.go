@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
+	"time"
 	"unique"
 
 	"github.com/tidwall/btree"
@@ -14,14 +15,21 @@ import (
 
 // versionID identifies a version among those of its key.
 type versionID struct {
-	time int64
-	ext  unique.Handle[string]
+	time   int64
+	suffix unique.Handle[suffix]
 }
 
-func idOf(v disk.Version) versionID { return versionID{v.Time, unique.Make(v.Ext)} }
+// suffix is the part of a file's name after its time.
+type suffix struct {
+	ext string
+	ttl time.Duration
+}
+
+func idOf(v disk.Version) versionID { return versionID{v.Time, unique.Make(suffix{v.Ext, v.TTL})} }
 
 func (s versionID) of(k disk.Key) disk.Version {
-	return disk.Version{Key: k, Time: s.time, Ext: s.ext.Value()}
+	suffix := s.suffix.Value()
+	return disk.Version{Key: k, Time: s.time, Ext: suffix.ext, TTL: suffix.ttl}
 }
 
 // compareIDs orders versions as their names are ordered.
@@ -29,7 +37,8 @@ func compareIDs(a, b versionID) int {
 	if a.time != b.time {
 		return cmp.Compare(a.time, b.time)
 	}
-	return strings.Compare(a.ext.Value(), b.ext.Value())
+	x, y := a.suffix.Value(), b.suffix.Value()
+	return cmp.Or(strings.Compare(x.ext, y.ext), cmp.Compare(x.ttl, y.ttl))
 }
 
 // entry is a key or a subfolder. It is kept small, since every listed key has one.
@@ -47,7 +56,7 @@ func (e *entry) subfolder() bool { return e.versionID == versionID{} }
 // segment returns the name of a subfolder, without its slash.
 func (e *entry) segment() string { return e.name[:len(e.name)-1] }
 
-func (e *entry) hasGarbage() bool { return e.older != nil || e.deleted() }
+func (e *entry) hasGarbage() bool { return e.older != nil || e.deleted() || e.suffix.Value().ttl > 0 }
 
 func (e *entry) olderIDs() []versionID {
 	if e.older == nil {

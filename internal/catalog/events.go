@@ -57,7 +57,7 @@ func (c *Catalog) applyEvent(f *folder, e vfs.Event) {
 	name := filepath.Base(e.Path)
 	if file := disk.Classify(f.id, name, vfs.Regular); file.Role == disk.VersionFile {
 		if f.entries != nil {
-			c.applyFileEvent(f, disk.Version{Key: f.id.Key(file.Segment), Time: file.Time, Ext: file.Ext}, e.Op)
+			c.applyFileEvent(f, file.Version(f.id), e.Op)
 		}
 	} else if e.Op == vfs.Changed {
 		return
@@ -152,7 +152,7 @@ func (c *Catalog) reportChange(before disk.Version, f *folder, leaf string) {
 	}
 	switch after := f.newest(leaf); {
 	case after.Ext == "" && before.Live():
-		before.Ext = keys.Deleted
+		before.Ext, before.TTL = keys.Deleted, 0
 		c.publish(Change{Version: before})
 	case after.Ext != "" && after != before:
 		c.publish(Change{Version: after})

@@ -123,9 +123,9 @@ func (x *fixture) newest(name string) Found {
 
 func (x *fixture) get(name string) string {
 	x.t.Helper()
-	data, err := x.Value(x.newest(name))
+	content, err := x.Value(x.newest(name))
 	require.NoError(x.t, err)
-	return string(data)
+	return string(content.Data)
 }
 
 func (x *fixture) search(r Range) (names []string) {

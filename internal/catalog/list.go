@@ -42,8 +42,8 @@ func (c *Catalog) listOnce(id disk.Folder) (*folder, error) {
 	var blocks [][]entry
 	var block []entry
 	var subfolders []string
-	var lastExt string
-	var ext unique.Handle[string]
+	var last suffix
+	var handle unique.Handle[suffix]
 	count := 0
 	err := c.dir.List(id, func(e disk.Entry) {
 		if e.Role == disk.Subfolder {
@@ -56,10 +56,10 @@ func (c *Catalog) listOnce(id disk.Folder) (*folder, error) {
 			blocks, block = append(blocks, block), make([]entry, 0, min(4+count, blockSize))
 		}
 		count++
-		if e.Ext != lastExt {
-			lastExt, ext = e.Ext, unique.Make(e.Ext)
+		if next := (suffix{e.Ext, e.TTL}); next != last {
+			last, handle = next, unique.Make(next)
 		}
-		block = append(block, entry{name: strings.Clone(e.Segment), versionID: versionID{e.Time, ext}})
+		block = append(block, entry{name: strings.Clone(e.Segment), versionID: versionID{e.Time, handle}})
 	})
 	if err != nil {
 		return nil, err

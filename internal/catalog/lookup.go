@@ -134,3 +134,12 @@ func (c *Catalog) valueOf(f *folder, e *entry) *cachedValue {
 	e.value.Store(v)
 	return v
 }
+
+// Uncache drops a key's cached value.
+func (c *Catalog) Uncache(v disk.Version) {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	if f := c.find(v.Folder()); f != nil && f.entries[v.Leaf()] != nil {
+		f.entries[v.Leaf()].value.Store(nil)
+	}
+}

@@ -11,22 +11,23 @@ import (
 
 // Value returns a copy of a version's content. If the file has been removed, the catalog drops the
 // version, and the error is [fs.ErrNotExist].
-func (c *Catalog) Value(found Found) ([]byte, error) {
+func (c *Catalog) Value(found Found) (Content, error) {
 	v := found.value
 	if v != nil {
-		if data := v.data.Load(); data != nil {
+		if cached := v.data.Load(); cached != nil {
 			if !v.used.Load() {
 				v.used.Store(true)
 			}
-			return bytes.Clone(*data), nil
+			return Content{bytes.Clone(cached.Data), cached.Edited}, nil
 		}
 	}
-	data, _, err := c.ReadFile(found.Version)
+	data, info, err := c.ReadFile(found.Version)
+	content := Content{data, found.EditedAt(info)}
 	if err == nil && v != nil {
-		c.values.add(v, data)
+		c.values.add(v, content)
 		c.noteRead()
 	}
-	return data, err
+	return content, err
 }
 
 // ReadFile is [Catalog.Value] without the cache. It also describes the file.
@@ -42,7 +43,7 @@ func (c *Catalog) ReadFile(v disk.Version) ([]byte, vfs.Info, error) {
 // Open opens a version's file with a shared lock, which keeps GC away. Its errors are those of
 // [Catalog.Value].
 func (c *Catalog) Open(v disk.Version) (vfs.Source, error) {
-	op, unretired := c.log.Unretired()[v]
+	op, unretired := c.log.OnlyInLog(v)
 	if unretired && op.Temp == "" {
 		return loggedValue{bytes.NewReader(op.Data), v.Time}, nil
 	}

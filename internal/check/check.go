@@ -63,6 +63,8 @@ func (c *checker) folder(ctx context.Context, f disk.Folder) error {
 			err = c.folder(ctx, f.Child(e.Segment))
 		case e.Role == disk.Foreign && (f.Class != "" || e.Name != disk.MetaFolder && e.Name != keys.LostAndFound && e.Name != disk.GitIgnoreFile):
 			c.foreign(path)
+		case e.Role == disk.SettingsFile && e.Name == disk.SettingsName:
+			err = c.classSettings(f.Class)
 		case e.Role == disk.LockFile:
 			err = c.dir.ForeignFiles(f, entries[i:i+1], func(string, vfs.Info) error {
 				c.foreign(path)
@@ -72,7 +74,7 @@ func (c *checker) folder(ctx context.Context, f disk.Folder) error {
 			if next := entries[min(i+1, len(entries)-1)]; next != e && next.Segment == e.Segment && next.Time == e.Time {
 				c.note(path, next.Name+" has the same time, and hides it", "remove the one that is not wanted")
 			}
-			err = c.version(path, disk.Version{Key: f.Key(e.Segment), Time: e.Time, Ext: e.Ext})
+			err = c.version(path, e.Version(f))
 		}
 		if err != nil {
 			return err
@@ -113,7 +115,7 @@ func (c *checker) permanent(class string) bool {
 		return true // with the settings unreadable, any class may be
 	}
 	policy, err := c.settings.Of(class)
-	return err == nil && policy.Permanent
+	return err != nil || policy.Permanent
 }
 
 // readVersion returns what is wrong with a file's content, or why it cannot be read.

@@ -22,7 +22,7 @@ func (c *checker) meta() (err error) {
 	}
 	if c.settings, err = retention.Load(c.dir); err != nil {
 		c.settings = nil
-		err = c.metaDamage(err, "mend it by hand; a repair makes every class keep all its versions", c.dir.MoveAside)
+		err = c.metaDamage(err, "correct it by hand; a repair moves it aside", c.dir.MoveAside)
 	}
 	if err != nil {
 		return err
@@ -100,4 +100,15 @@ func (c *checker) replaceLog(string) (movedTo string, err error) {
 		return "", err
 	}
 	return c.dir.Meta(disk.AsideFolder), nil
+}
+
+func (c *checker) classSettings(class string) error {
+	if c.settings == nil {
+		return nil
+	}
+	_, err := c.settings.Read(class)
+	if _, damaged := errors.AsType[*disk.DamageError](err); err != nil && !damaged {
+		return c.damage(c.dir.In(disk.Folder{Class: class}, disk.SettingsName), "it cannot be read: "+cause(err), adviceUnreadable, nil)
+	}
+	return c.metaDamage(err, "correct it by hand; a repair moves it aside", c.dir.MoveAside)
 }

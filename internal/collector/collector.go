@@ -7,6 +7,7 @@
 package collector
 
 import (
+	"context"
 	"io/fs"
 	"sync"
 	"sync/atomic"
@@ -28,19 +29,25 @@ type Collector struct {
 	settings *retention.Settings
 	now      func() int64
 	queue    *workQueue
+	expire   Expire
 
 	passing  sync.Mutex   // held while keys are out of the queue
 	scanning atomic.Int32 // scans of the whole store under way
 
 	mu          sync.Mutex
 	scannedWith map[string]retention.Policy
+	reported    map[disk.Version]bool // expired versions that have been committed as such, and not yet removed
 }
 
+// Expire commits that some keys have expired at these versions, unless they have been
+// written since. With tombstone, it also deletes them.
+type Expire func(ctx context.Context, versions []disk.Version, tombstone bool) error
+
 // New returns a collector that learns of garbage from the catalog.
-func New(d *disk.Dir, log *wal.Log, c *catalog.Catalog, s *retention.Settings, now func() int64) *Collector {
+func New(d *disk.Dir, log *wal.Log, c *catalog.Catalog, s *retention.Settings, now func() int64, expire Expire) *Collector {
 	a := newWorkQueue(s)
 	c.ReportTo(a)
-	return &Collector{dir: d, log: log, catalog: c, settings: s, now: now, queue: a, scannedWith: s.CachedAll()}
+	return &Collector{dir: d, log: log, catalog: c, settings: s, now: now, queue: a, expire: expire, reported: map[disk.Version]bool{}}
 }
 
 // removeLock leaves a file that is not empty, such as a person's "Cargo.lock".

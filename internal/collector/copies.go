@@ -48,8 +48,10 @@ type copySearch struct {
 	ctx   context.Context
 	scope scope
 
-	byTime map[int64][]disk.Version // the values that will go
-	bySize map[int64][]string       // their paths; nil until needed
+	originals map[disk.Version]bool // the values that will go
+	byTime    map[int64][]disk.Version
+	origins   map[uint64]bool    // see [disk.Dir.Origin]; nil until needed
+	bySize    map[int64][]string // their paths; nil until needed
 
 	named   []string // copies that their names give away
 	matched []string // copies that are known only by comparison with the originals
@@ -60,7 +62,7 @@ type copySearch struct {
 // findCopies adds to the scope the old names of keys that were renamed, since the
 // versions there hold the same data.
 func (c *Collector) findCopies(ctx context.Context, of scope) (*copySearch, error) {
-	s := &copySearch{dir: c.dir, ctx: ctx, scope: of, byTime: map[int64][]disk.Version{}}
+	s := &copySearch{dir: c.dir, ctx: ctx, scope: of, originals: map[disk.Version]bool{}, byTime: map[int64][]disk.Version{}}
 	err := of.walk(c.dir, s.noteOriginals)
 	if err == nil {
 		err = c.dir.Walk(disk.Folder{Class: of.class}, s.searchFolder)
@@ -84,12 +86,13 @@ func (s *copySearch) noteOriginals(f disk.Folder, entries []disk.Entry) error {
 		if t, ok := newest[e.Segment]; !ok || e.Time > t {
 			newest[e.Segment] = e.Time
 		}
-		if v := (disk.Version{Key: f.Key(e.Segment), Time: e.Time, Ext: e.Ext}); v.Live() {
+		if v := e.Version(f); v.Live() {
 			values = append(values, v)
 		}
 	}
 	for _, v := range values {
 		if !s.scope.wholeClass() || v.Time < newest[v.Leaf()] {
+			s.originals[v] = true
 			s.byTime[v.Time] = append(s.byTime[v.Time], v)
 		}
 	}
@@ -101,7 +104,7 @@ func (s *copySearch) searchFolder(f disk.Folder, entries []disk.Entry) error {
 		if e.Role != disk.VersionFile {
 			continue
 		}
-		v := disk.Version{Key: f.Key(e.Segment), Time: e.Time, Ext: e.Ext}
+		v := e.Version(f)
 		if err := errors.Join(s.examineVersion(v), s.followRename(v)); err != nil {
 			return err
 		}
@@ -124,30 +127,30 @@ func (s *copySearch) followRename(v disk.Version) error {
 	return vfs.Ignore(err, fs.ErrNotExist)
 }
 
-// examineVersion catches "Copy of KEY.TIME.EXT" and a copied folder, which are
-// valid names of other keys. The store never gives two writes one time, and its
-// own files have their version's modification time.
+// examineVersion catches "Copy of KEY.TIME.EXT" and a copied folder, which are valid
+// names of other keys. The files of one batch also share a time, but not their origin.
 func (s *copySearch) examineVersion(v disk.Version) error {
-	sameTime := len(s.byTime[v.Time]) > 0 && !s.goes(v.Key, v.Time)
+	sameTime := len(s.byTime[v.Time]) > 0 && !s.originals[v]
 	named := copyOf.MatchString(v.Leaf()) && !s.scope.covers(v.Key) && s.namedAfterKey(v.Folder(), keys.LockName(v.Leaf()))
 	if !v.Live() || !sameTime && !named {
 		return nil
 	}
-	path := s.dir.Path(v)
-	info, err := s.dir.FS.Lstat(path)
+	origin, info, err := s.dir.Origin(v)
 	if err != nil {
 		return vfs.Ignore(err, fs.ErrNotExist)
 	}
 	if named && !v.Untouched(info) {
-		s.named = append(s.named, path)
-	} else if sameTime && info.Size > 0 {
-		return s.compare(path, info.Size)
+		s.named = append(s.named, s.dir.Path(v))
+		return nil
+	}
+	if err := s.measureOriginals(); err != nil || !sameTime || info.Size == 0 {
+		return err
+	}
+	byHand := !s.origins[0] || !v.Untouched(info) && !s.dir.CameWithCopy(info)
+	if origin != 0 && s.origins[origin] || origin == 0 && byHand {
+		return s.compare(s.dir.Path(v), info.Size)
 	}
 	return nil
-}
-
-func (s *copySearch) goes(k disk.Key, t int64) bool {
-	return slices.ContainsFunc(s.byTime[t], func(v disk.Version) bool { return v.Key == k })
 }
 
 // examine judges a foreign file in or below the folder f.
@@ -202,15 +205,12 @@ func (s *copySearch) measureOriginals() error {
 	if s.bySize != nil {
 		return nil
 	}
-	s.bySize = map[int64][]string{}
-	for _, versions := range s.byTime {
-		for _, v := range versions {
-			path := s.dir.Path(v)
-			if info, err := s.dir.FS.Lstat(path); err == nil {
-				s.bySize[info.Size] = append(s.bySize[info.Size], path)
-			} else if !errors.Is(err, fs.ErrNotExist) {
-				return err
-			}
+	s.bySize, s.origins = map[int64][]string{}, map[uint64]bool{}
+	for v := range s.originals {
+		if origin, info, err := s.dir.Origin(v); err == nil {
+			s.bySize[info.Size], s.origins[origin] = append(s.bySize[info.Size], s.dir.Path(v)), true
+		} else if !errors.Is(err, fs.ErrNotExist) {
+			return err
 		}
 	}
 	return nil
@@ -245,12 +245,10 @@ func (s *copySearch) searchRoot() error {
 			foreign = append(foreign, e)
 		}
 	})
-	for _, versions := range s.byTime {
-		for _, v := range versions {
-			for _, v.Class = range classes {
-				if _, err := s.dir.FS.Lstat(s.dir.Path(v)); err == nil {
-					s.matched = append(s.matched, s.dir.Path(v))
-				}
+	for v := range s.originals {
+		for _, v.Class = range classes {
+			if _, statErr := s.dir.FS.Lstat(s.dir.Path(v)); statErr == nil {
+				err = errors.Join(err, s.examineVersion(v))
 			}
 		}
 	}

@@ -24,8 +24,11 @@ func (s *sweep) mustKeep(p plan, v, next disk.Version, info vfs.Info) (bool, err
 		return info.Size > 0, nil
 	case tied(v, next):
 		return true, nil
-	case v.Untouched(info):
+	case v.Untouched(info) && info.ModTime == v.Time:
 		return false, nil
+	case v.Untouched(info): // the file system's times are too coarse to show a quick edit
+		edited, err := s.dir.EditedInPlace(v)
+		return edited, vfs.Ignore(err, fs.ErrNotExist)
 	}
 	end, err := s.currentUntil(p, v, next)
 	if err != nil || end > s.now { // a time in the future proves nothing
@@ -46,10 +49,7 @@ func tied(v, next disk.Version) bool { return next.Ext != "" && next.Time == v.T
 // currentUntil returns the earliest time at which v may have been superseded or
 // have expired.
 func (s *sweep) currentUntil(p plan, v, next disk.Version) (int64, error) {
-	end := int64(math.MaxInt64)
-	if p.expire > 0 {
-		end = retention.Later(v.Time, p.expire)
-	}
+	end := p.policy.Deadline(v, s.now)
 	if next.Ext == "" {
 		return end, nil
 	}

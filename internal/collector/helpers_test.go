@@ -1,6 +1,7 @@
 package collector
 
 import (
+	"context"
 	"log/slog"
 	"slices"
 	"testing"
@@ -38,7 +39,6 @@ func withCollector(t *testing.T, test func(*testing.T, *fixture)) {
 		d := disk.At(p.Path("store"))
 		require.NoError(t, vfs.MkdirAll(d.FS, d.MetaPath(), d.Perm))
 		require.NoError(t, AllowHolds(d))
-		require.NoError(t, retention.Adopt(d))
 		require.NoError(t, wal.Create(d, wal.Past{}))
 		log, err := wal.Open(d, quiet, clock())
 		require.NoError(t, err)
@@ -51,7 +51,7 @@ func withCollector(t *testing.T, test func(*testing.T, *fixture)) {
 			require.NoError(t, index.Close())
 			require.NoError(t, log.Close())
 		}()
-		test(t, &fixture{New(d, log, index, settings, clock), t, p})
+		test(t, &fixture{New(d, log, index, settings, clock, func(context.Context, []disk.Version, bool) error { return nil }), t, p})
 	})
 }
 
@@ -77,7 +77,7 @@ func (x *fixture) checkpoint() {
 
 func (x *fixture) retain(r gc.Retention) {
 	x.t.Helper()
-	require.NoError(x.t, x.settings.Update(x.t.Context(), "c", func(old *gc.Retention) { *old = r }))
+	require.NoError(x.t, x.settings.Update(x.t.Context(), "c", clock(), func(old *gc.Retention) { *old = r }))
 	require.NoError(x.t, x.settings.Reload())
 }
 

@@ -53,14 +53,15 @@ type plan struct {
 	aged      bool           // the verdict depends on the clock
 	byHand    bool           // a person made or edited the successor
 	until     int64          // when the last of the garbage stopped being current
-	expire    time.Duration  // the class's expiry
-	horizon   int64          // no version that GC had removed before was current at this time or later
+	policy    retention.Policy
+	expired   disk.Version // the newest version, if it is a value that has expired
+	horizon   int64        // no version that GC had removed before was current at this time or later
 }
 
 func (s *sweep) plan(keys []disk.Key) (plans []plan) {
 	for _, k := range keys {
 		p, err := s.planKey(k)
-		if s.succeeded(k, err) && (len(p.garbage) > 0 || p.dropKey) {
+		if s.succeeded(k, err) && (len(p.garbage) > 0 || p.dropKey || p.expired.Live()) {
 			plans = append(plans, p)
 		}
 	}
@@ -82,6 +83,9 @@ func (s *sweep) planKey(k disk.Key) (p plan, err error) {
 		}
 	}
 	verdict := policy.Judge(versions, s.now)
+	if s.mode == purging && verdict.Expired { // an expired value is not a purge's to remove
+		verdict = retention.Verdict{Garbage: len(versions) - 1, Until: versions[len(versions)-1].Time}
+	}
 	if verdict.Recheck != 0 {
 		s.queue.postpone(k, verdict.Recheck)
 	}
@@ -90,12 +94,15 @@ func (s *sweep) planKey(k disk.Key) (p plan, err error) {
 			verdict.Garbage--
 		}
 	}
-	if verdict.Garbage == 0 {
+	if verdict.Garbage == 0 && !verdict.Expired {
 		return p, nil
 	}
 	n := min(verdict.Garbage, len(versions)-1)
 	p = plan{garbage: versions[:n], successor: versions[n], dropKey: verdict.Garbage > n, until: verdict.Until}
-	p.aged, p.expire, p.horizon = policy.For > 0, policy.Expire, s.dir.GCHorizon()
+	p.aged, p.policy, p.horizon = policy.For > 0, policy, s.dir.GCHorizon()
+	if verdict.Expired {
+		p.expired = versions[len(versions)-1]
+	}
 	if s.mode == purging {
 		p.needFlush = n > 0
 		return p, nil
@@ -145,7 +152,7 @@ func (s *sweep) restrict(p plan, successor vfs.Info) plan {
 		if old < len(p.garbage) && slices.ContainsFunc(p.garbage[:old], s.mayBeEdited) {
 			return plan{}
 		}
-		p.garbage, p.dropKey, p.needFlush = p.garbage[old:], false, false
+		p.garbage, p.dropKey, p.needFlush, p.expired = p.garbage[old:], false, false, disk.Version{}
 	}
 	return p
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"sync"
+	"sync/atomic"
 
 	"github.com/tidwall/btree"
 
@@ -32,6 +33,7 @@ type workQueue struct {
 	scanDue bool
 	missed  bool // some changes are not in changed
 
+	anyDue  atomic.Bool // dueAt is not empty
 	dueMu   sync.Mutex
 	dueAt   map[disk.Key]int64
 	byTime  *btree.BTreeG[dueKey]
@@ -59,7 +61,7 @@ func newWorkQueue(s *retention.Settings) *workQueue {
 
 // Note, Gone and Lost are how the catalog reports changes.
 func (q *workQueue) Note(k disk.Key, sole bool) {
-	if p := q.settings.Cached(k.Class); p.Expire == 0 && (sole || p.All) {
+	if p, known := q.settings.Cached(k.Class); known && sole && !p.Expires() {
 		return // should the settings change, a scan follows
 	}
 	q.mu.Lock()
@@ -73,8 +75,8 @@ func (q *workQueue) Note(k disk.Key, sole bool) {
 }
 
 func (q *workQueue) Gone(k disk.Key) {
-	if p := q.settings.Cached(k.Class); p.Expire == 0 && p.For == 0 {
-		return // the key is due soon in any case
+	if !q.anyDue.Load() {
+		return
 	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -150,6 +152,7 @@ func (q *workQueue) postpone(k disk.Key, due int64) {
 		q.byTime.Delete(dueKey{earlier, k})
 	}
 	q.dueAt[k] = due
+	q.anyDue.Store(true)
 	q.byTime.Set(dueKey{due, k})
 }
 
@@ -189,6 +192,7 @@ func (q *workQueue) remove(k disk.Key) {
 	q.byTime.Delete(dueKey{due, k})
 	delete(q.dueAt, k)
 	q.removed++
+	q.anyDue.Store(len(q.dueAt) > 0)
 	if q.removed > 2*len(q.dueAt) {
 		q.dueAt, q.removed = maps.Collect(maps.All(q.dueAt)), 0
 	}

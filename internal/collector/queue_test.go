@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/fsjournal/fsjournal/gc"
 	"github.com/fsjournal/fsjournal/internal/disk"
@@ -24,10 +25,12 @@ func TestOnlyChangesThatCanMakeGarbageAreQueued(t *testing.T) {
 	withCollector(t, func(t *testing.T, x *fixture) {
 		for rule, want := range map[gc.Retention][]string{
 			{}:                             {"replaced"},
-			{All: true}:                    nil,
+			{All: true}:                    {"replaced"}, // which may have a TTL
 			{All: true, Expire: time.Hour}: {"new", "replaced"},
 		} {
 			x.retain(rule)
+			_, err := x.settings.Of("c")
+			require.NoError(t, err)
 			x.queue.Note(key("new"), true)
 			x.queue.Note(key("replaced"), false)
 			assert.Equal(t, want, names(x.queue.take(false, 0)), rule)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"maps"
 	"sync"
 	"time"
 
@@ -78,15 +77,19 @@ func (c *Collector) Run(ctx context.Context, logger *slog.Logger) {
 
 // checkForScan schedules a scan if the settings have changed or a writer has left files behind.
 func (c *Collector) checkForScan() error {
-	if err := c.settings.Reload(); err != nil {
-		return err
-	}
-	policies := c.settings.CachedAll()
+	// The scan and the sweeps report a class whose settings cannot be read.
+	policies, _ := c.settings.All()
 	died, err := c.dir.RemoveDeadWriters()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.dir.HasAbandoned() || died || !maps.Equal(policies, c.scannedWith) {
-		c.scannedWith = policies
+	changed := false
+	for class, p := range policies {
+		// A class that is new to this process needs no scan unless its keys expire.
+		before, known := c.scannedWith[class]
+		changed = changed || known && !p.Same(before) || !known && p.Expires()
+	}
+	c.scannedWith = policies
+	if c.dir.HasAbandoned() || died || changed {
 		c.queue.Rescan()
 	}
 	return err

@@ -84,7 +84,7 @@ func (s *scan) folder(f disk.Folder) (below []disk.Folder, err error) {
 		switch e.Role {
 		case disk.VersionFile:
 			seen.add(e.Segment)
-			if policy.Expire > 0 || !policy.All && (disk.Version{Ext: e.Ext}).Tombstone() {
+			if policy.Expires() || e.TTL > 0 || !policy.All && (disk.Version{Ext: e.Ext}).Tombstone() {
 				s.found(f.Key(strings.Clone(e.Segment)))
 			}
 		case disk.Subfolder:
@@ -93,7 +93,7 @@ func (s *scan) folder(f disk.Folder) (below []disk.Folder, err error) {
 			locks = append(locks, strings.Clone(e.Segment))
 		case disk.TempFile:
 			temps = append(temps, strings.Clone(e.Name))
-		case disk.Foreign:
+		case disk.Foreign, disk.SettingsFile:
 		}
 	})
 	if repeated := seen.finish(); err == nil && len(repeated) > 0 && !policy.All {

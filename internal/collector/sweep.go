@@ -8,6 +8,7 @@ import (
 
 	"github.com/fsjournal/fsjournal/gc"
 	"github.com/fsjournal/fsjournal/internal/retry"
+	"github.com/fsjournal/fsjournal/internal/wal"
 
 	"github.com/fsjournal/fsjournal/internal/disk"
 	"github.com/fsjournal/fsjournal/internal/parallel"
@@ -17,14 +18,17 @@ import (
 
 // run reads top to bottom as the rule for removing files.
 func (s *sweep) run(keys []disk.Key) error {
-	settings := s.dir.SettingsChanges()
 	plans := s.plan(keys)
 	if len(plans) == 0 {
 		return s.err
 	}
 	// This check follows the planning. A hold or a change of retention that comes later
 	// can only want to keep versions that were not yet garbage.
-	if err := s.checkAllowed(settings); err != nil {
+	if err := s.checkAllowed(plans); err != nil {
+		return s.postponeAll(plans, err)
+	}
+	// Otherwise watchers would never hear that the keys have gone.
+	if err := s.commitExpiries(plans); err != nil {
 		return s.postponeAll(plans, err)
 	}
 	// Otherwise a read of the past could return an older version in place of a removed one.
@@ -74,12 +78,21 @@ func (s *sweep) mark(plans []plan) error {
 	return s.log.MarkUnclean(s.ctx)
 }
 
-func (s *sweep) checkAllowed(settings uint64) error {
+// checkAllowed reads the settings again, since a person may have edited them or moved
+// another folder into the class's place.
+func (s *sweep) checkAllowed(plans []plan) error {
 	if s.mode == purging {
 		return nil
 	}
-	if s.dir.SettingsChanges() != settings {
-		return errSettingsChanged
+	if err := s.settings.Reload(); err != nil {
+		return err
+	}
+	for _, p := range plans {
+		if policy, err := s.settings.Of(p.successor.Class); err != nil {
+			return err
+		} else if !policy.Same(p.policy) {
+			return errSettingsChanged
+		}
 	}
 	return s.held()
 }
@@ -215,7 +228,14 @@ func (s *sweep) dropKey(p plan) error {
 	if err != nil {
 		return err
 	}
-	return s.removeAll(p, []disk.Version{p.successor}, disk.Version{})
+	if s.mode != purging && p.successor.Tombstone() && p.successor.Time > s.log.LastTime() {
+		return wal.ErrTryLater // the store's time has just been set back; see restrict
+	}
+	err = s.removeAll(p, []disk.Version{p.successor}, disk.Version{})
+	if err == nil {
+		s.forgetExpiry(p.expired)
+	}
+	return err
 }
 
 func (c *Collector) sweepAll(ctx context.Context, keys map[disk.Key]struct{}, r *gc.Report, mode sweepMode, upTo map[disk.Key]int64) (first error) {

@@ -6,6 +6,7 @@ import (
 	"runtime"
 	"strings"
 	"syscall"
+	"time"
 	"unicode/utf8"
 
 	"github.com/fsjournal/fsjournal/internal/vfs"
@@ -18,7 +19,7 @@ const shortName = 143
 
 // CheckName returns an error if the system would refuse to name a file of the key.
 // A record that cannot be applied must not reach the log.
-func (d *Dir) CheckName(k Key, ext string) error {
+func (d *Dir) CheckName(k Key, ext string, ttl time.Duration) error {
 	if runtime.GOOS == "darwin" && strings.ContainsFunc(k.Leaf(), func(r rune) bool { return r >= utf8.RuneSelf }) {
 		// APFS refuses some code points, but only when a name is made. GC removes this one.
 		if err := d.InFolder(k.Folder(), func() error { return vfs.Touch(d.FS, d.LockPath(k), d.Perm) }); err != nil {
@@ -28,7 +29,7 @@ func (d *Dir) CheckName(k Key, ext string) error {
 	if len(ext) < len(keys.Deleted) {
 		ext = keys.Deleted // or the key could be stored and never deleted
 	}
-	path := d.Path(Version{Key: k, Ext: ext})
+	path := d.Path(Version{Key: k, Ext: ext, TTL: ttl})
 	if len(path) <= shortName {
 		return nil
 	}

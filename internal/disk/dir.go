@@ -71,7 +71,7 @@ func (d *Dir) appendFolder(path []byte, f Folder) []byte {
 func (d *Dir) Path(v Version) string {
 	prefix, leaf := keys.Split(v.Name)
 	path := append(d.appendFolder(make([]byte, 0, 256), Folder{v.Class, prefix}), filepath.Separator)
-	return string(keys.File{Leaf: leaf, Time: time.Unix(0, v.Time), Ext: v.Ext}.AppendName(path))
+	return string(keys.File{Leaf: leaf, Time: time.Unix(0, v.Time), Ext: v.Ext, TTL: v.TTL}.AppendName(path))
 }
 
 // LockPath returns the path of a key's lock file.

@@ -3,6 +3,7 @@ package disk
 import (
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/fsjournal/fsjournal/internal/vfs"
 	"github.com/fsjournal/fsjournal/keys"
@@ -18,16 +19,24 @@ const (
 	LockFile
 	TempFile
 	Subfolder
+	SettingsFile
 )
 
 // Entry is a name in a folder. Its strings may share memory with many others.
 type Entry struct {
 	Role    Role
 	Name    string
-	Segment string // a subfolder's, or the last of a version's or lock's key
-	Time    int64  // of a version
-	Ext     string // of a version
+	Segment string        // a subfolder's, or the last of a version's or lock's key
+	Time    int64         // of a version
+	Ext     string        // of a version
+	TTL     time.Duration // of a version
 }
+
+// Version returns the version that an entry of the folder f names.
+func (e Entry) Version(f Folder) Version { return Version{f.Key(e.Segment), e.Time, e.Ext, e.TTL} }
+
+// SettingsName is the file in a class's folder that holds its retention.
+const SettingsName = ".retention.json"
 
 // Classify says what a name of some kind in the folder f is.
 func Classify(f Folder, name string, kind vfs.Kind) Entry {
@@ -42,10 +51,13 @@ func Classify(f Folder, name string, kind vfs.Kind) Entry {
 		}
 	case kind == vfs.Regular:
 		if file, ok := keys.ParseFile(name); ok && keys.Fits(f.Prefix, file.Leaf) {
-			return Entry{VersionFile, name, file.Leaf, file.Time.UnixNano(), file.Ext}
+			return Entry{VersionFile, name, file.Leaf, file.Time.UnixNano(), file.Ext, file.TTL}
 		}
 		if leaf, ok := keys.ParseLock(name); ok && keys.Fits(f.Prefix, leaf) {
 			return Entry{Role: LockFile, Name: name, Segment: leaf}
+		}
+		if f.Prefix == "" && (name == SettingsName || name == SettingsName+".new") {
+			return Entry{Role: SettingsFile, Name: name}
 		}
 		if _, ok := tempOwner(name); ok {
 			return Entry{Role: TempFile, Name: name}

@@ -72,6 +72,9 @@ func (d *Dir) makeFolder(f Folder) error {
 			err = errors.Join(d.CheckSystem(d.FolderPath(f)), d.recordMount(d.FolderPath(f)))
 		}
 	}
+	if err == nil && f.Prefix == "" && d.writer != nil {
+		err = d.startSettings(f)
+	}
 	if err == nil {
 		d.foldersMu.Lock()
 		set[f] = true
@@ -165,4 +168,49 @@ func (d *Dir) CheckSystem(path string) error {
 		d.noNameless.Store(true)
 	}
 	return err
+}
+
+// HasKeys reports whether a class's folder holds any version or subfolder.
+func (d *Dir) HasKeys(class string) (found bool, err error) {
+	err = d.List(Folder{Class: class}, func(e Entry) {
+		found = found || e.Role == VersionFile || e.Role == Subfolder && e.Name != keys.LostAndFound
+	})
+	return found, err
+}
+
+// startSettings gives a new or empty class the default settings, durably. A class that
+// has files and no settings keeps everything, since nobody can say what was wanted.
+func (d *Dir) startSettings(class Folder) error {
+	path := d.In(class, SettingsName)
+	if _, err := d.FS.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if used, err := d.HasKeys(class.Class); used || err != nil {
+		return err
+	}
+	if err := d.writeNew(path, []byte("{}\n")); err != nil {
+		return err
+	}
+	return d.FS.SyncDir(d.FolderPath(class))
+}
+
+// writeNew makes a flushed file, whole or not at all, unless its name is taken.
+func (d *Dir) writeNew(path string, data []byte) error {
+	temp := vfs.Join(filepath.Dir(path), d.tempName())
+	f, err := d.FS.Create(temp, d.Perm)
+	if err != nil {
+		return err
+	}
+	_, err = f.WriteAt(data, 0)
+	if err == nil {
+		err = f.Sync()
+	}
+	err = errors.Join(err, f.Close())
+	if err == nil {
+		err = d.FS.Rename(temp, path)
+	}
+	if err != nil {
+		return errors.Join(vfs.Ignore(err, fs.ErrExist), d.dropTemp(temp))
+	}
+	return nil
 }

@@ -10,7 +10,7 @@ import (
 const GitIgnoreFile = ".gitignore"
 
 const (
-	metaIgnores = "# The log holds recent values, deleted ones too. Only the settings belong in git.\n*\n!.gitignore\n!retention.json\n"
+	metaIgnores = "# The log holds recent values, deleted ones too. It does not belong in git.\n*\n!.gitignore\n!clock.json\n"
 	rootIgnores = "# Lock files and unfinished writes of fsjournal.\n/*/**/*.lock\n/*/**/" + tempPrefix + "*\n"
 )
 

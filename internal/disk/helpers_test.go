@@ -47,7 +47,9 @@ func onEachDisk(t *testing.T, test func(*testing.T, *fixture)) {
 
 var class = Folder{Class: "c"}
 
-func version(name string) Version { return Version{Key{"c", name}, 1798900565123456789, "txt"} }
+func version(name string) Version {
+	return Version{Key: Key{"c", name}, Time: 1798900565123456789, Ext: "txt"}
+}
 
 func (x *fixture) place(name string) Version {
 	x.t.Helper()
@@ -66,7 +68,7 @@ func (x *fixture) roles(f Folder) (roles []Role) {
 	x.t.Helper()
 	require.NoError(x.t, x.List(f, func(e Entry) { roles = append(roles, e.Role) }))
 	slices.Sort(roles)
-	return roles
+	return slices.DeleteFunc(roles, func(r Role) bool { return r == SettingsFile })
 }
 
 func (x *fixture) fail(op simfs.Op, err error) {

@@ -42,6 +42,7 @@ type Version struct {
 	Key
 	Time int64 // Unix nanoseconds
 	Ext  string
+	TTL  time.Duration // how long after Time the key expires; 0 for never
 }
 
 // Tombstone reports whether the version says that its key is gone.
@@ -59,6 +60,15 @@ func (v Version) Untouched(info vfs.Info) bool {
 		grain = 2 * time.Second // FAT
 	}
 	return time.Duration(info.ModTime-v.Time).Abs() < grain
+}
+
+// EditedAt returns the modification time of a file that a person has made or edited,
+// which tells its states apart. It is 0 for an untouched one.
+func (v Version) EditedAt(info vfs.Info) int64 {
+	if v.Untouched(info) {
+		return 0
+	}
+	return info.ModTime
 }
 
 // Folder is a class's folder or one below it. The zero Folder is the store's.

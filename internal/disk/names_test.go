@@ -31,7 +31,7 @@ func TestPathsAreEscapedAndLeadBackToTheirKeys(t *testing.T) {
 			f = child
 		}
 		e := Classify(f, filepath.Base(d.Path(v)), vfs.Regular)
-		assert.Equal(t, v, Version{f.Key(e.Segment), e.Time, e.Ext})
+		assert.Equal(t, v, e.Version(f))
 	}
 }
 

@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
+	"path/filepath"
 	"time"
 
 	"github.com/fsjournal/fsjournal/gc"
@@ -12,89 +14,114 @@ import (
 	"github.com/fsjournal/fsjournal/internal/vfs"
 )
 
-const settingsFile = "retention.json"
-
 // storedPolicy is a Policy as people can read it.
 type storedPolicy struct {
-	Versions  int       `json:"versions,omitzero"`
-	For       duration  `json:"for,omitzero"`
-	All       bool      `json:"all,omitzero"`
-	Expire    duration  `json:"expire,omitzero"`
-	Permanent bool      `json:"permanent,omitzero"`
-	Since     time.Time `json:"since,omitzero"`
+	Class        string    `json:"class,omitzero"` // as it was called when these were set
+	Versions     int       `json:"versions,omitzero"`
+	For          duration  `json:"for,omitzero"`
+	All          bool      `json:"all,omitzero"`
+	Expire       duration  `json:"expire,omitzero"`
+	Permanent    bool      `json:"permanent,omitzero"`
+	Since        timestamp `json:"since,omitzero"`
+	ExpiredUpTo  timestamp `json:"expired_up_to,omitzero"`
+	ExpiredAfter duration  `json:"expired_after,omitzero"`
 }
 
-func (p storedPolicy) retention() gc.Retention {
-	return gc.Retention{Versions: p.Versions, For: time.Duration(p.For), All: p.All, Expire: time.Duration(p.Expire), Permanent: p.Permanent}
+// policy takes a pointer, since JSON's null is no policy.
+func (s *storedPolicy) policy() (Policy, error) {
+	if s == nil {
+		return Policy{}, errors.New("null is no setting")
+	}
+	p := Policy{
+		Retention: gc.Retention{Versions: s.Versions, For: time.Duration(s.For), All: s.All, Expire: time.Duration(s.Expire), Permanent: s.Permanent},
+		since:     int64(s.Since), expiredUpTo: int64(s.ExpiredUpTo), expiredAfter: time.Duration(s.ExpiredAfter),
+	}
+	if negative(p.Retention) || p.expiredAfter < 0 {
+		return Policy{}, errors.New("a number is negative")
+	}
+	if p.Permanent {
+		p.Expire = 0
+	}
+	return p, nil
 }
 
-type duration time.Duration
-
-func (d duration) MarshalText() ([]byte, error) { return []byte(time.Duration(d).String()), nil }
-
-func (d *duration) UnmarshalText(text []byte) error {
-	parsed, err := time.ParseDuration(string(text))
-	*d = duration(parsed)
-	return err
-}
-
-// parseSettings is strict, because a mistake that reads as the default would cost
-// a class its history.
-func parseSettings(data []byte) (stored map[string]storedPolicy, err error) {
+// parse is strict, because a mistake that reads as the default would cost a class its history.
+func parse[T any](data []byte, into *T) error {
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(&stored); err != nil {
-		return nil, err
+	if err := decoder.Decode(into); err != nil {
+		return err
 	}
-	if stored == nil || !json.Valid(data) {
-		return nil, errors.New("it should hold one JSON object and nothing else")
+	if !json.Valid(data) {
+		return errors.New("it should hold one JSON object and nothing else")
 	}
-	for class, p := range stored {
-		if negative(p.retention()) {
-			return nil, fmt.Errorf("class %q has a negative number", class)
-		}
-	}
-	return stored, nil
+	return nil
 }
 
-func readSettings(d *disk.Dir) (map[string]Policy, error) {
-	data, err := vfs.ReadFile(d.FS, d.Meta(settingsFile))
-	if err != nil {
-		return nil, err
+func parsePolicy(data []byte) (Policy, error) {
+	var stored *storedPolicy
+	if err := parse(data, &stored); err != nil {
+		return Policy{}, err
 	}
-	stored, err := parseSettings(data)
-	if err != nil {
-		return nil, &disk.DamageError{Path: d.Meta(settingsFile), Err: fmt.Errorf("%w (without the file, every class keeps all its versions)", err)}
-	}
-	classes := make(map[string]Policy, len(stored))
-	for class, p := range stored {
-		policy := Policy{Retention: p.retention()}
-		if p.Permanent {
-			policy.Expire = 0
-		}
-		if !p.Since.IsZero() {
-			policy.since = p.Since.UnixNano()
-		}
-		classes[class] = policy
-	}
-	return classes, nil
+	return stored.policy()
 }
 
-func writeSettings(d *disk.Dir, classes map[string]Policy) error {
-	stored := make(map[string]storedPolicy, len(classes))
-	for class, p := range classes {
-		policy := storedPolicy{Versions: p.Versions, For: duration(p.For), All: p.All, Expire: duration(p.Expire), Permanent: p.Permanent}
-		if p.since != 0 {
-			policy.Since = time.Unix(0, p.since).UTC()
-		}
-		stored[class] = policy
+// readFile reads and parses a file, and reports one that does not parse as damage.
+func readFile[T any](d *disk.Dir, path, withoutIt string, parse func([]byte) (T, error)) (value T, err error) {
+	data, err := vfs.ReadFile(d.FS, path)
+	if err != nil {
+		return value, err
 	}
-	data, err := json.MarshalIndent(stored, "", "  ")
+	if value, err = parse(data); err != nil {
+		return value, &disk.DamageError{Path: path, Err: fmt.Errorf("%w (without the file, %s)", err, withoutIt)}
+	}
+	return value, nil
+}
+
+// writeFile replaces a file with JSON, durably.
+func writeFile[T any](d *disk.Dir, path string, value T) error {
+	data, err := json.MarshalIndent(value, "", "  ")
 	if err != nil {
 		return err
 	}
-	if err := vfs.ReplaceFile(d.FS, d.Meta(settingsFile), append(data, '\n'), d.Perm); err != nil {
-		return err
+	return d.WithReserve(func() error {
+		if err := vfs.ReplaceFile(d.FS, path, append(data, '\n'), d.Perm); err != nil {
+			return err
+		}
+		return d.FlushPath(filepath.Dir(path))
+	})
+}
+
+func policyPath(d *disk.Dir, class string) string {
+	return d.In(disk.Folder{Class: class}, disk.SettingsName)
+}
+
+func writePolicy(d *disk.Dir, class string, p Policy) error {
+	stored := storedPolicy{
+		class, p.Versions, duration(p.For), p.All, duration(p.Expire), p.Permanent,
+		timestamp(p.since), timestamp(p.expiredUpTo), duration(p.expiredAfter),
 	}
-	return d.FS.SyncDir(d.MetaPath())
+	return d.WithReserve(func() error {
+		return d.InFolder(disk.Folder{Class: class}, func() error { return writeFile(d, policyPath(d, class), stored) })
+	})
+}
+
+// SetFor returns the name that a class had when its settings were last set, or "". It
+// differs from the present one if a person has copied or renamed the folder.
+func SetFor(d *disk.Dir, class string) (string, error) {
+	stored, err := readFile(d, policyPath(d, class), "the class keeps all its versions", func(data []byte) (s storedPolicy, err error) {
+		err = parse(data, &s)
+		return s, err
+	})
+	return stored.Class, vfs.Ignore(err, fs.ErrNotExist)
+}
+
+// classesIn returns the classes that have a folder.
+func classesIn(d *disk.Dir) (classes []string, err error) {
+	err = d.List(disk.Folder{}, func(e disk.Entry) {
+		if e.Role == disk.Subfolder {
+			classes = append(classes, e.Segment)
+		}
+	})
+	return classes, err
 }

@@ -55,7 +55,7 @@ func TestJudge(t *testing.T) {
 		"age counts from the successor":    {gc.Retention{For: 15}, written, 34, Verdict{Recheck: 35}},
 		"an old version goes on time":      {gc.Retention{For: 15}, written, 35, Verdict{Garbage: 1, Until: 20, Recheck: 45}},
 		"either rule keeps a version":      {gc.Retention{For: 1, Versions: 2}, written, 99, Verdict{Garbage: 1, Until: 20}},
-		"expiry overrides the other rules": {gc.Retention{Expire: 5, All: true}, written, 35, Verdict{Garbage: 3, Until: 35}},
+		"expiry overrides the other rules": {gc.Retention{Expire: 5, All: true}, written, 35, Verdict{Garbage: 3, Until: 35, Expired: true}},
 		"the earlier recheck counts":       {gc.Retention{Expire: 5, For: 99}, written, 34, Verdict{Recheck: 35}},
 	} {
 		assert.Equal(t, c.want, Policy{Retention: c.rule}.Judge(c.versions, c.now), name)
@@ -139,8 +139,8 @@ func TestHistoryIntact(t *testing.T) {
 		"beyond the count":         {Policy{Retention: gc.Retention{Versions: 2}}, valueAt(40), 2, false},
 		"within the age":           {Policy{Retention: gc.Retention{For: 50}}, disk.Version{}, 1, true},
 		"beyond the age":           {Policy{Retention: gc.Retention{For: 49}}, disk.Version{}, 1, false},
-		"everything is kept":       {Policy{gc.Retention{All: true}, at}, disk.Version{}, 1, true},
-		"other rules held then":    {Policy{gc.Retention{All: true}, at + 1}, valueAt(40), 1, false},
+		"everything is kept":       {Policy{Retention: gc.Retention{All: true}, since: at}, disk.Version{}, 1, true},
+		"other rules held then":    {Policy{Retention: gc.Retention{All: true}, since: at + 1}, valueAt(40), 1, false},
 		"the key may have expired": {Policy{Retention: gc.Retention{All: true, Expire: 5}}, disk.Version{}, 1, false},
 	} {
 		assert.Equal(t, c.want, c.policy.HistoryIntact(c.found, c.newer, at, now), name)

@@ -1,155 +1,189 @@
 package retention
 
 import (
-	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"maps"
+	"sync"
 	"sync/atomic"
 
 	"github.com/fsjournal/fsjournal/gc"
 	"github.com/fsjournal/fsjournal/internal/disk"
+	"github.com/fsjournal/fsjournal/internal/vfs"
 )
 
-// Settings is the retention of every class, as stored in the directory. All
-// processes go by it, so none removes history that another wants.
+const clockFile = "clock.json"
+
+// Settings reads and caches the policies of a store's classes.
 type Settings struct {
-	dir    *disk.Dir
-	loaded atomic.Pointer[loadedSettings]
+	dir     *disk.Dir
+	loading sync.Mutex
+	cache   atomic.Pointer[cache]
 }
 
-type loadedSettings struct {
-	count   uint64 // the count of changes before the file was read
+// cache is never changed once it is in use.
+type cache struct {
+	changes uint64 // the count of changes before any file was read
+	clock   *Clock
+	format1 map[string]Policy
 	classes map[string]Policy
 }
 
-// Load reads a store's settings.
+// Load returns a store's settings. It reads those of each class on first use.
 func Load(d *disk.Dir) (*Settings, error) {
 	s := &Settings{dir: d}
-	_, err := s.reload()
-	return s, err
+	return s, s.Reload()
 }
 
-// Of returns a class's policy. It makes no system call unless that has changed.
-func (s *Settings) Of(class string) (Policy, error) {
-	loaded, err := s.loaded.Load(), error(nil)
-	if loaded.count != s.dir.SettingsChanges() {
-		if loaded, err = s.reload(); err != nil {
-			return Policy{}, err
-		}
-	}
-	return loaded.classes[class], nil
-}
-
-func (s *Settings) reload() (*loadedSettings, error) {
-	loaded := &loadedSettings{count: s.dir.SettingsChanges()}
-	var err error
-	loaded.classes, err = readSettings(s.dir)
-	if errors.Is(err, fs.ErrNotExist) {
-		loaded.classes, err = keepEverything(s.dir)
-	}
-	if err != nil {
-		return nil, err
-	}
-	s.loaded.Store(loaded)
-	return loaded, nil
-}
-
-// Cached returns a class's policy as it was last read. It does no I/O.
-func (s *Settings) Cached(class string) Policy { return s.loaded.Load().classes[class] }
-
-// CachedAll returns every class's policy in the same way. The map must not be changed.
-func (s *Settings) CachedAll() map[string]Policy { return s.loaded.Load().classes }
-
-// Reload reads the settings again, since a person may have edited the file.
+// Reload forgets what was read, since a person may have edited or moved the files.
 func (s *Settings) Reload() error {
+	s.loading.Lock()
+	defer s.loading.Unlock()
 	_, err := s.reload()
 	return err
 }
 
-// keepEverything stands in for lost settings: nobody can say what was wanted.
-func keepEverything(d *disk.Dir) (map[string]Policy, error) {
-	classes := map[string]Policy{}
-	return classes, d.List(disk.Folder{}, func(e disk.Entry) {
-		if e.Role == disk.Subfolder {
-			classes[e.Segment] = Policy{Retention: gc.Retention{All: true}}
-		}
+func (s *Settings) reload() (c *cache, err error) {
+	c = &cache{changes: s.dir.SettingsChanges(), classes: map[string]Policy{}}
+	if c.format1, err = readFormat1(s.dir); err != nil {
+		return nil, err
+	}
+	c.clock, err = readFile(s.dir, s.dir.Meta(clockFile), "keys that were written while the clock was behind may expire", func(data []byte) (*Clock, error) {
+		clock := new(Clock)
+		return clock, parse(data, clock)
 	})
+	if errors.Is(err, fs.ErrNotExist) {
+		c.clock = new(Clock)
+	} else if err != nil {
+		return nil, err
+	}
+	s.cache.Store(c)
+	return c, nil
 }
 
-// Adopt gives a directory settings unless it has some, with the classes that are
-// already there keeping everything. The caller holds the gate.
-func Adopt(d *disk.Dir) error {
-	if _, err := d.FS.Lstat(d.Meta(settingsFile)); !errors.Is(err, fs.ErrNotExist) {
+// Refresh reads again the policies that are in use, so that reads need not.
+func (s *Settings) Refresh() error {
+	used := s.cache.Load().classes
+	if err := s.Reload(); err != nil {
 		return err
 	}
-	classes, err := keepEverything(d)
+	for class, p := range used {
+		if !p.absent {
+			_, _ = s.Of(class) // the class's next reader meets any error again
+		}
+	}
+	return nil
+}
+
+// Of returns a class's policy. It makes no system call if that is cached.
+func (s *Settings) Of(class string) (Policy, error) {
+	if c := s.cache.Load(); c.changes == s.dir.SettingsChanges() {
+		if p, ok := c.classes[class]; ok {
+			return p, nil
+		}
+	}
+	return s.Read(class)
+}
+
+// Read is Of that always reads the class's file.
+func (s *Settings) Read(class string) (p Policy, err error) {
+	s.loading.Lock()
+	defer s.loading.Unlock()
+	c, err := s.current()
 	if err != nil {
-		return err
+		return p, err
 	}
-	return writeSettings(d, classes)
+	if p, err = c.read(s.dir, class); err != nil {
+		return p, err
+	}
+	p.clock = c.clock
+	if old, ok := c.classes[class]; !ok || old != p {
+		next := *c
+		next.classes = maps.Clone(c.classes)
+		next.classes[class] = p
+		s.cache.Store(&next)
+	}
+	return p, nil
+}
+
+func (s *Settings) current() (*cache, error) {
+	if c := s.cache.Load(); c.changes == s.dir.SettingsChanges() {
+		return c, nil
+	}
+	return s.reload()
+}
+
+func (c *cache) read(d *disk.Dir, class string) (Policy, error) {
+	if c.format1 != nil || class == "" {
+		return c.format1[class], nil
+	}
+	read := func() (Policy, error) {
+		return readFile(d, policyPath(d, class), "the class keeps all its versions", parsePolicy)
+	}
+	if p, err := read(); !errors.Is(err, fs.ErrNotExist) {
+		return p, err
+	}
+	if used, err := d.HasKeys(class); err != nil || !used {
+		return Policy{absent: true}, err
+	}
+	// A writer may have started the class between those two looks.
+	p, err := read()
+	if errors.Is(err, fs.ErrNotExist) {
+		p.Retention = gc.Retention{All: true}
+	}
+	return p, vfs.Ignore(err, fs.ErrNotExist)
+}
+
+// Cached returns a class's policy as it was last read, if it was. It does no I/O.
+func (s *Settings) Cached(class string) (p Policy, ok bool) {
+	p, ok = s.cache.Load().classes[class]
+	return p, ok
+}
+
+// Clock returns the record of wrong clocks, which must not be changed.
+func (s *Settings) Clock() (*Clock, error) {
+	if c := s.cache.Load(); c.changes == s.dir.SettingsChanges() {
+		return c.clock, nil
+	}
+	s.loading.Lock()
+	defer s.loading.Unlock()
+	c, err := s.current()
+	if err != nil {
+		return nil, err
+	}
+	return c.clock, nil
+}
+
+// All reads the policy of every class that has a folder. It leaves out those that cannot
+// be read, and returns their errors.
+func (s *Settings) All() (map[string]Policy, error) {
+	classes, err := classesIn(s.dir)
+	policies := make(map[string]Policy, len(classes))
+	for _, class := range classes {
+		p, readErr := s.Read(class)
+		if readErr == nil {
+			policies[class] = p
+		}
+		err = errors.Join(err, readErr)
+	}
+	return policies, err
 }
 
 // SaveTo writes the settings into another store, which no process has open.
 func (s *Settings) SaveTo(d *disk.Dir) error {
-	loaded, err := s.reload()
+	if err := s.Reload(); err != nil {
+		return err
+	}
+	policies, err := s.All()
 	if err != nil {
 		return err
 	}
-	return writeSettings(d, loaded.classes)
-}
-
-// Update edits a class's retention, durably. No other process changes it between
-// the read and the write.
-func (s *Settings) Update(ctx context.Context, class string, edit func(*gc.Retention)) error {
-	return s.change(ctx, class, func(p Policy) (Policy, error) {
-		r := p.Retention
-		edit(&r)
-		r.Permanent = r.Permanent || p.Permanent
-		switch {
-		case negative(r):
-			return p, fmt.Errorf("%w: a number is negative", gc.ErrRetention)
-		case r.Permanent && r.Expire > 0:
-			return p, fmt.Errorf("%w: class %q is permanent, so its keys cannot expire", gc.ErrRetention, class)
-		case r == p.Retention:
-			return p, nil
-		}
-		if _, err := s.dir.FS.Stat(s.dir.FolderPath(disk.Folder{Class: class})); !errors.Is(err, fs.ErrNotExist) && (!p.All || p.Expire > 0) {
-			p.since = max(p.since, s.dir.GCHorizon())
-		}
-		p.Retention = r
-		return p, nil
-	})
-}
-
-// ForgetHistory records that a class's past up to a time is about to be purged, so that
-// a read of that past does not trust the retention to have kept it.
-func (s *Settings) ForgetHistory(ctx context.Context, class string, upTo func() int64) error {
-	return s.change(ctx, class, func(p Policy) (Policy, error) {
-		if p.All || p.For > 0 || p.Versions > 1 {
-			p.since = max(p.since, upTo())
-		}
-		return p, nil
-	})
-}
-
-func (s *Settings) change(ctx context.Context, class string, edit func(Policy) (Policy, error)) error {
-	return s.dir.WithGate(ctx, func() error {
-		loaded, err := s.reload()
-		if err != nil {
+	c := s.cache.Load()
+	maps.Copy(policies, c.format1)
+	for class, p := range policies {
+		if err := writePolicy(d, class, p); err != nil {
 			return err
 		}
-		policy, err := edit(loaded.classes[class])
-		if err != nil {
-			return err
-		}
-		if policy == loaded.classes[class] {
-			return s.dir.FS.SyncDir(s.dir.MetaPath()) // whoever set it may have died before this
-		}
-		classes := maps.Clone(loaded.classes)
-		classes[class] = policy
-		defer s.dir.NoteSettingsChange()
-		return s.dir.WithReserve(func() error { return writeSettings(s.dir, classes) })
-	})
+	}
+	return writeFile(d, d.Meta(clockFile), c.clock)
 }

@@ -36,7 +36,7 @@ func load(t *testing.T, sim *simfs.Disk) *Settings {
 }
 
 func set(t *testing.T, s *Settings, r gc.Retention) error {
-	return s.Update(t.Context(), "c", func(old *gc.Retention) { *old = r })
+	return s.Update(t.Context(), "c", 0, func(old *gc.Retention) { *old = r })
 }
 
 func policyOf(t *testing.T, s *Settings, class string) Policy {
@@ -48,7 +48,8 @@ func policyOf(t *testing.T, s *Settings, class string) Policy {
 
 func writeByHand(t *testing.T, d *disk.Dir, text string) {
 	t.Helper()
-	require.NoError(t, vfs.ReplaceFile(d.FS, d.Meta(settingsFile), []byte(text), d.Perm))
+	require.NoError(t, vfs.MkdirAll(d.FS, d.FolderPath(disk.Folder{Class: "c"}), d.Perm))
+	require.NoError(t, vfs.ReplaceFile(d.FS, policyPath(d, "c"), []byte(text), d.Perm))
 }
 
 func TestAChangeReachesOtherProcessesAndSurvivesAPowerCut(t *testing.T) {
@@ -62,11 +63,12 @@ func TestAChangeReachesOtherProcessesAndSurvivesAPowerCut(t *testing.T) {
 
 func TestUnchangedSettingsCostNoSystemCall(t *testing.T) {
 	d, p := openDir(t, simfs.New(simfs.Options{}))
-	writeByHand(t, d, `{"c": {"versions": 2}}`)
+	writeByHand(t, d, `{"versions": 2}`)
 	s, err := Load(d)
 	require.NoError(t, err)
+	policyOf(t, s, "c")
 	p.SetHook(func(c simfs.Call) error {
-		if c.Path == "store/.fsjournal/"+settingsFile {
+		if c.Path == "store/c/"+disk.SettingsName {
 			return syscall.EIO
 		}
 		return nil
@@ -81,13 +83,23 @@ func TestUnchangedSettingsCostNoSystemCall(t *testing.T) {
 func TestClassesWithoutASettingsFileKeepEverything(t *testing.T) {
 	sim := simfs.New(simfs.Options{})
 	d, _ := openDir(t, sim)
-	require.NoError(t, d.FS.Mkdir(d.FolderPath(disk.Folder{Class: "old"}), d.Perm))
+	require.NoError(t, vfs.MkdirAll(d.FS, d.FolderPath(disk.Folder{Class: "old", Prefix: "d/"}), d.Perm))
+	d.NameWriter()
+	for _, class := range []string{"old", "new"} {
+		require.NoError(t, d.Place(disk.Version{Key: disk.Key{Class: class, Name: "k"}, Ext: "txt"}, nil))
+	}
 	assert.True(t, policyOf(t, load(t, sim), "old").All)
+	assert.Zero(t, policyOf(t, load(t, sim), "new").Retention)
+}
 
-	require.NoError(t, Adopt(d))
-	require.NoError(t, d.FS.Mkdir(d.FolderPath(disk.Folder{Class: "new"}), d.Perm))
-	require.NoError(t, Adopt(d))
-	assert.Equal(t, map[string]Policy{"old": {Retention: gc.Retention{All: true}}}, load(t, sim).CachedAll())
+func TestAMalformedFileOfFormat1IsDamage(t *testing.T) {
+	d, _ := openDir(t, simfs.New(simfs.Options{}))
+	for _, text := range []string{`null`, `{"c": null}`, `{"a/b": {}}`, `{"c": {"versions": -1}}`, `{} {}`} {
+		require.NoError(t, vfs.ReplaceFile(d.FS, d.Meta(format1File), []byte(text), d.Perm))
+		_, err := Load(d)
+		require.ErrorIs(t, err, disk.ErrDamaged, text)
+		require.ErrorIs(t, Migrate(d, nil), disk.ErrDamaged, text)
+	}
 }
 
 func TestInvalidChangesAreRefused(t *testing.T) {
@@ -99,16 +111,15 @@ func TestInvalidChangesAreRefused(t *testing.T) {
 	require.NoError(t, set(t, s, gc.Retention{Versions: 2}))
 	assert.Equal(t, gc.Retention{Versions: 2, Permanent: true}, policyOf(t, s, "c").Retention)
 
-	writeByHand(t, s.dir, `{"c": {"permanent": true, "expire": "1h"}}`)
+	writeByHand(t, s.dir, `{"permanent": true, "expire": "1h"}`)
 	require.NoError(t, s.Reload())
-	assert.Equal(t, gc.Retention{Permanent: true}, s.Cached("c").Retention)
+	assert.Equal(t, gc.Retention{Permanent: true}, policyOf(t, s, "c").Retention)
 }
 
 func TestLongerRetentionDoesNotCoverWhatHasGone(t *testing.T) {
 	sim := simfs.New(simfs.Options{})
 	s := load(t, sim)
-	require.NoError(t, Adopt(s.dir))
-	require.NoError(t, s.dir.FS.Mkdir(s.dir.FolderPath(disk.Folder{Class: "c"}), s.dir.Perm))
+	writeByHand(t, s.dir, "{}")
 	s.dir.Page().GCHorizon.Store(50)
 	require.NoError(t, set(t, s, gc.Retention{All: true}))
 	assert.Equal(t, int64(50), policyOf(t, load(t, sim), "c").since)
@@ -118,40 +129,38 @@ func TestLongerRetentionDoesNotCoverWhatHasGone(t *testing.T) {
 }
 
 var malformedSettings = []string{
-	``, `null`, `[]`, `{`, `{} {}`, `{}}`, `{"c": {"version": 2}}`, `{"c": {"versions": -1}}`,
-	`{"c": {"for": "30d"}}`, `{"c": {"for": 30}}`, `{"c": {"expire": "-1s"}}`, `{"c": {"since": "today"}}`,
+	``, `null`, `[]`, `{`, `{} {}`, `{}}`, `{"version": 2}`, `{"versions": -1}`,
+	`{"for": "30d"}`, `{"for": 30}`, `{"expire": "-1s"}`, `{"since": "today"}`,
 }
 
 func TestAMalformedFileIsDamage(t *testing.T) {
 	d, _ := openDir(t, simfs.New(simfs.Options{}))
 	for _, text := range malformedSettings {
 		writeByHand(t, d, text)
-		_, err := Load(d)
+		s, err := Load(d)
+		require.NoError(t, err)
+		_, err = s.Of("c")
 		require.ErrorIs(t, err, disk.ErrDamaged, text)
-		require.ErrorContains(t, err, settingsFile)
+		require.ErrorContains(t, err, disk.SettingsName)
 	}
 }
 
 // Whatever the parser accepts is valid, and means the same after it is saved again.
 func FuzzSettings(f *testing.F) {
-	f.Add([]byte(`{"a": {"versions": 3, "for": "720h0m0s"}, "b": {"all": true, "expire": "1ns", "since": "2027-01-02T03:04:05.6Z"}}`))
+	f.Add([]byte(`{"versions": 3, "for": "720h0m0s", "all": true, "expire": "1ns", "since": "2027-01-02T03:04:05.6Z"}`))
 	for _, text := range malformedSettings {
 		f.Add([]byte(text))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		if _, err := parseSettings(data); err != nil {
+		first, err := parsePolicy(data)
+		if err != nil {
 			return
 		}
 		require.True(t, json.Valid(data))
+		require.False(t, negative(first.Retention))
 		d, _ := openDir(t, simfs.New(simfs.Options{}))
-		writeByHand(t, d, string(data))
-		first, err := readSettings(d)
-		require.NoError(t, err)
-		for _, p := range first {
-			require.GreaterOrEqual(t, min(int64(p.Versions), int64(p.For), int64(p.Expire)), int64(0))
-		}
-		require.NoError(t, writeSettings(d, first))
-		second, err := readSettings(d)
+		require.NoError(t, writePolicy(d, "c", first))
+		second, err := new(cache).read(d, "c")
 		require.NoError(t, err)
 		require.Equal(t, first, second)
 	})

@@ -39,9 +39,13 @@ func (s *Store) repeat(what string, work func() error) {
 // keepFollowing keeps an idle catalog from falling off the end of the log, and
 // the spare file from growing old.
 func (s *Store) keepFollowing() {
-	lastEviction := time.Now()
+	lastEviction, lastRefresh := time.Now(), time.Time{}
 	s.repeat("following the commit log", func() error {
 		s.Dir.DropSpare()
+		if time.Since(lastRefresh) >= time.Second {
+			_ = s.Settings.Refresh() // the settings that were read last stay, and GC reports the error
+			lastRefresh = time.Now()
+		}
 		if time.Since(lastEviction) > 30*time.Second {
 			s.Catalog.EvictIdle()
 			lastEviction = time.Now()
@@ -54,6 +58,7 @@ func (s *Store) keepCheckpointing() {
 	// Counted from any process's checkpoint, so that more processes make no more of them.
 	retired, since := s.Log.Retired(), time.Now()
 	s.repeat("checkpoint", func() error {
+		s.checkClock(s.closing)
 		size, due := s.Log.Backlog()
 		if now := s.Log.Retired(); !due || now != retired {
 			retired, since = now, time.Now()

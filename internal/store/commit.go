@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"io/fs"
 	"strings"
 
 	"github.com/fsjournal/fsjournal/internal/disk"
@@ -18,9 +17,7 @@ import (
 
 // Commit makes all of some operations or none, and returns a version for each. The
 // version has no Ext where the key is absent afterwards and nothing was written.
-//
-// This function is the commit protocol, and [wal.Log.Write] is the log's part of it.
-func (s *Store) Commit(ctx context.Context, ops []Op, p Preconditions) (versions []disk.Version, err error) {
+func (s *Store) Commit(ctx context.Context, ops []Op, p Preconditions) ([]disk.Version, error) {
 	if s.ReadOnly {
 		return nil, ErrReadOnly
 	}
@@ -31,9 +28,15 @@ func (s *Store) Commit(ctx context.Context, ops []Op, p Preconditions) (versions
 	if len(ops) == 0 {
 		return nil, nil
 	}
+	return s.commit(ctx, ops, p)
+}
+
+// commit is the commit protocol, and [wal.Log.Write] is the log's part of it.
+func (s *Store) commit(ctx context.Context, ops []Op, p Preconditions) (versions []disk.Version, err error) {
 	if err := cmp.Or(s.checkWritable(ops), s.checkUnedited(p)); err != nil {
 		return nil, err
 	}
+	s.checkClock(ctx)
 	w := newCommit(s, ops, p)
 	defer func() { w.cleanUp(err) }()
 
@@ -44,6 +47,10 @@ func (s *Store) Commit(ctx context.Context, ops []Op, p Preconditions) (versions
 		if err == nil {
 			// Conditional writers queue on the key's lock file.
 			err = w.lockFirstKey(ctx)
+		}
+		if err == nil {
+			// An edit by hand changes no name, so the log cannot show it.
+			err = w.checkEdits(ctx)
 		}
 		if err == nil {
 			// Under the append lock: check the conditions against all that is
@@ -65,24 +72,13 @@ func (s *Store) checkWritable(ops []Op) error {
 	for i := 0; i < len(ops) && err == nil; i++ {
 		switch op := &ops[i]; op.Kind {
 		case OpStore:
-			err = s.Dir.CheckName(op.Key, op.value.Ext)
+			err = s.Dir.CheckName(op.Key, op.value.Ext, 0)
 		case OpRename: // the value's extension is not known yet
-			err = cmp.Or(s.Dir.CheckName(op.Key, keys.Moved), s.Dir.CheckName(op.To, strings.Repeat("x", keys.MaxExt)))
+			err = cmp.Or(s.Dir.CheckName(op.Key, keys.Moved, 0), s.Dir.CheckName(op.To, strings.Repeat("x", keys.MaxExt), 0))
 		case OpDelete:
-			err = s.Dir.CheckName(op.Key, keys.Deleted)
+			err = s.Dir.CheckName(op.Key, keys.Deleted, 0)
 		case OpCheck:
 		}
-	}
-	return err
-}
-
-func (s *Store) checkUnedited(p Preconditions) error {
-	if p.unedited == nil {
-		return nil
-	}
-	now, err := s.Catalog.Stat(p.assumed[0])
-	if errors.Is(err, fs.ErrNotExist) || err == nil && !now.SameContent(*p.unedited) {
-		return errOutdated
 	}
 	return err
 }
@@ -141,6 +137,11 @@ func (w *commit) cleanUp(err error) {
 		}
 		return nil
 	})
+	for _, c := range w.superseded {
+		if c.temp != "" {
+			_ = w.store.Dir.DropSpooled(c.folder, c.temp) // GC clears up after a failure
+		}
+	}
 	w.unlockFirstKey()
 	var last disk.Folder
 	for i := 0; i < len(w.ops) && unwritten; i++ {

@@ -19,7 +19,10 @@ var (
 
 // ConflictError means that a condition did not hold. It gives the key's newest
 // version, which has no Ext if the key is absent.
-type ConflictError struct{ Current disk.Version }
+type ConflictError struct {
+	Current disk.Version
+	Edited  int64
+}
 
 func (e *ConflictError) Error() string { return KeyError(e.Current.Key, ErrConflict).Error() }
 

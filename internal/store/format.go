@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,23 +24,32 @@ const formatFile = "format"
 // What the format file may say. A backup is Unfinished until it is whole, so that
 // nothing opens it.
 const (
-	Format     = "fsjournal 1"
+	Format     = "fsjournal 2"
+	format1    = "fsjournal 1"
 	Unfinished = "unfinished copy"
 )
 
 // IsFormatted reports whether a directory has been made a store. It refuses one
-// in any format but ours.
+// in a format that this release does not know.
 func IsFormatted(d *disk.Dir) (bool, error) {
+	found, err := readFormat(d)
+	return found != "", err
+}
+
+// readFormat returns "" for a directory that has no format file.
+func readFormat(d *disk.Dir) (string, error) {
 	content, err := vfs.ReadFile(d.FS, d.Meta(formatFile))
 	if err != nil {
-		return false, vfs.Ignore(err, fs.ErrNotExist)
+		return "", vfs.Ignore(err, fs.ErrNotExist)
 	}
-	if found := strings.TrimSpace(string(content)); found == Unfinished {
-		return false, fmt.Errorf("%s is a backup or a restore that did not finish; remove it and copy again", d.Root)
-	} else if found != Format {
-		return false, fmt.Errorf("%w: %s says %.40q, and this release reads %q", ErrFormat, d.Meta(formatFile), found, Format)
+	switch found := strings.TrimSpace(string(content)); found {
+	case Format, format1:
+		return found, nil
+	case Unfinished:
+		return "", fmt.Errorf("%s is a backup or a restore that did not finish; remove it and copy again", d.Root)
+	default:
+		return "", fmt.Errorf("%w: %s says %.40q, and this release reads up to %q", ErrFormat, d.Meta(formatFile), found, Format)
 	}
-	return true, nil
 }
 
 func checkRoot(d *disk.Dir) error {
@@ -103,26 +113,41 @@ func WithGate(d *disk.Dir, work func() error) (err error) {
 	return d.WithGate(context.Background(), work)
 }
 
-// initialize gives a directory whatever it lacks of a store. The format comes
-// last, so that work cut off is done again.
+// initialize gives a directory whatever it lacks of a store in today's format. The
+// format file comes last, so that work cut off is done again.
 func initialize(d *disk.Dir, now int64) error {
-	formatted, err := IsFormatted(d)
+	found, err := readFormat(d)
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(collector.AllowHolds(d), retention.Adopt(d)); err != nil {
+	if found == format1 {
+		// This release never writes in format 1, so any live writer is of the first.
+		if writers, _, err := d.Writers(); err != nil || writers > 0 {
+			return cmp.Or(err, fmt.Errorf("%w: a program of an earlier release has %s open; stop it, and this one will upgrade the store", ErrFormat, d.Root))
+		}
+	}
+	if err := errors.Join(collector.AllowHolds(d), d.IgnoreInGit()); err != nil {
 		return err
 	}
-	if err := d.IgnoreInGit(); err != nil || formatted {
-		return err
-	}
-	if err := wal.Create(d, wal.Past{LastTime: now - 1}); err != nil {
-		return err
-	}
-	if err := d.FlushPath(d.MetaPath()); err != nil {
-		return err
-	}
-	return WriteFormat(d, Format)
+	d.NoteArrival()
+	return retention.Migrate(d, func() error {
+		if found == Format {
+			return nil
+		}
+		if found == "" {
+			if err := wal.Create(d, wal.Past{LastTime: now - 1}); err != nil {
+				return err
+			}
+			if err := d.FlushPath(d.MetaPath()); err != nil {
+				return err
+			}
+		}
+		if err := d.WithReserve(func() error { return WriteFormat(d, Format) }); err != nil {
+			return err
+		}
+		// Otherwise the first release could open the store after a power cut, and misread it.
+		return d.FS.SyncDir(d.MetaPath())
+	})
 }
 
 // WriteFormat replaces the format file. The caller flushes its folder.

@@ -2,6 +2,9 @@ package store
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"math"
 	"time"
 
 	"github.com/fsjournal/fsjournal/internal/disk"
@@ -16,6 +19,19 @@ func (s *Store) versionAt(ctx context.Context, k disk.Key, t int64) (v disk.Vers
 	policy, err := s.Settings.Of(k.Class)
 	if err != nil {
 		return v, false, err
+	}
+	if newer > 0 {
+		// The date of a version from the future does not say when it was written.
+		newest, _, err := s.Catalog.At(ctx, k, math.MaxInt64)
+		lastTime := s.Log.LastTime()
+		switch future := newest.Time > retention.Later(max(s.Now(), lastTime), retention.ClockTolerance); {
+		case err != nil:
+			return v, false, err
+		case future && t >= lastTime:
+			return newest, policy.Live(newest, func() int64 { return t }), nil
+		case future && v.Time != t:
+			return v, false, KeyError(k, fmt.Errorf("%w for sure: it has a version from the future, which 'check --repair' dates again", ErrCollected))
+		}
 	}
 	if !s.historyIntact(policy, v, newer, t) {
 		return v, false, KeyError(k, ErrCollected)
@@ -41,9 +57,27 @@ func (s *Store) OpenFileAt(ctx context.Context, k disk.Key, t int64) (f *File, e
 			return s.notFound(v)
 		}
 		f, err = s.openVersion(v)
+		if err == nil && t != v.Time && t < f.EditedAt(f.Info) {
+			if err = s.refuseIfEdited(v); err != nil {
+				err = errors.Join(err, f.Close())
+			}
+		}
 		return missingIsCollected(k, err)
 	})
+	if err != nil {
+		return nil, err
+	}
 	return f, err
+}
+
+// refuseIfEdited fails if an edit in place has replaced what a version first held. A new
+// modification time alone proves nothing, since a copy of the store has one on every file.
+func (s *Store) refuseIfEdited(v disk.Version) error {
+	edited, err := s.Dir.EditedInPlace(v)
+	if edited {
+		return KeyError(v.Key, fmt.Errorf("%w: its file has been edited since", ErrCollected))
+	}
+	return err
 }
 
 // Nanos is UnixNano that saturates.

@@ -1,10 +1,13 @@
 package store
 
 import (
+	"time"
+
 	"github.com/fsjournal/fsjournal/internal/catalog"
 	"github.com/fsjournal/fsjournal/internal/codec"
 	"github.com/fsjournal/fsjournal/internal/disk"
 	"github.com/fsjournal/fsjournal/internal/vfs"
+	"github.com/fsjournal/fsjournal/internal/wal"
 )
 
 // OpKind is what an [Op] does.
@@ -23,7 +26,10 @@ type Op struct {
 	Kind    OpKind
 	Key, To disk.Key // To is a rename's new key
 	Expect  []Condition
+	TTL     time.Duration // of a store
+	KeepTTL bool          // the new version takes over the old one's deadline instead, as in a rename
 
+	note        *wal.Note    // logged if it still holds; otherwise the operation does nothing
 	evenExpired bool         // delete the key though it has expired
 	value       content      // of a store, or what a rename moves
 	tombstone   content      // of a delete or a rename
@@ -48,6 +54,7 @@ func (op *Op) keys() []disk.Key {
 type Condition struct {
 	Absent bool
 	Time   int64
+	Edited int64 // see [disk.Version.EditedAt]
 }
 
 // Preconditions is the state that a commit was worked out from. [Store.Update] and

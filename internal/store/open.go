@@ -45,12 +45,13 @@ func (s *Store) start() (err error) {
 		return err
 	}
 	if !s.ReadOnly {
+		s.checkClock(context.Background())
 		for _, class := range slices.Sorted(maps.Keys(s.Retention)) {
-			if err := s.Settings.Update(context.Background(), class, func(r *gc.Retention) { *r = s.Retention[class] }); err != nil {
+			if err := s.Settings.Update(context.Background(), class, s.Now(), func(r *gc.Retention) { *r = s.Retention[class] }); err != nil {
 				return err
 			}
 		}
-		s.Collector = collector.New(s.Dir, s.Log, s.Catalog, s.Settings, s.Now)
+		s.Collector = collector.New(s.Dir, s.Log, s.Catalog, s.Settings, s.Now, s.expire)
 		s.background.Go(s.keepCheckpointing)
 		if !s.NoGC {
 			s.background.Go(func() { s.Collector.Run(s.closing, s.Logger) })

@@ -1,10 +1,13 @@
 package store
 
 import (
+	"cmp"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
+	"github.com/fsjournal/fsjournal/gc"
 	"github.com/fsjournal/fsjournal/internal/disk"
 	"github.com/fsjournal/fsjournal/internal/wal"
 	"github.com/fsjournal/fsjournal/keys"
@@ -16,9 +19,10 @@ var errSourceChanged = errors.New("the key was written during its rename")
 // planner turns operations into the files that they add, under the append lock.
 type planner struct {
 	*commit
-	now, lastTime int64
-	added         map[disk.Key]disk.Version // by this batch; nil if there is one Op
-	files         []wal.Op
+	now   int64
+	time  int64                 // of all the commit's files, so that a read of the past sees all of them or none
+	added map[disk.Key]addition // nil if there is one operation
+	files []wal.Op
 }
 
 // plan is a [wal.Plan].
@@ -30,14 +34,16 @@ func (w *commit) plan(tail wal.Pos, lastTime int64) ([]wal.Op, int64, error) {
 	if err != nil {
 		return nil, 0, err
 	}
-	p := planner{commit: w, now: w.store.Now(), lastTime: lastTime, files: make([]wal.Op, 0, len(w.keys))}
+	now := w.store.Now()
+	p := planner{commit: w, now: now, time: max(now, lastTime+1), files: make([]wal.Op, 0, len(w.keys))}
 	if err := p.checkPreconditions(logged); err != nil {
 		return nil, 0, err
 	}
 	logged = logged[len(w.assumed):]
 	if len(w.ops) > 1 {
-		p.added = make(map[disk.Key]disk.Version, len(w.keys))
+		p.added = make(map[disk.Key]addition, len(w.keys))
 	}
+	w.superseded = nil
 	w.versions = make([]disk.Version, len(w.ops))
 	for i := range w.ops {
 		op := &w.ops[i]
@@ -49,7 +55,7 @@ func (w *commit) plan(tail wal.Pos, lastTime int64) ([]wal.Op, int64, error) {
 		w.versions[i], logged = result, logged[count:]
 	}
 	w.logging = true
-	return p.files, p.lastTime, nil
+	return p.files, p.time, nil
 }
 
 func (p *planner) checkPreconditions(logged []disk.Version) error {
@@ -59,7 +65,7 @@ func (p *planner) checkPreconditions(logged []disk.Version) error {
 		if err != nil {
 			return err
 		}
-		outdated = outdated || !s.is(Condition{!v.Live(), v.Time})
+		outdated = outdated || !s.is(Condition{Absent: !v.Live(), Time: v.Time})
 	}
 	p.refused = outdated
 	if outdated {
@@ -75,7 +81,8 @@ type state struct {
 }
 
 func (p *planner) stateOf(logged disk.Version) (state, error) {
-	if v, ok := p.added[logged.Key]; ok {
+	if a, ok := p.added[logged.Key]; ok {
+		v := p.files[a.file].Version
 		return state{v, v.Live(), true}, nil
 	}
 	live, err := p.store.Live(logged)
@@ -107,14 +114,20 @@ func (p *planner) operation(op *Op, logged []disk.Version) (disk.Version, error)
 	if err != nil {
 		return disk.Version{}, err
 	}
+	if note := op.note; note != nil {
+		if (key.Version == note.Version) == (note.Kind == wal.NoteRemoved) || note.Kind == wal.NoteExpired && key.live {
+			return key.current(), nil
+		}
+		p.files = append(p.files, wal.Op{Version: note.Version, Note: note.Kind, Edited: note.Edited})
+	}
 	if slices.ContainsFunc(op.Expect, func(c Condition) bool { return !key.is(c) }) {
-		return p.refuse(&ConflictError{key.current()})
+		return p.refuse(&ConflictError{Current: key.current()})
 	}
 	switch {
 	case op.Kind == OpStore:
-		return p.add(key.Version, &op.value)
+		return p.add(key.Version, &op.value, op.TTL, keptFrom(op, key))
 	case op.Kind == OpDelete && (key.live || op.evenExpired && key.Live()):
-		return p.add(key.Version, &op.tombstone)
+		return p.add(key.Version, &op.tombstone, 0, disk.Version{})
 	case op.Kind != OpRename:
 		return key.current(), nil
 	}
@@ -126,32 +139,67 @@ func (p *planner) operation(op *Op, logged []disk.Version) (disk.Version, error)
 	case !key.live:
 		return p.refuse(&NotFoundError{Class: op.Key.Class, Key: op.Key.Name})
 	case target.live:
-		return p.refuse(&ConflictError{target.current()})
+		return p.refuse(&ConflictError{Current: target.current()})
 	case !key.inBatch && key.Version != op.source:
 		return disk.Version{}, errSourceChanged
 	}
-	moved, err := p.add(target.Version, &op.value)
+	moved, err := p.add(target.Version, &op.value, 0, key.Version)
 	if err == nil {
-		_, err = p.add(key.Version, &op.tombstone)
+		_, err = p.add(key.Version, &op.tombstone, 0, disk.Version{})
 	}
 	return moved, err
 }
 
-// add gives a new file a time later than the store's last and than its key's
-// newest. The second does not move the first, or one stray file from the future
-// would date every key.
-func (p *planner) add(newest disk.Version, c *content) (disk.Version, error) {
-	p.lastTime = max(p.now, p.lastTime+1)
-	v := disk.Version{Key: newest.Key, Time: p.lastTime, Ext: c.Ext}
-	if newest.Ext != "" {
+// keptFrom returns the version whose deadline a store keeps, or the zero Version.
+func keptFrom(op *Op, old state) disk.Version {
+	if op.KeepTTL && old.live {
+		return old.Version
+	}
+	return disk.Version{}
+}
+
+// addition is a key's file in this commit.
+type addition struct {
+	file    int // its index
+	content *content
+}
+
+// add gives a new file the commit's time, or else the first after its key's newest. The
+// second does not move the first, or one stray file from the future would date every key.
+// The file takes the place of one that the commit has already added for the key.
+func (p *planner) add(newest disk.Version, c *content, ttl time.Duration, keepDeadlineOf disk.Version) (disk.Version, error) {
+	policy, err := p.store.Settings.Of(newest.Class)
+	if err != nil {
+		return disk.Version{}, err
+	}
+	earlier, again := p.added[newest.Key]
+	v := disk.Version{Key: newest.Key, Time: max(p.time, policy.FirstTime()), Ext: c.Ext}
+	if again {
+		v.Time = newest.Time
+	} else if newest.Ext != "" {
 		v.Time = max(v.Time, newest.Time+1)
 	}
-	if !keys.TimeFits(time.Unix(0, v.Time)) {
-		return v, KeyError(v.Key, errors.New("its time would lie outside the years 1678 to 2261: check the clock, and the key's files"))
+	v.TTL = cmp.Or(ttl, policy.RemainingTTL(keepDeadlineOf, v.Time, p.now))
+	switch {
+	case !keys.TimeFits(time.Unix(0, v.Time)):
+		err = KeyError(v.Key, errors.New("its time would lie outside the years 1678 to 2261: check the clock, and the key's files"))
+	case ttl > 0 && policy.Permanent:
+		err = fmt.Errorf("%w: class %q is permanent, so its keys cannot expire", gc.ErrRetention, v.Class)
+	case v.TTL > 0:
+		err = p.store.Dir.CheckName(v.Key, v.Ext, v.TTL)
+	}
+	if err != nil {
+		return v, err
+	}
+	file, at := wal.Op{Version: v, Data: c.Data, Temp: c.temp, Draft: c.draft}, len(p.files)
+	if again {
+		at, p.superseded = earlier.file, append(p.superseded, earlier.content)
+		p.files[at] = file
+	} else {
+		p.files = append(p.files, file)
 	}
 	if p.added != nil {
-		p.added[v.Key] = v
+		p.added[v.Key] = addition{at, c}
 	}
-	p.files = append(p.files, wal.Op{Version: v, Data: c.Data, Temp: c.temp, Draft: c.draft})
 	return v, nil
 }

@@ -39,9 +39,10 @@ type commit struct {
 	firstLock  *keyLock
 	lockTried  bool
 
-	logging  bool // the last attempt had got as far as the log
-	refused  bool // and was turned down for what the keys hold
-	versions []disk.Version
+	logging    bool       // the last attempt had got as far as the log
+	refused    bool       // and was turned down for what the keys hold
+	superseded []*content // by later operations on their keys, and so not logged
+	versions   []disk.Version
 }
 
 func newCommit(s *Store, ops []Op, p Preconditions) *commit {

@@ -49,7 +49,7 @@ func (s *Store) notFound(newest disk.Version) error {
 // Value is a key's newest version and its content. An absent key has no Ext.
 type Value struct {
 	disk.Version
-	Data []byte
+	catalog.Content
 }
 
 // Live reports whether a key whose newest version is v has a value now.
@@ -69,7 +69,7 @@ func (s *Store) Get(ctx context.Context, k disk.Key) (value Value, err error) {
 	defer s.leave()
 	err = s.withNewest(ctx, k, func(found catalog.Found) (err error) {
 		value.Version = found.Version
-		value.Data, err = s.Catalog.Value(found)
+		value.Content, err = s.Catalog.Value(found)
 		return err
 	})
 	return value, err

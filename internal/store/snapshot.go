@@ -84,7 +84,7 @@ func (s *Store) readSnapshot(ctx context.Context, snapshot func() ([]catalog.Fou
 		return nil, err
 	}
 	defer s.leave()
-	var read map[disk.Version][]byte
+	var read map[disk.Version]catalog.Content
 	for {
 		found, err := snapshot()
 		if err != nil {
@@ -117,9 +117,9 @@ func (s *Store) readSnapshot(ctx context.Context, snapshot func() ([]catalog.Fou
 		if whole {
 			return values, nil
 		}
-		read = make(map[disk.Version][]byte, len(values))
+		read = make(map[disk.Version]catalog.Content, len(values))
 		for _, v := range values {
-			read[v.Version] = v.Data
+			read[v.Version] = v.Content
 		}
 	}
 }

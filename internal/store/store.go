@@ -14,6 +14,7 @@ import (
 	"log/slog"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/fsjournal/fsjournal/gc"
 	"github.com/fsjournal/fsjournal/internal/catalog"
@@ -42,6 +43,9 @@ type Store struct {
 	Catalog   *catalog.Catalog
 	Settings  *retention.Settings
 	Collector *collector.Collector // nil if read-only
+
+	clockMu      sync.Mutex
+	clockRetryAt time.Time // after a failure to deal with a wrong clock
 
 	keyMutexes keyMutexes
 	lockFiles  chan struct{} // a semaphore for the lock files that updates and conditions keep open

@@ -81,7 +81,8 @@ func (l *Log) append(w waiter, plan Plan) (*commit, error) {
 		return nil, err
 	}
 	fillHeader(raw, p.Salt.Load(), tail, l.flushed(), lastTime)
-	c := &commit{Record: Record{tail, tail + Pos(len(raw)), lastTime, ops}, lostRecords: p.LostRecords.Load()}
+	files, notes := split(ops)
+	c := &commit{Record: Record{tail, tail + Pos(len(raw)), lastTime, files, notes}, lostRecords: p.LostRecords.Load()}
 
 	p.Appending.Store(true)
 	if _, err := l.file(tail).WriteAt(raw, tail.offset()); err != nil {

@@ -168,7 +168,7 @@ func (l *Log) rewriteFiles(r Record) error {
 			continue // flushed before it was logged
 		}
 		state, err := l.compare(op, false)
-		if err == nil && (state == edited || state == shortened) {
+		if err == nil && (state == edited || state == garbled || state == emptied) {
 			err = l.dir.Redirty(op.Version)
 		} else if err == nil && state != missing {
 			err = l.dir.Rewrite(op.Version, op.Data)

@@ -24,7 +24,7 @@ func (l *Log) Write(ctx context.Context, plan Plan) error {
 	if err != nil {
 		return err
 	}
-	if len(c.Ops) == 0 {
+	if len(c.Ops)+len(c.Notes) == 0 {
 		// The plan may have relied on records that a power cut could take back.
 		return l.flushAndApply(w, c.End)
 	}

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"syscall"
 
+	"github.com/fsjournal/fsjournal/internal/disk"
 	"github.com/fsjournal/fsjournal/internal/vfs"
 )
 
@@ -14,11 +15,12 @@ import (
 type fileState int
 
 const (
-	same      fileState = iota
-	missing             // there is no file
-	torn                // it holds nothing but parts of the value, and zeros
-	shortened           // it holds the start of the value, and has another time; after a crash that means torn
-	edited              // it holds something else, which a person may have put there
+	same    fileState = iota
+	missing           // there is no file
+	torn              // it holds nothing but parts of the value, and zeros
+	emptied           // it is empty and has another time: a person's doing in a live store, and torn after a crash
+	garbled           // it holds something else, though its modification time is the store's
+	edited            // it holds something else, and has a person's modification time
 )
 
 // compare reads a file, if fromDevice not from the cache, and classifies it.
@@ -34,7 +36,7 @@ func (l *Log) compare(op Op, fromDevice bool) (fileState, error) {
 	n, err := f.ReadAt(content, 0)
 	var info vfs.Info
 	var statErr error
-	if n < len(op.Data) {
+	if !bytes.Equal(content[:n], op.Data) {
 		info, statErr = f.Stat()
 	}
 	if err := errors.Join(statErr, f.Close()); err != nil {
@@ -46,16 +48,36 @@ func (l *Log) compare(op Op, fromDevice bool) (fileState, error) {
 		return missing, err
 	}
 	content = content[:n]
-	switch {
-	case bytes.Equal(content, op.Data):
+	if bytes.Equal(content, op.Data) {
 		return same, nil
-	case bytes.HasPrefix(op.Data, content) && !op.Untouched(info):
-		return shortened, nil
+	}
+	// A file gets its modification time before its name. So only a person changes that
+	// time, though a crash may still leave the file empty or with zeros.
+	byHand := !op.Untouched(info) && !l.dir.CameWithCopy(info)
+	if byHand && n > 0 && bytes.HasPrefix(op.Data, content) {
+		return edited, nil
 	}
 	for i, c := range content {
 		if i == len(op.Data) || c != op.Data[i] && c != 0 {
-			return edited, nil
+			if byHand {
+				return edited, nil
+			}
+			return garbled, nil
 		}
 	}
+	if byHand && n == 0 {
+		return emptied, nil
+	}
 	return torn, nil
+}
+
+// OnlyInLog returns a version's record if a read-only opener must take its content from
+// there; see [Log.Unretired]. A person's edit of the file counts, as it does in recovery.
+func (l *Log) OnlyInLog(v disk.Version) (op Op, ok bool) {
+	op, ok = l.Unretired()[v]
+	if ok && op.Temp == "" {
+		state, err := l.compare(op, false)
+		ok = err != nil || state != edited
+	}
+	return op, ok
 }

@@ -253,7 +253,7 @@ func TestACheckpointRewritesFilesThatTheDiskLost(t *testing.T) {
 	}
 }
 
-func TestRecoveryKeepsAnEditThatItReplaces(t *testing.T) {
+func TestRecoveryOfACopiedStoreKeepsAnEditThatItReplaces(t *testing.T) {
 	w, sim := firstWriter(t)
 	w.put("k")
 	require.NoError(t, vfs.ReplaceFile(w.dir.FS, w.dir.Path(version("k")), []byte("an edit"), w.dir.Perm))

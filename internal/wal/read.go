@@ -58,7 +58,8 @@ func (s *scanner) next() (Record, []byte, error) {
 		return Record{}, nil, ErrUnreadable
 	}
 	s.pos, s.buf = s.pos+Pos(size), s.buf[size:]
-	return Record{h.pos, s.pos, h.time, ops}, raw, nil
+	files, notes := split(ops)
+	return Record{h.pos, s.pos, h.time, files, notes}, raw, nil
 }
 
 // flushedLater reports whether any record past pos says that pos was durable.

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"hash/crc32"
 	"slices"
+	"strings"
 
 	"github.com/fsjournal/fsjournal/internal/disk"
 	"github.com/fsjournal/fsjournal/keys"
@@ -23,6 +24,42 @@ type Op struct {
 	Temp string // or the name of the spooled file that holds a large one
 
 	Draft *disk.Draft // a small value's file, if this process has made it already
+
+	// Note, if set, makes this a [Note] on the version, and no file.
+	Note   NoteKind
+	Edited int64
+}
+
+// Note is a change that adds no file.
+type Note struct {
+	Kind NoteKind
+	disk.Version
+	Edited int64 // see [disk.Version.EditedAt]
+}
+
+// NoteKind is what has happened to a version.
+type NoteKind uint8
+
+// The kinds of note.
+const (
+	NoteExpired NoteKind = 1 + iota
+	NoteByHand           // a person has edited the file, or copied it in
+	NoteRemoved          // a person has removed the file
+)
+
+// split separates a record's files from its notes.
+func split(all []Op) (files []Op, notes []Note) {
+	if !slices.ContainsFunc(all, func(op Op) bool { return op.Note != 0 }) {
+		return all, nil
+	}
+	for _, op := range all {
+		if op.Note == 0 {
+			files = append(files, op)
+		} else {
+			notes = append(notes, Note{op.Note, op.Version, op.Edited})
+		}
+	}
+	return files, notes
 }
 
 // Record is one atomic write.
@@ -30,6 +67,7 @@ type Record struct {
 	Pos, End Pos
 	Time     int64 // the store's last time once it was written
 	Ops      []Op
+	Notes    []Note
 }
 
 // header opens a record. It can be checked alone, so that a damaged length is
@@ -76,15 +114,23 @@ func parseHeader(b []byte, salt uint64, at Pos) (header, bool) {
 func encode(buf []byte, ops []Op) []byte {
 	size := headerSize + binary.MaxVarintLen32
 	for _, op := range ops {
-		size += 24 + len(op.Class) + len(op.Name) + len(op.Ext) + len(op.Temp) + len(op.Data)
+		size += 48 + len(op.Class) + len(op.Name) + len(op.Ext) + len(op.Temp) + len(op.Data)
 	}
 	buf = binary.AppendUvarint(slices.Grow(buf[:0], size)[:headerSize], uint64(len(ops)))
 	for _, op := range ops {
 		buf = le.AppendUint64(buf, uint64(op.Time))
-		for _, text := range [...]string{op.Class, op.Name, op.Ext, op.Temp} {
+		// Both a lifetime and a note are written in ways that no record of format 1 has.
+		suffix, temp, data := op.Ext, op.Temp, op.Data
+		if op.TTL > 0 {
+			suffix += "+" + keys.FormatTTL(op.TTL)
+		}
+		if op.Note != 0 {
+			temp, data = string(rune(op.Note)), le.AppendUint64(nil, uint64(op.Edited))
+		}
+		for _, text := range [...]string{op.Class, op.Name, suffix, temp} {
 			buf = append(binary.AppendUvarint(buf, uint64(len(text))), text...)
 		}
-		buf = append(binary.AppendUvarint(buf, uint64(len(op.Data))), op.Data...)
+		buf = append(binary.AppendUvarint(buf, uint64(len(data))), data...)
 	}
 	return buf
 }
@@ -115,6 +161,13 @@ func decode(body []byte) (ops []Op, ok bool) {
 		var op Op
 		op.Time, body = int64(le.Uint64(body)), body[8:]
 		op.Class, op.Name, op.Ext, op.Temp, op.Data = string(field()), string(field()), string(field()), string(field()), field()
+		if ext, ttl, found := strings.Cut(op.Ext, "+"); found && ok {
+			op.Ext = ext
+			op.TTL, ok = keys.ParseTTL(ttl)
+		}
+		if len(op.Temp) == 1 && op.Temp[0] != 0 && len(op.Data) == 8 {
+			op = Op{Version: op.Version, Note: NoteKind(op.Temp[0]), Edited: int64(le.Uint64(op.Data))}
+		}
 		if !ok || !op.valid() {
 			return nil, false
 		}
@@ -126,7 +179,7 @@ func decode(body []byte) (ops []Op, ok bool) {
 func (op *Op) valid() bool {
 	key, err := keys.Validate(op.Name)
 	return err == nil && key == op.Name && keys.CheckClass(op.Class) == nil &&
-		(op.Tombstone() || keys.CheckExt(op.Ext) == nil) && (op.Temp == "" || disk.IsTemp(op.Temp))
+		op.Note <= NoteRemoved && (op.Tombstone() && op.TTL == 0 || keys.CheckExt(op.Ext) == nil) && (op.Temp == "" || disk.IsTemp(op.Temp))
 }
 
 const (

@@ -70,9 +70,11 @@ func (l *Log) restore(op Op) error {
 		return err
 	}
 	switch state {
-	case same, torn, shortened: // even the same may not be on the disk, if a flush has failed
+	case same, torn, emptied: // even the same may not be on the disk, if a flush has failed
 		return l.dir.Rewrite(op.Version, op.Data)
 	case edited:
+		return l.keepEdit(op)
+	case garbled:
 		aside, err := l.dir.MoveAside(l.dir.Path(op.Version))
 		if err != nil {
 			return err
@@ -81,4 +83,15 @@ func (l *Log) restore(op Op) error {
 	case missing:
 	}
 	return l.applyOp(op)
+}
+
+// keepEdit leaves a person's edit in place. What was committed goes aside, in case the
+// edit was only half saved when the machine stopped.
+func (l *Log) keepEdit(op Op) error {
+	aside, err := l.dir.SaveAside(op.Version, op.Data)
+	if err != nil {
+		return err
+	}
+	l.logger.Warn("a file was edited just before a crash, and the edit stays", "path", l.dir.Path(op.Version), "committed", aside)
+	return l.dir.Redirty(op.Version)
 }

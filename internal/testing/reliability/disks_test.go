@@ -290,7 +290,7 @@ func TestGitTakesTheValuesAndSettingsAndNoWorkingFiles(t *testing.T) {
 	command(t, "git", "-C", a.dir, "init", "-q")
 	command(t, "git", "-C", a.dir, "add", "-A")
 	require.ElementsMatch(t, []string{
-		".gitignore", ".fsjournal/.gitignore", ".fsjournal/retention.json",
+		".gitignore", ".fsjournal/.gitignore", "a/.retention.json",
 		"a/d/" + filepath.Base(a.Path(kept)), "a/" + filepath.Base(a.Path(large)),
 	}, strings.Fields(command(t, "git", "-C", a.dir, "ls-files")))
 }

@@ -21,7 +21,7 @@ const metaFolder = ".fsjournal"
 // A folder's own path ends in a slash.
 type tree map[string]string
 
-// readTree leaves out git's ignore files and the folders of the given names.
+// readTree leaves out git's ignore files, the classes' settings and the folders of the given names.
 func readTree(dir string, except ...string) (tree, error) {
 	fsys, t := vfs.At(dir), tree{}
 	var walk func(string) error
@@ -30,7 +30,7 @@ func readTree(dir string, except ...string) (tree, error) {
 		err := fsys.List(filepath.Join(dir, prefix), func(name string, kind vfs.Kind) { kinds[name] = kind })
 		for name, kind := range kinds {
 			switch {
-			case err != nil || slices.Contains(except, name) || name == ".gitignore":
+			case err != nil || slices.Contains(except, name) || name == ".gitignore" || name == ".retention.json":
 			case kind == vfs.Dir:
 				t[prefix+name+"/"], err = "", walk(prefix+name+"/")
 			default:

@@ -22,10 +22,12 @@ var plumbing = []string{
 // justified are the flushes whose removal no script notices, by the start of
 // their names, and why each stays.
 var justified = map[string]string{
-	"sync in vfs.replace from vfs.ReplaceWithZeros":           "it keeps the log's blocks, which deletes need on a full disk",
-	"sync in vfs.replace from disk.Dir.IgnoreInGit":           "an empty .gitignore would pass for a person's own",
-	"syncdir in vfs.MkdirAll":                                 "the flush of the whole path passes over folders that refuse it; this one reports a refusal for a folder that we made",
-	"syncdir in retention.writeSettings from retention.Adopt": "it is SetRetention's flush; settings that Adopt loses are only adopted again",
+	"sync in vfs.replace from vfs.ReplaceWithZeros": "it keeps the log's blocks, which deletes need on a full disk",
+	"sync in vfs.replace from disk.Dir.IgnoreInGit": "an empty .gitignore would pass for a person's own",
+	"syncdir in vfs.MkdirAll":                       "the flush of the whole path passes over folders that refuse it; this one reports a refusal for a folder that we made",
+	"syncdir in disk.Dir.startSettings":             "a class that loses its first settings keeps all its versions, which only wastes space",
+	"syncdir in retention.Migrate":                  "see TestMigration, which this test's scripts do not cover",
+	"syncdir in store.initialize":                   "only the first release would notice, after a migration",
 }
 
 func reason(site crashtest.Site) string {

@@ -52,6 +52,7 @@ func (d *Disk) bind(at place, n *node) entry {
 		op = vfs.Created
 		n.names = append(n.names, at)
 		n.info.ChangeTime = d.uniqueTime()
+		n.flushedModTime = n.info.ModTime // the inode reaches the disk no later than its name
 	}
 	e := entry{at.key, at.name, n}
 	change{e}.applyTo(at.dir.entries)

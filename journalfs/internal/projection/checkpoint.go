@@ -14,6 +14,8 @@ type checkpoint struct {
 	Leftovers bool      `json:"leftovers,omitempty"` // other generations may remain
 	Unused    bool      `json:"unused,omitempty"`    // Apply has never been called
 	Rebuild   *rebuild  `json:"rebuild,omitempty"`
+	// Replaced has the latest filters that were given up at the current Version.
+	Replaced []definition `json:"replaced,omitempty"`
 
 	exists  bool
 	written time.Time // the time of its version

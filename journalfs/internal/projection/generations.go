@@ -98,18 +98,20 @@ func (c *lockedCheckpoint) dropIfStale(ctx context.Context, erasures int64) erro
 	return c.deleteOldGenerations(ctx)
 }
 
-// DropStaleState deletes all state that predates the last erasure. It returns which projections keep state
-// in the store.
-func (ps *Set) DropStaleState(ctx context.Context) (map[string]bool, error) {
+// DropStaleState deletes all state that predates the last erasure. It returns the newest generation of each
+// projection that keeps state in the store.
+func (ps *Set) DropStaleState(ctx context.Context) (map[string]int64, error) {
 	v, err := ps.Current(ctx)
 	if err != nil {
 		return nil, err
 	}
-	stored := map[string]bool{}
+	stored := map[string]int64{}
 	for listed, err := range ps.Checkpoints(ctx) {
 		if err == nil {
 			err = ps.withCheckpoint(ctx, listed.Name, 0, func(c *lockedCheckpoint) error {
-				stored[c.Name] = c.Stored
+				if c.Stored {
+					stored[c.Name] = c.Building().Generation
+				}
 				return c.dropIfStale(ctx, v.Erasures)
 			})
 		}

@@ -8,16 +8,9 @@ import (
 	"github.com/fsjournal/fsjournal/journalfs/internal/entry"
 )
 
-func (ps *Set) liveProjections() []liveProjection {
-	if live := ps.live.Load(); live != nil {
-		return *live
-	}
-	return nil
-}
-
 // AdvanceTo brings the live projections up to a caller's entries.
 func (ps *Set) AdvanceTo(ctx context.Context, entries []*entry.Entry) error {
-	live := ps.liveProjections()
+	live := *ps.live.Load()
 	if len(live) == 0 {
 		return nil
 	}
@@ -49,7 +42,7 @@ func (ps *Set) advanceLive(ctx context.Context, matched map[string]int64) error 
 		return nil
 	}
 	var failures []error
-	for _, p := range ps.liveProjections() {
+	for _, p := range *ps.live.Load() {
 		err := ps.advanceOne(ctx, &p, last)
 		if err == nil {
 			continue
@@ -105,7 +98,7 @@ func (ps *Set) withRunner(ctx context.Context, p *Projection, wait time.Duration
 	if err != nil {
 		return err
 	}
-	r := &runner{projection: p, query: q, defined: definitionOf(p, &q)}
+	r := &runner{projection: p, query: q, defined: definitionOf(p, &q), recorded: liveTargets{positions: map[string]int64{}}}
 	err = ps.withCheckpoint(ctx, p.Name, wait, func(c *lockedCheckpoint) error {
 		r.lockedCheckpoint = c
 		return fn(r, context.WithValue(ctx, runnerKey{}, r))

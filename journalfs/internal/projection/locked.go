@@ -1,6 +1,7 @@
 package projection
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"time"
@@ -41,11 +42,7 @@ func (ps *Set) withCheckpoint(ctx context.Context, name string, wait time.Durati
 // save commits the checkpoint together with the accepted changes of s, which may be nil.
 func (c *lockedCheckpoint) save(ctx context.Context, s *State) error {
 	var b persist.Batch
-	var changes map[string]json.RawMessage
-	if s != nil {
-		changes = s.accepted
-	}
-	for key, value := range changes {
+	for key, value := range cmp.Or(s, &State{}).accepted {
 		if value == nil {
 			b.Delete(c.set.StateKeys.Class, key)
 		} else {
@@ -54,12 +51,13 @@ func (c *lockedCheckpoint) save(ctx context.Context, s *State) error {
 	}
 	if b.Len() > 0 {
 		c.Stored = true
-		if !c.set.StateKeys.Wrote.Load() {
+		if !c.set.permanent.Load() {
 			if err := c.set.StateKeys.MakePermanent(ctx); err != nil {
 				return err
 			}
-			c.set.StateKeys.Wrote.Store(true)
+			c.set.permanent.Store(true)
 		}
+		c.set.StateKeys.Wrote.Store(true)
 	}
 	c.UpdatedAt, c.exists = entry.ToSecond(c.set.clock()), true
 	if err := c.set.StoreJSON(&b, segment.CheckpointsFolder+c.Name, &c.checkpoint, c.opts...); err != nil {

@@ -3,8 +3,11 @@ package projection
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
+
+	"github.com/fsjournal/fsjournal/journalfs/internal/entry"
 )
 
 // beginRebuild starts a new generation of state, which readers do not yet see.
@@ -27,6 +30,7 @@ func (r *runner) beginRebuild(ctx context.Context, since time.Time) error {
 	if since.IsZero() {
 		next.Erasures = v.Erasures
 	}
+	r.noteReplaced()
 	// A journal restored from a backup may be shorter than the checkpoint.
 	r.Position = min(r.Position, v.Last())
 	// Save before calling Reset, so that the rebuild resumes after a crash.
@@ -76,6 +80,9 @@ func (r *runner) copyState(ctx context.Context, from, to int64) error {
 
 // rebuildIfOutdated begins a rebuild if the projection's definition or its entries have changed.
 func (r *runner) rebuildIfOutdated(ctx context.Context) error {
+	if err := r.checkNotReplaced(); err != nil {
+		return err
+	}
 	outdated, err := r.isOutdated(ctx)
 	switch {
 	case err != nil || !outdated:
@@ -90,10 +97,36 @@ func (r *runner) rebuildIfOutdated(ctx context.Context) error {
 		return err
 	}
 	r.set.DB.Logger().Warn("journal: a projection's filter or entries have changed, and it has no Reset; it goes on, but needs a rebuild", "projection", r.Name)
+	r.noteReplaced()
 	at := r.Building()
 	at.Position, at.Checksum, at.definition = min(at.Position, v.Last()), 0, r.defined
 	at.Outdated = true
 	return r.save(ctx, nil)
+}
+
+// checkNotReplaced refuses a definition that a later one has replaced. Otherwise two programs that disagree would
+// each undo the other's rebuild, without end.
+func (r *runner) checkNotReplaced() error {
+	switch at := r.Building(); {
+	case r.exists && r.versionChanged() && r.defined.Version < at.Version:
+		return entry.BadArgument("projection %s has Version %d in this program, but %d in the store; upgrade the program, or call Rebuild to roll back",
+			r.Name, r.defined.Version, at.Version)
+	case slices.Contains(r.Replaced, r.defined):
+		return entry.BadArgument("the filter of projection %s was replaced by another at Version %d; upgrade the program, or raise Version or call Rebuild to return to this filter",
+			r.Name, at.Version)
+	}
+	return nil
+}
+
+// noteReplaced must be called before the runner's definition replaces the stored one.
+func (r *runner) noteReplaced() {
+	const limit = 16 // a filter that is derived from the clock changes at every start
+	if old := r.Building().definition; old.Filter != 0 {
+		r.Replaced = slices.DeleteFunc(append(r.Replaced, old), func(d definition) bool {
+			return d == r.defined || d.Version != r.defined.Version
+		})
+		r.Replaced = r.Replaced[max(0, len(r.Replaced)-limit):]
+	}
 }
 
 func (r *runner) versionChanged() bool {

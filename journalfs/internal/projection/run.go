@@ -35,7 +35,7 @@ func (ps *Set) Rebuild(ctx context.Context, p Projection, since time.Time) error
 func (ps *Set) LiveProjections(ctx context.Context, projections ...Projection) error {
 	for {
 		old := ps.live.Load()
-		live := slices.Clone(ps.liveProjections())
+		live := slices.Clone(*old)
 		for _, p := range projections {
 			q, err := p.compile()
 			if err != nil {
@@ -55,7 +55,7 @@ func (ps *Set) LiveProjections(ctx context.Context, projections ...Projection) e
 // CatchUpLive catches up every live projection.
 func (ps *Set) CatchUpLive(ctx context.Context) error {
 	var failures []error
-	for _, p := range ps.liveProjections() {
+	for _, p := range *ps.live.Load() {
 		failures = append(failures, ps.CatchUp(ctx, p.Projection))
 	}
 	return errors.Join(failures...)

@@ -109,9 +109,6 @@ const anyEntry = ""
 func (t *liveTargets) raise(name string, position int64) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.positions == nil {
-		t.positions = map[string]int64{}
-	}
 	t.positions[name] = max(t.positions[name], position)
 }
 

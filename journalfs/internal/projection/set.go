@@ -25,13 +25,16 @@ type Set struct {
 	StateKeys *segment.Keyspace
 	clock     func() time.Time
 
-	live     atomic.Pointer[[]liveProjection]
-	verified sync.Map // by projection, the time of the last checkpoint known to cover its state
+	live      atomic.Pointer[[]liveProjection]
+	permanent atomic.Bool // the state's class is known to forbid expiry
+	verified  sync.Map    // by projection, the time of the last checkpoint known to cover its state
 }
 
 // NewSet returns the projections of a journal.
 func NewSet(store *segment.Store, clock func() time.Time) *Set {
-	return &Set{Store: store, StateKeys: segment.NewKeyspace(store.DB, store.Class+segment.StateSuffix), clock: clock}
+	ps := &Set{Store: store, StateKeys: segment.NewKeyspace(store.DB, store.Class+segment.StateSuffix), clock: clock}
+	ps.live.Store(new([]liveProjection))
+	return ps
 }
 
 // Checkpoints yields every checkpoint in order of name. It goes on after one that cannot be read.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -55,11 +56,7 @@ func (s *State) Get(ctx context.Context, key string, into any) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	value, changed := s.staged[key]
-	if !changed {
-		value, changed = s.accepted[key]
-	}
-	if changed {
+	if value, changed := s.change(key); changed {
 		if value == nil {
 			return false, nil
 		}
@@ -98,21 +95,21 @@ func (s *State) Keys(ctx context.Context, prefix string) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	present := make(map[string]bool, len(stored))
-	for _, key := range stored {
-		present[key] = true
-	}
-	for _, changes := range []map[string]json.RawMessage{s.accepted, s.staged} {
-		for key, value := range changes {
-			present[key] = value != nil && strings.HasPrefix(key, s.prefix+prefix)
-		}
-	}
 	var keys []string
-	for key, ok := range present {
-		if ok {
+	for _, key := range slices.Concat(stored, slices.Collect(maps.Keys(s.accepted)), slices.Collect(maps.Keys(s.staged))) {
+		if value, changed := s.change(key); !changed || value != nil && strings.HasPrefix(key, s.prefix+prefix) {
 			keys = append(keys, strings.TrimPrefix(key, s.prefix))
 		}
 	}
 	slices.Sort(keys)
-	return keys, nil
+	return slices.Compact(keys), nil
+}
+
+// change returns a store key's uncommitted value, which is nil for a deletion.
+func (s *State) change(key string) (value json.RawMessage, changed bool) {
+	value, changed = s.staged[key]
+	if !changed {
+		value, changed = s.accepted[key]
+	}
+	return value, changed
 }

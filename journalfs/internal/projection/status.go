@@ -73,7 +73,7 @@ func (ps *Set) SetCheckpoint(ctx context.Context, name string, position int64) e
 			return err
 		}
 		c.progress = progress{Position: position, Generation: c.Generation, Erasures: v.Erasures, Checksum: checksum, Declared: true}
-		c.Rebuild, c.Unused = nil, false
+		c.Rebuild, c.Replaced, c.Unused = nil, nil, false
 		return c.save(ctx, nil)
 	})
 }

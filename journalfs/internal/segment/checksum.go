@@ -24,10 +24,9 @@ func (v *View) ChecksumThrough(ctx context.Context, position int64) (uint64, err
 		sum += part
 	}
 	for _, r := range v.Recent {
-		if r.first() > position {
-			break
+		if r.first() <= position {
+			sum += r.checksumThrough(position)
 		}
-		sum += r.checksumThrough(position)
 	}
 	return sum, nil
 }

@@ -27,7 +27,7 @@ func HoldsJournal(ctx context.Context, db *persist.DB, class string) (bool, erro
 		}
 		break
 	}
-	for _, folder := range []string{PacksFolder, recentFolder} {
+	for _, folder := range []string{PacksFolder, RecentFolder} {
 		for version, err := range db.Search(ctx, persist.Query{Class: class, Prefix: folder + "000"}) {
 			if err != nil || version.Ext == LinesExt && EntriesKey.MatchString(version.Key) {
 				return err == nil, err

@@ -116,7 +116,7 @@ func (v *View) trimCaches() {
 
 // readRecent reads v's recent files. It reports whether those that old had read are unchanged or only longer.
 func (k *Keyspace) readRecent(ctx context.Context, v, old *View) (kept bool, err error) {
-	files, err := k.DB.FetchPrefix(ctx, k.Class, recentFolder)
+	files, err := k.DB.FetchPrefix(ctx, k.Class, RecentFolder)
 	if err != nil {
 		return false, err
 	}

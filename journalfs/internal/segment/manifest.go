@@ -16,7 +16,7 @@ const (
 	ManifestKey       = "manifest"
 	ErasedKey         = "erased"
 	MaintenanceKey    = "maintenance" // only ever locked, by packing and erasure
-	recentFolder      = "recent/"
+	RecentFolder      = "recent/"
 	PacksFolder       = "packs/"
 	IndexFolder       = "index/"
 	CheckpointsFolder = "projections/"
@@ -54,7 +54,7 @@ type PackInfo struct {
 }
 
 // RecentKey names the recent file that starts at a position.
-func RecentKey(first int64) string { return fmt.Sprintf("%s%012d", recentFolder, first) }
+func RecentKey(first int64) string { return fmt.Sprintf("%s%012d", RecentFolder, first) }
 
 // PackName names a pack. It includes the number of erasures, so a name is never reused for other entries.
 func PackName(first, last, erasures int64) string {

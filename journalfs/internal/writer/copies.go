@@ -1,6 +1,7 @@
 package writer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,9 +9,11 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/fsjournal/fsjournal/internal/disk"
+	"github.com/fsjournal/fsjournal/internal/retention"
 	"github.com/fsjournal/fsjournal/internal/vfs"
 	"github.com/fsjournal/fsjournal/journalfs/internal/mention"
 	"github.com/fsjournal/fsjournal/journalfs/internal/segment"
@@ -23,23 +26,24 @@ import (
 type copySearch struct {
 	journalClass, stateClass string
 
+	db     *persist.DB
 	dir    *disk.Dir
 	member *mention.Finder
-	stored map[string]bool // the projections that keep state in the store
+	stored map[string]int64
 	found  []string
 }
 
 // CheckForCopies returns [persist.ErrCopies] if a file that is not the journal's own may hold the member. stored
-// says which projections keep state in the store.
-func CheckForCopies(ctx context.Context, k *segment.Keyspace, member string, stored map[string]bool) error {
+// has the newest generation of each projection that keeps state in the store.
+func CheckForCopies(ctx context.Context, k *segment.Keyspace, member string, stored map[string]int64) error {
 	dir := disk.At(filepath.Dir(segment.ClassFolder(k.DB, k.Class)))
-	s := &copySearch{stateClass: k.Class + segment.StateSuffix, journalClass: k.Class, dir: dir, member: mention.New(member), stored: stored}
-	err := errors.Join(s.class(ctx, s.journalClass), s.class(ctx, s.stateClass), s.setAside(ctx))
+	s := &copySearch{stateClass: k.Class + segment.StateSuffix, journalClass: k.Class, db: k.DB, dir: dir, member: mention.New(member), stored: stored}
+	err := errors.Join(s.class(ctx, s.journalClass), s.class(ctx, s.stateClass), s.setAside(ctx), s.root(ctx))
 	if err != nil || len(s.found) == 0 {
 		return err
 	}
 	slices.Sort(s.found)
-	return fmt.Errorf("%w. Remove these, or move them out of the store, and erase again:\n%s", persist.ErrCopies, strings.Join(s.found, "\n"))
+	return fmt.Errorf("%w. Remove these, or move them out of the store, and erase again:\n%s", persist.ErrCopies, strings.Join(slices.Compact(s.found), "\n"))
 }
 
 func (s *copySearch) class(ctx context.Context, class string) error {
@@ -59,7 +63,8 @@ func (s *copySearch) class(ctx context.Context, class string) error {
 func (s *copySearch) isOwn(k disk.Key) bool {
 	if k.Class == s.stateClass {
 		name, _, _ := strings.Cut(k.Name, "/")
-		return s.stored[name]
+		_, stored := s.stored[name]
+		return stored
 	}
 	folder, _ := path.Split(k.Name)
 	return k.Name == segment.ManifestKey || k.Name == segment.ErasedKey || folder == segment.CheckpointsFolder || folder == segment.IndexFolder || segment.EntriesKey.MatchString(k.Name)
@@ -78,39 +83,36 @@ func (s *copySearch) setAside(ctx context.Context) error {
 	})
 }
 
-// eachIn calls fn with each path in a folder. It does nothing if there is no such folder.
-func (s *copySearch) eachIn(folder string, fn func(path string) error) error {
-	var paths []string
+// names lists a folder, and returns nothing if there is no such folder.
+func (s *copySearch) names(folder string) (names []string, err error) {
 	info, err := s.dir.FS.Stat(folder)
 	if err == nil && info.Kind == vfs.Dir {
-		err = s.dir.FS.List(folder, func(name string, _ vfs.Kind) { paths = append(paths, vfs.Join(folder, name)) })
+		err = s.dir.FS.List(folder, func(name string, _ vfs.Kind) { names = append(names, name) })
 	}
-	for _, path := range paths {
-		if err := fn(path); err != nil {
-			return err
-		}
+	return names, vfs.Ignore(err, fs.ErrNotExist)
+}
+
+// eachIn calls fn with each path in a folder.
+func (s *copySearch) eachIn(folder string, fn func(path string) error) error {
+	names, err := s.names(folder)
+	for i := 0; i < len(names) && err == nil; i++ {
+		err = fn(vfs.Join(folder, names[i]))
 	}
-	return vfs.Ignore(err, fs.ErrNotExist)
+	return err
 }
 
 // search searches a file, or all the files in a folder.
 func (s *copySearch) search(ctx context.Context, path string) error {
-	info, err := s.dir.FS.Lstat(path)
-	if err != nil {
+	return s.dir.WalkFiles(path, func(path string, info vfs.Info) (err error) {
+		found := s.member.InPath(filepath.ToSlash(strings.TrimPrefix(path, s.dir.Root)))
+		if !found && info.Kind == vfs.Regular {
+			found, err = s.inFile(ctx, path)
+		}
+		if found {
+			s.found = append(s.found, path)
+		}
 		return vfs.Ignore(err, fs.ErrNotExist)
-	}
-	if info.Kind == vfs.Dir {
-		return s.eachIn(path, func(path string) error { return s.search(ctx, path) })
-	}
-	inStore := filepath.ToSlash(strings.TrimPrefix(path, s.dir.Root))
-	found := s.member.InPath(inStore)
-	if !found && info.Kind == vfs.Regular {
-		found, err = s.inFile(ctx, path)
-	}
-	if found {
-		s.found = append(s.found, path)
-	}
-	return vfs.Ignore(err, fs.ErrNotExist)
+	})
 }
 
 func (s *copySearch) inFile(ctx context.Context, path string) (bool, error) {
@@ -120,4 +122,72 @@ func (s *copySearch) inFile(ctx context.Context, path string) (bool, error) {
 	}
 	found, err := s.member.MayBeIn(ctx, file)
 	return found, errors.Join(err, file.Close())
+}
+
+// root searches what lies beside the journal's classes.
+func (s *copySearch) root(ctx context.Context) error {
+	var errs []error
+	var entries []disk.Entry
+	err := s.dir.List(disk.Folder{}, func(e disk.Entry) { entries = append(entries, e) })
+	for _, e := range entries {
+		switch path := s.dir.In(disk.Folder{}, e.Name); {
+		case e.Name == disk.MetaFolder || e.Name == keys.LostAndFound || e.Name == ".git":
+		case e.Role != disk.Subfolder:
+			errs = append(errs, s.search(ctx, path))
+		case e.Segment != s.journalClass && e.Segment != s.stateClass:
+			errs = append(errs, s.otherClass(ctx, e.Segment, path))
+		}
+	}
+	return errors.Join(append(errs, err)...)
+}
+
+// otherClass searches a class that is a copy of the journal's folder or of its state's, or that has one in it.
+// Another journal's class is permanent, by settings that were made for it and not copied from ours.
+func (s *copySearch) otherClass(ctx context.Context, class, folder string) error {
+	owner := cmp.Or(strings.TrimSuffix(class, segment.StateSuffix), class)
+	settings, err := s.db.Retention(owner)
+	if err != nil {
+		return err
+	}
+	setFor, err := retention.SetFor(s.dir, owner)
+	if err != nil || settings.Permanent && setFor != s.journalClass && setFor != s.stateClass {
+		return err
+	}
+	for _, folder := range []string{folder, vfs.Join(folder, keys.FolderName(s.journalClass)), vfs.Join(folder, keys.FolderName(s.stateClass))} {
+		copied, err := s.isCopy(folder)
+		if copied {
+			err = s.eachIn(folder, func(path string) error { return s.search(ctx, path) })
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// isCopy reports whether a folder is laid out like the journal's or its state's. It goes by names alone, since
+// the files that an old copy was made from are gone.
+func (s *copySearch) isCopy(folder string) (copied bool, err error) {
+	err = s.eachIn(folder, func(path string) error {
+		name := filepath.Base(path)
+		projection, _ := keys.ParseFolder(name)
+		newest, stored := s.stored[projection]
+		if !stored && name+"/" != segment.PacksFolder && name+"/" != segment.RecentFolder {
+			return nil
+		}
+		names, err := s.names(path)
+		var generations, others int
+		for _, inner := range names {
+			file, _ := keys.ParseFile(inner)
+			copied = copied || file.Ext == segment.LinesExt && segment.EntriesKey.MatchString(name+"/"+file.Leaf)
+			if n, err := strconv.ParseInt(inner, 10, 64); err == nil && n <= newest {
+				generations++
+			} else if !strings.HasPrefix(inner, ".") {
+				others++
+			}
+		}
+		copied = copied || stored && generations > 0 && others == 0
+		return err
+	})
+	return copied, err
 }

@@ -81,6 +81,9 @@ func (e *erasure) eraseInSteps(ctx context.Context) (total Erased, err error) {
 	if err != nil {
 		return total, err
 	}
+	if err := e.CheckListed(ctx, v); err != nil {
+		return total, err
+	}
 	e.opts = []persist.WriteOption{persist.UseReserve()}
 	for _, p := range slices.Backward(append(slices.Clone(v.PackFiles), nil)) { // nil stands for the recent files
 		if p != nil {
@@ -101,7 +104,8 @@ func (e *erasure) eraseInSteps(ctx context.Context) (total Erased, err error) {
 		}
 		total.add(erased)
 	}
-	return total, e.Purge(ctx)
+	// The caller's own purge reports copies, once the projections' state is gone too.
+	return total, vfs.Ignore(e.Purge(ctx), persist.ErrCopies)
 }
 
 func (e *erasure) step(ctx context.Context, appends *persist.Lock, p *segment.Pack) (Erased, error) {

@@ -126,10 +126,10 @@ func (e *erasure) install(ctx context.Context, lock *persist.Lock, v *segment.Vi
 		Erasures: v.Erasures + 1, Erased: len(remaining.Sorted), Salt: remaining.Salt,
 		Packs: slices.Concat(all.packs, e.storePacks(&b, pw.Finish())),
 	})
-	if err != nil {
-		return Erased{}, err
+	if err == nil {
+		err = e.Commit(ctx, lock, &b)
 	}
-	if err := e.Commit(ctx, lock, &b); err != nil {
+	if err != nil {
 		return Erased{}, err
 	}
 	return all.Erased, nil

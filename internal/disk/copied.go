@@ -1,0 +1,42 @@
+package disk
+
+import (
+	"time"
+
+	"github.com/fsjournal/fsjournal/internal/vfs"
+)
+
+// copiedFile has a fixed modification time, which a copy that keeps no times loses. The
+// next writer sets it again, so its change time tells when the store arrived here.
+const copiedFile = "copied"
+
+var copiedFileTime = time.Date(2001, 1, 1, 0, 0, 0, 0, time.UTC)
+
+// NoteArrival records the present time, if the store is new or has been copied. That
+// only spares conflicts, so a failure is ignored.
+func (d *Dir) NoteArrival() {
+	path := d.Meta(copiedFile)
+	info, err := d.FS.Lstat(path)
+	if err == nil && info.ModTime == copiedFileTime.UnixNano() || vfs.Touch(d.FS, path, d.Perm) != nil {
+		return
+	}
+	hasClasses := false
+	_ = d.List(Folder{}, func(e Entry) { hasClasses = hasClasses || e.Role == Subfolder })
+	if hasClasses {
+		time.Sleep(kernelTick) // so that even the copy's last file is older
+	}
+	_ = d.FS.SetModTime(path, copiedFileTime)
+}
+
+// kernelTick is the longest that a kernel gives files the same timestamp.
+const kernelTick = 20 * time.Millisecond
+
+// CameWithCopy reports whether a file was last changed before the store arrived here.
+// Its modification time then shows that the store was copied, not that it was edited.
+func (d *Dir) CameWithCopy(file vfs.Info) bool {
+	marker, err := d.FS.Lstat(d.Meta(copiedFile))
+	if err != nil || marker.ModTime != copiedFileTime.UnixNano() {
+		return true // no writer has been here since
+	}
+	return marker.ChangeTime <= time.Now().Add(time.Second).UnixNano() && max(file.ModTime, file.ChangeTime) < marker.ChangeTime
+}

@@ -1,0 +1,111 @@
+package retention
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/fsjournal/fsjournal/gc"
+	"github.com/fsjournal/fsjournal/internal/disk"
+)
+
+// Update edits a class's retention at the time now, durably. No other process changes
+// it between the read and the write.
+func (s *Settings) Update(ctx context.Context, class string, now int64, edit func(*gc.Retention)) error {
+	return s.underGate(ctx, func() error {
+		return s.change(class, func(p Policy) (Policy, error) {
+			r := p.Retention
+			edit(&r)
+			r.Permanent = r.Permanent || p.Permanent
+			switch {
+			case negative(r):
+				return p, fmt.Errorf("%w: a number is negative", gc.ErrRetention)
+			case r.Permanent && r.Expire > 0:
+				return p, fmt.Errorf("%w: class %q is permanent, so its keys cannot expire", gc.ErrRetention, class)
+			case r == p.Retention:
+				return p, nil
+			}
+			if !p.absent && (!p.All || p.Expires()) {
+				p.since = max(p.since, s.dir.GCHorizon())
+			}
+			// Keys that have expired stay gone, whether or not GC has removed them yet.
+			if upTo := now - int64(p.Expire); p.Expire > 0 && (r.Expire == 0 || r.Expire > p.Expire) && upTo >= p.FirstTime() {
+				p.expiredUpTo, p.expiredAfter = upTo, p.Expire
+			}
+			p.Retention = r
+			return p, nil
+		})
+	})
+}
+
+// ForgetHistory records that a class's past up to a time is about to be purged, so that
+// a read of that past does not trust the retention to have kept it.
+func (s *Settings) ForgetHistory(ctx context.Context, class string, upTo func() int64) error {
+	return s.underGate(ctx, func() error {
+		return s.change(class, func(p Policy) (Policy, error) {
+			if p.keepsHistory() {
+				p.since = max(p.since, upTo())
+			}
+			return p, nil
+		})
+	})
+}
+
+// ObserveClock brings the record of wrong clocks up to date; see [Clock.Observe].
+func (s *Settings) ObserveClock(ctx context.Context, now int64, lastTime func() int64) error {
+	return s.underGate(ctx, func() error {
+		next := s.cache.Load().clock.Observe(now, lastTime())
+		if next == nil {
+			return nil
+		}
+		defer s.dir.NoteSettingsChange()
+		return writeFile(s.dir, s.dir.Meta(clockFile), next)
+	})
+}
+
+// SetTimeBack takes out of every class's settings the times that a clock set ahead has
+// left there. Whatever GC has removed by that clock, it has removed by now.
+func (s *Settings) SetTimeBack(ctx context.Context, now int64) error {
+	return s.underGate(ctx, func() error {
+		policies, _ := s.All() // a class that cannot be read keeps its times, which only makes reads fail
+		var err error
+		for class := range policies {
+			err = errors.Join(err, s.change(class, func(p Policy) (Policy, error) {
+				if p.For > 0 && !p.All {
+					p.since = max(p.since, s.dir.GCHorizon())
+				}
+				p.since = min(p.since, now)
+				if p.expiredAfter > 0 {
+					p.expiredUpTo = min(p.expiredUpTo, now-int64(p.expiredAfter))
+				}
+				return p, nil
+			}))
+		}
+		return err
+	})
+}
+
+func (s *Settings) underGate(ctx context.Context, work func() error) error {
+	return s.dir.WithGate(ctx, func() error {
+		if err := s.Reload(); err != nil {
+			return err
+		}
+		return work()
+	})
+}
+
+func (s *Settings) change(class string, edit func(Policy) (Policy, error)) error {
+	old, err := s.Read(class)
+	if err != nil {
+		return err
+	}
+	policy, err := edit(old)
+	switch {
+	case err != nil || policy == old && old.absent:
+		return err
+	case policy == old:
+		return s.dir.FlushPath(s.dir.FolderPath(disk.Folder{Class: class})) // whoever set it may have died before this
+	}
+	defer s.dir.NoteSettingsChange()
+	return writePolicy(s.dir, class, policy)
+}

@@ -1,0 +1,72 @@
+package retention
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"slices"
+
+	"github.com/fsjournal/fsjournal/internal/disk"
+	"github.com/fsjournal/fsjournal/internal/vfs"
+	"github.com/fsjournal/fsjournal/keys"
+)
+
+// format1File holds the settings of all classes in a store of format 1. While it
+// exists, it counts and the classes' own files do not.
+const format1File = "retention.json"
+
+// readFormat1 returns nil if there is no such file.
+func readFormat1(d *disk.Dir) (map[string]Policy, error) {
+	classes, err := readFile(d, d.Meta(format1File), "every class keeps all its versions", parseFormat1)
+	return classes, vfs.Ignore(err, fs.ErrNotExist)
+}
+
+func parseFormat1(data []byte) (map[string]Policy, error) {
+	var stored map[string]*storedPolicy
+	if err := parse(data, &stored); err != nil {
+		return nil, err
+	} else if stored == nil {
+		return nil, errors.New("null is no setting")
+	}
+	classes := make(map[string]Policy, len(stored))
+	for class, s := range stored {
+		policy, err := s.policy()
+		if err := errors.Join(err, keys.CheckClass(class)); err != nil {
+			return nil, fmt.Errorf("class %q: %w", class, err)
+		}
+		classes[class] = policy
+	}
+	return classes, nil
+}
+
+// Migrate moves the settings of format 1, if there are any, into the classes' folders.
+// It calls markMigrated once those are durable, and then removes the old file. It may be
+// cut off anywhere and run again. The caller holds the gate.
+func Migrate(d *disk.Dir, markMigrated func() error) error {
+	policies, err := readFormat1(d)
+	if err != nil {
+		return err
+	} else if policies == nil {
+		return markMigrated()
+	}
+	classes, err := classesIn(d)
+	if err != nil {
+		return err
+	}
+	classes = slices.AppendSeq(classes, maps.Keys(policies))
+	slices.Sort(classes)
+	for _, class := range slices.Compact(classes) {
+		if err := writePolicy(d, class, policies[class]); err != nil {
+			return err
+		}
+	}
+	if err := markMigrated(); err != nil {
+		return err
+	}
+	if err := d.FS.Remove(d.Meta(format1File)); err != nil {
+		return err
+	}
+	// Otherwise the file could return after a power cut, and undo later changes.
+	return d.FS.SyncDir(d.MetaPath())
+}

@@ -1,0 +1,55 @@
+package store
+
+import (
+	"context"
+	"time"
+
+	"github.com/fsjournal/fsjournal/internal/retention"
+)
+
+// checkClock deals with a clock that has been set, before anything is dated by it. If
+// that fails, writes go on with times that rise from the store's last, which is safe.
+func (s *Store) checkClock(ctx context.Context) {
+	if observe, setBack := s.clockWork(); !observe && !setBack {
+		return
+	}
+	s.clockMu.Lock()
+	defer s.clockMu.Unlock()
+	if time.Now().Before(s.clockRetryAt) {
+		return
+	}
+	if err := s.followClock(ctx); err != nil && ctx.Err() == nil {
+		s.clockRetryAt = time.Now().Add(time.Second)
+		s.Logger.Error("following the clock failed", "store", s.Dir.Root, "error", err)
+	}
+}
+
+// clockWork reports whether the record of wrong clocks is out of date, and whether the
+// store's last time must be set back.
+func (s *Store) clockWork() (observe, setBack bool) {
+	lastTime := s.Log.LastTime()
+	now := s.Now()
+	clock, err := s.Settings.Clock()
+	return err == nil && clock.Observe(now, lastTime) != nil, retention.MustSetBack(now, lastTime)
+}
+
+func (s *Store) followClock(ctx context.Context) error {
+	gateCtx, cancel := context.WithTimeout(ctx, time.Second) // its holder may be paused
+	defer cancel()
+	observe, setBack := s.clockWork()
+	now := s.Now()
+	if observe {
+		if err := s.Settings.ObserveClock(gateCtx, now, s.Log.LastTime); err != nil {
+			return err
+		}
+	}
+	if !setBack {
+		return nil
+	}
+	s.Logger.Warn("the clock has been set back; 'check' lists the versions that are dated in the future", "store", s.Dir.Root,
+		"by", time.Duration(s.Log.LastTime()-now).Round(time.Second))
+	if err := s.Settings.SetTimeBack(gateCtx, now); err != nil {
+		return err
+	}
+	return s.Log.SetTimeBack(ctx, now-1)
+}
