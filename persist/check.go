@@ -14,23 +14,30 @@ type Finding struct {
 	Problem string
 	Advice  string
 	MovedTo string // where a repair has put it
+	Outcome string // what that means for a version's key, or where the version was restored from
 }
 
 // CheckOptions configures [Check].
 type CheckOptions struct {
 	// Repair moves damaged files into .fsjournal/aside. It deletes nothing. A key
-	// falls back to its previous version, or is absent.
+	// falls back to its previous version, or is absent, as the finding's Outcome says.
 	Repair bool
+	// From is a backup. With it, a repair replaces each damaged version with the backup's
+	// copy, and leaves a version in place unless that copy is sound and the same.
+	From string
+	// Unverified, unless nil, hears of each version that no checksum covers, such as
+	// one that was edited, or copied without its extended attribute.
+	Unverified func(path string)
 	// Progress hears of the bytes read so far. The total is -1.
 	Progress Progress
 }
 
 // Check reads every file of a store, which may be in use or too damaged to open,
 // and returns what it finds in order of the paths. Without a repair it changes
-// nothing. It cannot judge text and bytes: any content is a valid edit by hand.
+// nothing. In a backup, a file that is missing or has changed is damage too.
 func Check(ctx context.Context, dir string, opts *CheckOptions) ([]Finding, error) {
 	opts = cmp.Or(opts, new(CheckOptions))
-	found, err := check.Run(ctx, dir, opts.Repair, opts.Progress)
+	found, err := check.Run(ctx, dir, check.Options{Repair: opts.Repair, From: opts.From, Unverified: opts.Unverified, Progress: opts.Progress})
 	var findings []Finding
 	for _, f := range found {
 		findings = append(findings, Finding(f))

@@ -15,20 +15,27 @@ import (
 func init() { register(groupOperations, checkCommand) }
 
 func checkCommand(a *app) *cobra.Command {
-	var repair bool
+	var opts persist.CheckOptions
 	cmd := &cobra.Command{
 		Use:   "check",
 		Short: "Find damage and foreign files",
 		Long: `Read every file, and every entry of every journal, and say what is damaged or
-not the store's. It exits with 5 if damage remains.`,
-		Example: "  fsjournal check\n  fsjournal check --repair",
-		RunE:    func(cmd *cobra.Command, _ []string) error { return a.check(cmd.Context(), repair) },
+not the store's. It exits with 5 if damage remains. In a backup, it also finds files
+that are missing.`,
+		Example: "  fsjournal check\n  fsjournal check --repair --from /backups/monday",
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if cmd.Flags().Changed("from") && (opts.From == "" || !opts.Repair) {
+				return usagef("--from takes a backup's folder, and needs --repair")
+			}
+			return a.check(cmd.Context(), opts)
+		},
 	}
-	cmd.Flags().BoolVar(&repair, "repair", false, "move damaged files into .fsjournal/aside; it deletes nothing")
+	cmd.Flags().BoolVar(&opts.Repair, "repair", false, "move damaged files into .fsjournal/aside; it deletes nothing")
+	cmd.Flags().StringVar(&opts.From, "from", "", "with --repair, restore damaged files from this `backup`")
 	return cmd
 }
 
-func (a *app) check(ctx context.Context, repair bool) error {
+func (a *app) check(ctx context.Context, opts persist.CheckOptions) error {
 	dir, err := a.storeDir()
 	if err == nil {
 		err = requireStore(dir)
@@ -37,8 +44,17 @@ func (a *app) check(ctx context.Context, repair bool) error {
 		return err
 	}
 	update, done := a.progress("reading")
-	findings, err := journalfs.Check(ctx, dir, &persist.CheckOptions{Repair: repair, Progress: update})
+	unverified := 0
+	opts.Progress, opts.Unverified = update, func(string) { unverified++ }
+	findings, err := journalfs.Check(ctx, dir, &opts)
 	done()
+	if unverified > 0 {
+		findings = append(findings, persist.Finding{
+			Path:    dir,
+			Problem: counted(unverified, "file") + " could not be verified",
+			Advice:  "a file has no checksum if it was edited, or was written or copied without extended attributes",
+		})
+	}
 	remaining := 0
 	for _, f := range findings {
 		err = errors.Join(err, a.printFinding(f))
@@ -48,7 +64,7 @@ func (a *app) check(ctx context.Context, repair bool) error {
 	}
 	if err == nil && remaining > 0 {
 		advice := "follow the advice for each"
-		if !repair {
+		if !opts.Repair {
 			advice += ", or run 'fsjournal check --repair'"
 		}
 		return adviceError{fmt.Errorf("%s %w", counted(remaining, "path"), persist.ErrDamaged), advice}
@@ -67,6 +83,7 @@ func (a *app) printFinding(f persist.Finding) error {
 			Problem string `json:"problem"`
 			Advice  string `json:"advice"`
 			MovedTo string `json:"moved_to,omitzero"`
+			Outcome string `json:"outcome,omitzero"`
 		}(f))
 	}
 	kind, next := "note", f.Advice
@@ -75,6 +92,9 @@ func (a *app) printFinding(f persist.Finding) error {
 	}
 	if f.MovedTo != "" {
 		next = "moved to " + f.MovedTo
+	}
+	if f.Outcome != "" {
+		next += "; " + f.Outcome
 	}
 	a.line(escaped(fmt.Sprintf("%s: %s: %s", kind, f.Path, f.Problem)))
 	a.line(escaped("  " + next))

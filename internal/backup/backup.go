@@ -45,7 +45,7 @@ func (b *backup) run(ctx context.Context, folder string) error {
 		err = b.verifyRest(ctx)
 	}
 	if err == nil {
-		err = b.finish()
+		err = b.finish(ctx)
 	}
 	if err != nil {
 		return errors.Join(err, b.abandon())
@@ -169,7 +169,7 @@ func (b *backup) copyVersion(ctx context.Context, v disk.Version, source vfs.Sou
 	return t.InFolder(v.Folder(), func() error { return b.copyFile(ctx, name, source, v) })
 }
 
-func (b *backup) finish() error {
+func (b *backup) finish(ctx context.Context) error {
 	t := b.target
 	if err := b.flush(); err != nil {
 		return err
@@ -183,7 +183,7 @@ func (b *backup) finish() error {
 	if err := b.store.Settings.SaveTo(t); err != nil { // which also flushes the names before it
 		return err
 	}
-	if err := b.writeList(); err != nil {
+	if err := b.writeList(ctx); err != nil {
 		return err
 	}
 	return store.WriteFormat(t, store.Format)

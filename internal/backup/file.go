@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"io/fs"
 	"maps"
 	"slices"
 	"time"
@@ -105,9 +106,25 @@ func (b *backup) verifyRest(ctx context.Context) error {
 	return nil
 }
 
-// writeList durably lists the files that were copied.
-func (b *backup) writeList() error {
+// writeList durably lists the files that were copied, and the classes' settings.
+func (b *backup) writeList(ctx context.Context) error {
 	t := b.target
+	var settings []string
+	err := t.List(disk.Folder{}, func(e disk.Entry) {
+		if e.Role == disk.Subfolder {
+			settings = append(settings, vfs.Join(e.Name, disk.SettingsName))
+		}
+	})
+	if err != nil {
+		return err
+	}
+	for _, name := range settings {
+		if sum, err := checksumAt(ctx, t.FS, vfs.Join(t.Root, name)); err == nil {
+			b.list[name] = sum
+		} else if !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
 	if err := vfs.ReplaceFile(t.FS, t.Meta(ListFile), b.list.encode(), t.Perm); err != nil {
 		return err
 	}

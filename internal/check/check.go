@@ -1,30 +1,26 @@
 // Package check reads every file of a store, and reports what is damaged or odd.
 //
-// It needs no open store. A repair only moves files aside, and deletes nothing.
+// It needs no open store. A repair moves files aside or restores them from a backup,
+// and deletes nothing.
 package check
 
 import (
 	"context"
 	"errors"
-	"fmt"
-	"io"
 	"io/fs"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/fsjournal/fsjournal/internal/codec"
 	"github.com/fsjournal/fsjournal/internal/disk"
 	"github.com/fsjournal/fsjournal/internal/store"
 	"github.com/fsjournal/fsjournal/internal/vfs"
 	"github.com/fsjournal/fsjournal/keys"
 )
 
-// maxValidated is the size above which a file is read but not parsed.
-const maxValidated = 256 << 20
-
 // Run checks the store in dir, and returns its findings in order of their paths.
-func Run(ctx context.Context, dir string, repair bool, progress func(done, total int64)) ([]Finding, error) {
+func Run(ctx context.Context, dir string, opts Options) ([]Finding, error) {
 	if err := store.RequireStore(dir); err != nil {
 		return nil, err
 	}
@@ -32,16 +28,27 @@ func Run(ctx context.Context, dir string, repair bool, progress func(done, total
 	if err != nil {
 		return nil, err
 	}
-	c := &checker{repair: repair, progress: progress, dir: d}
+	c := &checker{repair: opts.Repair, opts: opts, dir: d}
 	if d.Perm, err = vfs.PermOf(d.FS, d.Root); err != nil {
 		return nil, err
 	}
+	if opts.From != "" {
+		if err := c.openSource(opts.From); err != nil {
+			return nil, err
+		}
+	}
 	err = c.aside()
+	if err == nil {
+		err = c.readList()
+	}
 	if err == nil {
 		err = c.meta()
 	}
 	if err == nil {
 		err = c.folder(ctx, disk.Folder{})
+	}
+	if err == nil {
+		err = c.restOfList(ctx)
 	}
 	slices.SortStableFunc(c.findings, func(a, b Finding) int { return strings.Compare(a.Path, b.Path) })
 	return c.findings, err
@@ -70,44 +77,110 @@ func (c *checker) folder(ctx context.Context, f disk.Folder) error {
 				c.foreign(path)
 				return nil
 			})
-		case e.Role == disk.VersionFile:
-			if next := entries[min(i+1, len(entries)-1)]; next != e && next.Segment == e.Segment && next.Time == e.Time {
-				c.note(path, next.Name+" has the same time, and hides it", "remove the one that is not wanted")
-			}
-			err = c.version(path, e.Version(f))
 		}
 		if err != nil {
 			return err
 		}
 	}
-	return nil
+	return c.versions(ctx, f, entries)
 }
 
 func (c *checker) foreign(path string) {
 	c.note(path, "it is not the store's, and is ignored", "to store it as a key, use 'fsjournal put --file'; else move it away")
 }
 
-func (c *checker) version(path string, v disk.Version) error {
+func (c *checker) version(ctx context.Context, path string, v disk.Version) error {
 	if _, ok := c.unretired[v]; ok {
 		return nil
 	}
 	if time.Until(time.Unix(0, v.Time)) > 24*time.Hour {
 		c.note(path, "it is dated in the future, as all later versions of its key will be", "check the clock; or give it an earlier name")
 	}
-	fault, err := c.readVersion(path, v)
+	found, err := readContent(ctx, c.dir, c.list, v)
+	if errors.Is(err, fs.ErrNotExist) || ctx.Err() != nil { // collected meanwhile, or left to the list
+		return ctx.Err()
+	}
+	defer delete(c.list, found.name)
+	c.read += found.info.Size
+	if c.opts.Progress != nil {
+		c.opts.Progress(c.read, -1)
+	}
 	switch {
-	case errors.Is(err, fs.ErrNotExist): // collected meanwhile
-		return nil
+	case err != nil && c.source != nil:
+		return c.restore(ctx, v, "it cannot be read: "+cause(err))
 	case err != nil:
 		return c.damage(path, "it cannot be read: "+cause(err), adviceUnreadable, nil)
-	case fault == nil:
-		return nil
-	case v.Tombstone(): // moving it would bring the key back
-		return c.damage(path, fault.Error(), "its key counts as deleted; if it holds a value, give it another extension", nil)
-	case c.permanent(v.Class):
-		return c.damage(path, fault.Error(), "its class is a journal or a queue, which needs every file: mend it, or copy it from a backup", nil)
+	case found.fault != nil:
+		return c.damagedVersion(ctx, v, found.fault.Error())
+	case !found.verified && c.opts.Unverified != nil:
+		c.opts.Unverified(path)
 	}
-	return c.damage(path, fault.Error(), "mend it, copy it from a backup, or store the key again; a repair moves it aside", c.dir.MoveAside)
+	return nil
+}
+
+func (c *checker) damagedVersion(ctx context.Context, v disk.Version, problem string) error {
+	const fromBackup = "restore it with 'fsjournal check --repair --from BACKUP'"
+	switch path := c.dir.Path(v); {
+	case c.source != nil:
+		return c.restore(ctx, v, problem)
+	case c.list != nil:
+		return c.damage(path, problem, adviceBackup, nil)
+	case v.Tombstone(): // moving it would bring the key back
+		return c.damage(path, problem, "its key counts as deleted; if it holds a value, give it another extension", nil)
+	case !c.permanent(v.Class):
+		return c.damage(path, problem, "mend it, store the key again, or "+fromBackup+"; a repair without a backup moves it aside", c.dir.MoveAside)
+	case v.Ext == "idx" && strings.HasPrefix(v.Name, "index/"):
+		return c.damage(path, problem, "a repair moves it aside, and the journal builds this index again", c.dir.MoveAside)
+	default:
+		return c.damage(path, problem, "its class is a journal or a queue, which needs every file: mend it, or "+fromBackup, nil)
+	}
+}
+
+// versions checks the version files among a folder's sorted entries.
+func (c *checker) versions(ctx context.Context, f disk.Folder, entries []disk.Entry) error {
+	previous := map[string]disk.Version{}
+	remaining := map[string]disk.Entry{} // each key's newest file that a repair has left
+	movedAside := map[int]disk.Entry{}   // by the place of its finding
+	for _, e := range entries {
+		if e.Role != disk.VersionFile {
+			continue
+		}
+		v, before := e.Version(f), len(c.findings)
+		if older, ok := previous[e.Segment]; ok {
+			c.pair(older, v)
+		}
+		previous[e.Segment] = v
+		if err := c.version(ctx, c.dir.Path(v), v); err != nil {
+			return err
+		}
+		if last := len(c.findings) - 1; last >= before && c.findings[last].MovedTo != "" && c.source == nil {
+			movedAside[last] = e
+		} else {
+			remaining[e.Segment] = e
+		}
+	}
+	for i, moved := range movedAside {
+		switch left := remaining[moved.Segment]; {
+		case left.Name > moved.Name:
+			c.findings[i].Outcome = "the key keeps its newer version"
+		case left.Version(f).Live():
+			c.findings[i].Outcome = "the key falls back to " + left.Name
+		default:
+			c.findings[i].Outcome = "the key is left without a value"
+		}
+	}
+	return nil
+}
+
+// pair checks two successive versions of a key.
+func (c *checker) pair(older, newer disk.Version) {
+	if older.Time == newer.Time {
+		c.note(c.dir.Path(older), filepath.Base(c.dir.Path(newer))+" has the same time, and hides it", "remove the one that is not wanted")
+	}
+	// A file that cannot be read is reported by itself.
+	if diverged, _ := c.dir.Diverged(older, newer); diverged && c.permanent(older.Class) {
+		c.findings = append(c.findings, Finding{Path: c.dir.Path(older), Damage: true, Problem: disk.DivergedProblem, Advice: disk.DivergedAdvice})
+	}
 }
 
 func (c *checker) permanent(class string) bool {
@@ -116,36 +189,4 @@ func (c *checker) permanent(class string) bool {
 	}
 	policy, err := c.settings.Of(class)
 	return err != nil || policy.Permanent
-}
-
-// readVersion returns what is wrong with a file's content, or why it cannot be read.
-func (c *checker) readVersion(path string, v disk.Version) (fault, err error) {
-	file, err := c.dir.FS.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close() //nolint:errcheck // it is only read
-	info, err := file.Stat()
-	if err != nil {
-		return nil, err
-	}
-	c.read += info.Size
-	if c.progress != nil {
-		defer c.progress(c.read, -1)
-	}
-	switch {
-	case v.Ext == keys.Deleted && info.Size > 0:
-		return errors.New("a tombstone should be empty"), nil
-	case info.Size > maxValidated || v.Ext != keys.Moved && v.Ext != codec.JSON && v.Ext != codec.Msgpack:
-		_, err := io.Copy(io.Discard, io.NewSectionReader(file, 0, info.Size))
-		return nil, err
-	}
-	data, _, err := vfs.ReadAll(file)
-	if key, _ := keys.Validate(string(data)); v.Ext == keys.Moved && (key == "" || key != string(data)) {
-		return errors.New("it should hold the new key"), err
-	}
-	if malformed := codec.Validate(v.Ext, data); malformed != nil {
-		fault = fmt.Errorf("it is not valid as .%s: %w", v.Ext, malformed)
-	}
-	return fault, err
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io/fs"
 
+	"github.com/fsjournal/fsjournal/internal/backup"
 	"github.com/fsjournal/fsjournal/internal/disk"
 	"github.com/fsjournal/fsjournal/internal/retention"
 	"github.com/fsjournal/fsjournal/internal/wal"
@@ -11,19 +12,31 @@ import (
 
 // Finding has the fields and meanings of persist.Finding.
 type Finding struct {
-	Path                     string
-	Damage                   bool
-	Problem, Advice, MovedTo string
+	Path                              string
+	Damage                            bool
+	Problem, Advice, MovedTo, Outcome string
+}
+
+// Options has the fields and meanings of persist.CheckOptions.
+type Options struct {
+	Repair     bool
+	From       string
+	Unverified func(path string)
+	Progress   func(done, total int64)
 }
 
 type checker struct {
 	repair    bool
-	progress  func(done, total int64)
+	opts      Options
 	dir       *disk.Dir
 	settings  *retention.Settings     // nil if they cannot be read
 	unretired map[disk.Version]wal.Op // files that the next writer restores from the log
 	read      int64
 	findings  []Finding
+
+	list       backup.List // if dir is a backup, its files that have yet to be read
+	source     *disk.Dir   // the backup that a repair takes files from, or nil
+	sourceList backup.List
 }
 
 func (c *checker) note(path, problem, advice string) {

@@ -1,0 +1,114 @@
+package check
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"slices"
+
+	"github.com/fsjournal/fsjournal/internal/backup"
+	"github.com/fsjournal/fsjournal/internal/disk"
+	"github.com/fsjournal/fsjournal/internal/store"
+	"github.com/fsjournal/fsjournal/internal/vfs"
+)
+
+const adviceBackup = "use another backup; to restore this one as it is, first remove " + disk.MetaFolder + "/" + backup.ListFile + " from it"
+
+// readList loads the list of files, if what is being checked is a backup.
+func (c *checker) readList() (err error) {
+	c.list, err = backup.ReadList(c.dir)
+	if damage, ok := errors.AsType[*disk.DamageError](err); ok {
+		return c.damage(damage.Path, damage.Err.Error(), adviceBackup, nil)
+	}
+	return err
+}
+
+// restOfList verifies the listed files that were not met as versions.
+func (c *checker) restOfList(ctx context.Context) error {
+	for _, name := range slices.Sorted(maps.Keys(c.list)) {
+		err := c.list.Verify(ctx, c.dir, name)
+		if damage, ok := errors.AsType[*disk.DamageError](err); ok {
+			err = c.damage(damage.Path, damage.Err.Error(), adviceBackup, nil)
+		} else if err != nil && ctx.Err() == nil {
+			err = c.damage(vfs.Join(c.dir.Root, name), "it cannot be read: "+cause(err), adviceUnreadable, nil)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// openSource opens the backup that a repair takes files from.
+func (c *checker) openSource(folder string) (err error) {
+	if !c.repair {
+		return errors.New("only a repair takes files from a backup")
+	}
+	if err := store.RequireStore(folder); err != nil {
+		return err
+	}
+	if c.source, err = store.DirAt(folder); err != nil {
+		return err
+	}
+	if _, err := store.IsFormatted(c.source); err != nil {
+		return err
+	}
+	c.dir.NameWriter() // for its temporary files
+	c.sourceList, err = backup.ReadList(c.source)
+	return err
+}
+
+// restore reports a damaged version, and replaces it with the backup's copy. If that
+// will not do, the file stays where it is, for a repair from another backup.
+func (c *checker) restore(ctx context.Context, v disk.Version, problem string) error {
+	finding := Finding{Path: c.dir.Path(v), Damage: true, Problem: problem}
+	good, err := c.goodCopy(ctx, v)
+	if err != nil {
+		finding.Advice = fmt.Sprintf("the backup cannot help, as %v; try another", err)
+		c.findings = append(c.findings, finding)
+		return ctx.Err()
+	}
+	file, err := c.source.FS.Open(c.source.Path(v))
+	if err == nil {
+		finding.MovedTo, err = c.dir.Restore(ctx, v, io.NewSectionReader(file, 0, good.sum.Size), good.info.ModTime, good.sum)
+		err = errors.Join(err, file.Close())
+	}
+	if finding.MovedTo != "" {
+		finding.Outcome = "restored from " + c.source.Path(v)
+	}
+	c.findings = append(c.findings, finding)
+	if err != nil {
+		return fmt.Errorf("restore %s: %w", finding.Path, err)
+	}
+	return nil
+}
+
+// goodCopy reads the backup's copy of v, and fails unless it is sound and is what
+// the damaged file once held.
+func (c *checker) goodCopy(ctx context.Context, v disk.Version) (content, error) {
+	found, err := readContent(ctx, c.source, c.sourceList, v)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return found, errors.New("it does not have this version")
+	case err != nil:
+		return found, fmt.Errorf("its copy cannot be read: %s", cause(err))
+	case found.fault != nil:
+		return found, fmt.Errorf("its copy is damaged too: %w", found.fault)
+	}
+	want, known := c.list[found.name]
+	if !known {
+		want, known, err = c.dir.Recorded(v)
+	}
+	switch {
+	case err != nil:
+		return found, fmt.Errorf("the damaged file cannot be opened: %s", cause(err))
+	case known && found.sum != want:
+		return found, errors.New("its copy has other content")
+	case !known && !v.Untouched(found.info):
+		return found, errors.New("nothing shows that its copy is what the store wrote")
+	}
+	return found, nil
+}
