@@ -3,19 +3,41 @@ package persist
 import (
 	"context"
 	"iter"
+	"math"
 	"runtime"
+	"time"
 
 	"github.com/fsjournal/fsjournal/internal/catalog"
+	"github.com/fsjournal/fsjournal/internal/changelog"
+	"github.com/fsjournal/fsjournal/internal/disk"
 )
 
-// Change is a key's new newest version, which is a tombstone if [Version.Deleted].
+// Change is a key's new newest version, which is a tombstone if [Version.Deleted]. A key
+// that expires, or whose file a person removes, gets a tombstone that names no file.
+//
+// A Change with an empty Key is a notice that changes to its Class ("" for any) are
+// missing: keys were purged, a watch could not resume, or keys came and went while a watcher
+// was over 65,536 keys behind. Whoever keeps a copy of the keys should compare it with the store.
 type Change struct {
 	Version
-	// Skipped says that earlier changes to the key may have been left out. With an
-	// empty Key it says that whole keys may have been deleted and collected since
-	// the version that the watch resumed from, or that keys have been made and
-	// deleted again while the reader was over 65,536 keys behind.
+	// Skipped says that earlier changes to the key may have been left out. It is set in a notice.
 	Skipped bool
+	// Expired says that the key is gone because its TTL or its class's expiry ran out.
+	Expired bool
+}
+
+// noticeTime is the time of a notice's version. A watch that resumes from it gets every key's state.
+var noticeTime = time.Unix(0, 0).UTC()
+
+func changeOf(c changelog.Change, skipped bool) Change {
+	if c.Name == "" {
+		return Change{Version: Version{Class: c.Class, Time: noticeTime}, Skipped: true}
+	}
+	change := Change{versionOf(c.Version), skipped, c.Expired}
+	if c.Edited != 0 {
+		change.Edited = time.Unix(0, c.Edited).UTC()
+	}
+	return change
 }
 
 // Watch yields the changes to the keys of a class ("" for all) that start with
@@ -23,12 +45,22 @@ type Change struct {
 // when it is first read, and can be read once. It ends with the context's error.
 //
 // With a non-zero after, such as the last Change that an earlier watch handled,
-// it first yields the newest version of each key that has changed since.
+// it first yields the newest version of each key that has changed since that was
+// written. It may repeat changes, but skips none. If it cannot find that write, as
+// after a restore, it yields a notice and then the state of every key.
 //
 // A slow reader holds up no writer: it gets each key's latest state, marked
-// Skipped. A file that a person adds, edits or removes is a change too.
+// Skipped. An expiry, and a file that a person adds, edits or removes, are changes too.
+// For every single change, and for a position that is exact, use [DB.Changes].
 func (db *DB) Watch(ctx context.Context, class, prefix string, after Version) iter.Seq2[Change, error] {
-	feed, changes, err := db.store.Subscribe(ctx, catalog.Range{Class: class, Prefix: prefix}, after.Time)
+	var from *disk.Version
+	if !after.IsZero() {
+		from = new(after.file())
+	}
+	if after.Time.Equal(noticeTime) {
+		from.Time = math.MinInt64 // no write has it, whatever the clock said
+	}
+	feed, changes, err := db.store.Watch(ctx, catalog.Range{Class: class, Prefix: prefix}, from)
 	if err != nil {
 		return func(yield func(Change, error) bool) { yield(Change{}, err) }
 	}
@@ -47,11 +79,11 @@ func (db *DB) Watch(ctx context.Context, class, prefix string, after Version) it
 		defer end()
 		for {
 			for _, change := range changes {
-				if !yield(Change{versionOf(change.Version), change.Skipped}, nil) {
+				if !yield(changeOf(change.Change, change.Skipped), nil) {
 					return
 				}
 			}
-			if changes, err = db.store.NextChanges(ctx, feed); err != nil {
+			if changes, err = feed.Next(ctx); err != nil {
 				yield(Change{}, err)
 				return
 			}

@@ -5,8 +5,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/fsjournal/fsjournal/internal/changelog"
 	"github.com/fsjournal/fsjournal/internal/disk"
 	"github.com/fsjournal/fsjournal/internal/vfs"
+	"github.com/fsjournal/fsjournal/internal/wal"
 	"github.com/fsjournal/fsjournal/keys"
 )
 
@@ -22,6 +24,11 @@ type Feed struct {
 	watchesLog bool
 	inFlight   bool // a write was under way at the last look
 	refreshed  time.Time
+
+	// Pos is the position in the log that the last snapshot or [Feed.Take] reached.
+	Pos wal.Pos
+	// Unordered says that the last Take found its changes by listing, as the catalog had missed records.
+	Unordered bool
 }
 
 // Subscribe returns a feed of a range's class and prefix, which the caller must close. The feed
@@ -67,7 +74,8 @@ func (feed *Feed) watchLog() {
 	}
 }
 
-// Take returns the changes since the last call, in commit order, without waiting.
+// Take returns the changes since the last call, without waiting. They are in commit order
+// unless the feed says that they are Unordered.
 // A change without a key comes first if keys that came and went have been left out.
 func (feed *Feed) Take(ctx context.Context) ([]Change, error) {
 	c := feed.c
@@ -79,25 +87,27 @@ func (feed *Feed) Take(ctx context.Context) ([]Change, error) {
 		if err := c.Follow(); err != nil {
 			return nil, err
 		}
-		if waiting, _ := feed.state(); waiting || !feed.inFlight || pause > time.Millisecond {
+		if feed.hasBacklog() || !feed.inFlight || pause > time.Millisecond {
 			break
 		}
 		vfs.Pause(pause)
 	}
-	_, lost := feed.state()
-	if lost || time.Since(feed.refreshed) > refreshEvery {
-		var err error
-		if lost, err = feed.refresh(ctx); err != nil {
+	feed.Unordered = false
+	c.mu.Lock()
+	for due := time.Since(feed.refreshed) > refreshEvery; due || feed.lost; due = false {
+		c.mu.Unlock()
+		lost, err := feed.refresh(ctx)
+		if err != nil {
 			return nil, err
 		}
+		feed.Unordered = feed.Unordered || lost
+		c.mu.Lock()
 	}
-	c.mu.Lock()
 	changes, dropped := feed.backlog.changes, feed.backlog.dropped
-	feed.backlog = backlog{}
+	feed.backlog, feed.Pos = backlog{}, wal.Pos(c.pos.Load())
 	c.mu.Unlock()
-	if lost {
+	if feed.Unordered {
 		changes = latestOnly(changes)
-		SortChanges(changes)
 		for i := range changes {
 			changes[i].Skipped = true
 		}
@@ -108,10 +118,22 @@ func (feed *Feed) Take(ctx context.Context) ([]Change, error) {
 	return changes, nil
 }
 
-func (feed *Feed) state() (waiting, lost bool) {
+func (feed *Feed) hasBacklog() bool {
 	feed.c.mu.RLock()
 	defer feed.c.mu.RUnlock()
-	return !feed.backlog.empty(), feed.lost
+	return !feed.backlog.empty()
+}
+
+// Covers reports whether a key is in the feed's range.
+func (feed *Feed) Covers(k disk.Key) bool { return feed.keys.contains(k) }
+
+// Expire adds the change that says that a version has expired, if it is still its key's newest.
+func (feed *Feed) Expire(v disk.Version) {
+	feed.c.mu.Lock()
+	defer feed.c.mu.Unlock()
+	if f := feed.c.find(v.Folder()); f != nil && f.newest(v.Leaf()) == v {
+		feed.deliver(Change{Change: changelog.Removal(v, true), Unlogged: true, Before: v})
+	}
 }
 
 // Wait returns when [Feed.Take] may have something new, or ctx ends.

@@ -8,6 +8,7 @@ import (
 	"github.com/tidwall/btree"
 
 	"github.com/fsjournal/fsjournal/internal/disk"
+	"github.com/fsjournal/fsjournal/internal/wal"
 )
 
 // Snapshot calls each with the versions of every key in the range, oldest first, as they were at one
@@ -67,6 +68,15 @@ func (feed *Feed) readAll() (all [][]disk.Version) {
 	return all
 }
 
+// Newest returns the newest version of each key that the catalog knows in the range, at no one
+// point in time.
+func (feed *Feed) Newest() (newest []disk.Version) {
+	for _, versions := range feed.readAll() {
+		newest = append(newest, versions[len(versions)-1])
+	}
+	return newest
+}
+
 // restart makes the feed continue from the present. It returns the versions of the keys that changed
 // during the snapshot. If complete is false, the catalog has missed other changes.
 func (feed *Feed) restart() (dirty map[disk.Key][]disk.Version, complete bool, err error) {
@@ -80,6 +90,6 @@ func (feed *Feed) restart() (dirty map[disk.Key][]disk.Version, complete bool, e
 			dirty[k] = f.entries[k.Leaf()].versions(k)
 		}
 	}
-	feed.dirty, feed.backlog = nil, backlog{}
+	feed.dirty, feed.backlog, feed.repeats, feed.Pos = nil, backlog{}, nil, wal.Pos(c.pos.Load())
 	return dirty, !feed.lost, err
 }

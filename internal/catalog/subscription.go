@@ -1,9 +1,9 @@
 package catalog
 
 import (
-	"cmp"
 	"slices"
 
+	"github.com/fsjournal/fsjournal/internal/changelog"
 	"github.com/fsjournal/fsjournal/internal/disk"
 )
 
@@ -55,20 +55,47 @@ func latestOnly(changes []Change) []Change {
 
 // Change is a key's new newest version.
 type Change struct {
-	disk.Version
+	changelog.Change
 	Skipped bool // earlier changes to the key may have been left out
+
+	// These are for a change that did not come through the log.
+	Unlogged bool
+	Queued   bool         // [Catalog.TakeByHand] gives it too
+	Before   disk.Version // the key's newest version until then
+
 	created bool // the key had no version before those changes
 }
 
 // Gap returns the change without a key, which says that deleted keys of a class may have been left
 // out.
 func Gap(class string) Change {
-	return Change{Version: disk.Version{Key: disk.Key{Class: class}}, Skipped: true}
+	return Change{Change: changelog.Change{Version: disk.Version{Key: disk.Key{Class: class}}}, Skipped: true}
 }
 
-// SortChanges puts changes in commit order.
-func SortChanges(changes []Change) {
-	slices.SortStableFunc(changes, func(a, b Change) int { return cmp.Compare(a.Time, b.Time) })
+// repeats holds each key's last change, if that was no plain write. Such a change may come
+// twice: from the files, and from the log once a writer has noted it.
+type repeats map[disk.Key]Change
+
+// has reports whether a change repeats the last one, and otherwise remembers it.
+func (r *repeats) has(change Change) bool {
+	last, known := (*r)[change.Key]
+	switch {
+	case change.Kind == changelog.Written && !change.Expired:
+		delete(*r, change.Key)
+		return false
+	case !known || !last.SameState(change.Change):
+	case change.Tombstone():
+		return true
+	case !last.Unlogged || !change.Unlogged: // two edits in one tick of the clock look the same
+		last.Unlogged = false
+		(*r)[change.Key] = last
+		return true
+	}
+	if *r == nil || len(*r) >= feedKeys {
+		*r = repeats{}
+	}
+	(*r)[change.Key] = change
+	return false
 }
 
 func signal(ch chan struct{}) {
@@ -86,8 +113,20 @@ type subscription struct {
 	// The catalog's lock guards these.
 	started bool
 	backlog backlog
+	repeats repeats
 	dirty   map[disk.Key][]disk.Version // takes the place of the backlog during a snapshot
 	lost    bool                        // the catalog has missed changes, and must find them by listing
 }
 
 func (s *subscription) wake() { signal(s.woken) }
+
+func (s *subscription) deliver(change Change) {
+	switch {
+	case !s.started || !s.keys.contains(change.Key):
+	case s.dirty != nil:
+		s.dirty[change.Key] = nil
+	case !s.repeats.has(change):
+		s.backlog.add(change)
+		s.wake()
+	}
+}

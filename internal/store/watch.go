@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/fsjournal/fsjournal/internal/catalog"
@@ -9,67 +10,150 @@ import (
 	"github.com/fsjournal/fsjournal/keys"
 )
 
-// Subscribe starts a feed of changes, which must be closed. With a non-zero after, it
-// also returns the newest version of each key that has changed since then.
-func (s *Store) Subscribe(ctx context.Context, r catalog.Range, after time.Time) (feed *catalog.Feed, missed []catalog.Change, err error) {
+const expiryCheckEvery = 500 * time.Millisecond
+
+// Watcher follows the changes to a range. It must be closed, and only one goroutine may read it.
+type Watcher struct {
+	s     *Store
+	feed  *catalog.Feed
+	class string
+
+	expired         map[versionTime]bool // at the last check
+	nextExpiryCheck time.Time
+}
+
+type versionTime struct {
+	disk.Key
+	time int64
+}
+
+// newWatcher calls start with a new watcher, to take its feed's snapshot.
+func (s *Store) newWatcher(ctx context.Context, r catalog.Range, start func(context.Context, *Watcher) error) (*Watcher, error) {
 	if r.Class != "" {
 		if err := keys.CheckClass(r.Class); err != nil {
-			return nil, nil, err
+			return nil, err
 		}
 	}
-	if err := s.enter(ctx); err != nil {
-		return nil, nil, err
+	w := &Watcher{s: s, feed: s.Catalog.Subscribe(r), class: r.Class}
+	err := s.WhileOpenCancelable(ctx, func(ctx context.Context) error { return start(ctx, w) })
+	if err != nil {
+		w.Close()
 	}
-	defer s.leave()
+	return w, err
+}
 
-	since := Nanos(after)
-	var resume func([]disk.Version)
-	if !after.IsZero() {
-		resume = func(versions []disk.Version) {
-			if n := len(versions) - 1; versions[n].Time > since {
-				missed = append(missed, catalog.Change{Version: versions[n], Skipped: n > 0 && versions[n-1].Time > since})
+// Close ends the watcher.
+func (w *Watcher) Close() { w.feed.Close() }
+
+// Watch starts a watcher. Unless after is nil, it also returns the state of each key that has changed
+// since that version was written. If that is not known, it returns a gap and then every key's state.
+func (s *Store) Watch(ctx context.Context, r catalog.Range, after *disk.Version) (w *Watcher, missed []catalog.Change, err error) {
+	w, err = s.newWatcher(ctx, r, func(ctx context.Context, w *Watcher) error {
+		if after == nil {
+			if err := w.feed.Snapshot(ctx, nil); err != nil {
+				return err
+			}
+			return w.checkExpiry(func(disk.Version) {})
+		}
+		found, err := w.survey(ctx, after)
+		if err != nil {
+			return err
+		}
+		if found.resume == 0 || found.lastPurge > found.resume {
+			missed = append(missed, catalog.Gap(r.Class))
+		}
+		for _, c := range found.keys {
+			if last := found.last[c.Key]; found.resume == 0 || last.number > found.resume || c.Unlogged {
+				c.Skipped = found.resume == 0 || last.previous > found.resume || c.Unlogged && last.number > found.resume
+				missed = append(missed, c)
 			}
 		}
-	}
-	feed = s.Catalog.Subscribe(r)
-	err = feed.Snapshot(ctx, resume)
-	if err == nil && resume != nil {
-		missed, err = s.markGaps(r.Class, since, missed)
-	}
-	if err != nil {
-		feed.Close()
-	}
-	return feed, missed, err
+		return nil
+	})
+	return w, missed, err
 }
 
-// markGaps orders the changes since a time, and marks what GC may have hidden.
-func (s *Store) markGaps(class string, since int64, changes []catalog.Change) ([]catalog.Change, error) {
-	catalog.SortChanges(changes)
-	policy, err := s.Settings.Of(class)
-	if err != nil || s.historyIntact(policy, disk.Version{}, 0, since) {
-		return changes, err
+// survey starts the feed with a [Store.survey], whose expired keys are not reported again.
+func (w *Watcher) survey(ctx context.Context, after *disk.Version) (survey, error) {
+	found, err := w.s.survey(ctx, w.feed, w.class, after)
+	w.expired = map[versionTime]bool{}
+	for _, c := range found.keys {
+		if c.Expired {
+			w.expired[versionTime{c.Key, c.Time}] = true
+		}
 	}
-	gcHorizon, deleteHorizon := s.Log.Horizons()
-	for i := range changes {
-		changes[i].Skipped = changes[i].Skipped || since < gcHorizon
-	}
-	if since < deleteHorizon {
-		changes = append([]catalog.Change{catalog.Gap(class)}, changes...)
-	}
-	return changes, nil
+	return found, err
 }
 
-// NextChanges waits until a feed has changes, and returns them.
-func (s *Store) NextChanges(ctx context.Context, feed *catalog.Feed) (changes []catalog.Change, err error) {
-	err = s.WhileOpenCancelable(ctx, func(ctx context.Context) (err error) {
+// Next waits until there are changes, and returns them in commit order.
+func (w *Watcher) Next(ctx context.Context) (changes []catalog.Change, err error) {
+	err = w.s.WhileOpenCancelable(ctx, func(ctx context.Context) (err error) {
 		for ; err == nil; err = ctx.Err() {
-			changes, err = feed.Take(ctx)
+			changes, err = w.take(ctx)
 			if len(changes) > 0 || err != nil {
 				break
 			}
-			feed.Wait(ctx)
+			w.feed.Wait(ctx)
+		}
+		if err == nil && w.feed.Unordered {
+			err = w.order(ctx, changes)
 		}
 		return err
 	})
 	return changes, err
+}
+
+// order puts changes that were found by listing in commit order, so that a watch can resume from any.
+func (w *Watcher) order(ctx context.Context, changes []catalog.Change) error {
+	log, err := w.s.summarizeLog(ctx, w.feed, w.class, nil)
+	if err != nil {
+		return err
+	}
+	if changes[0].Name == "" {
+		changes = changes[1:]
+	}
+	log.sort(changes, func(c catalog.Change) bool {
+		last, logged := log.last[c.Key]
+		return logged && !last.SameState(c.Change)
+	})
+	return nil
+}
+
+// take returns the feed's changes without waiting.
+func (w *Watcher) take(ctx context.Context) ([]catalog.Change, error) {
+	if time.Now().After(w.nextExpiryCheck) {
+		if err := w.checkExpiry(w.feed.Expire); err != nil {
+			return nil, err
+		}
+	}
+	changes, err := w.feed.Take(ctx)
+	for i, c := range changes {
+		changes[i].Expired = c.Expired || w.s.isExpiry(c)
+	}
+	return changes, err
+}
+
+// checkExpiry calls report for the versions that have expired since the last check. Where this
+// process runs GC, that logs them instead.
+func (w *Watcher) checkExpiry(report func(disk.Version)) error {
+	if !w.s.ReadOnly && !w.s.NoGC {
+		return nil
+	}
+	began, expired := time.Now(), map[versionTime]bool{}
+	for _, v := range slices.DeleteFunc(w.feed.Newest(), disk.Version.Tombstone) {
+		live, err := w.s.Live(v)
+		if err != nil {
+			return err
+		}
+		if live {
+			continue
+		}
+		id := versionTime{v.Key, v.Time}
+		expired[id] = true
+		if !w.expired[id] {
+			report(v)
+		}
+	}
+	w.expired, w.nextExpiryCheck = expired, time.Now().Add(max(expiryCheckEvery, 50*time.Since(began)))
+	return nil
 }

@@ -102,10 +102,12 @@ func (l *Log) retire(w waiter, final bool) error {
 		return err
 	}
 	var files fileSet
+	var changes batches
 	suspect := gen <= p.Suspect.Load()
 	all := func(each func(Record) error) error { return l.Read(startOf(gen), end, each) }
 	err := all(func(r Record) error {
 		files.add(r)
+		changes.add(r)
 		if suspect {
 			return l.rewriteFiles(r)
 		}
@@ -128,6 +130,7 @@ func (l *Log) retire(w waiter, final bool) error {
 	if err := l.Verify(); err != nil {
 		return err
 	}
+	l.keepChanges(p.Salt.Load(), gen, changes)
 	if err := l.recordRetired(w, gen, final); err != nil {
 		return err
 	}
@@ -203,8 +206,14 @@ func (l *Log) FlushFiles(ctx context.Context, set *disk.FlushSet) error {
 	})
 }
 
-// Scrub erases from the log's files all that was logged before the call.
+// Scrub is [Log.ScrubKeys] for every key.
 func (l *Log) Scrub(ctx context.Context) error {
+	return l.ScrubKeys(ctx, func(disk.Key) bool { return true })
+}
+
+// ScrubKeys erases from the log's files all that was logged before the call, and from the
+// change log the keys that are purged.
+func (l *Log) ScrubKeys(ctx context.Context, purged func(disk.Key) bool) error {
 	w := untilCanceled(ctx)
 	return l.withCheckpointLock(w, func() error {
 		if err := l.checkpoint(w, false); err != nil {
@@ -222,7 +231,7 @@ func (l *Log) Scrub(ctx context.Context) error {
 				return err
 			}
 		}
-		return nil
+		return l.retiredChanges(nil).Erase(purged)
 	})
 }
 

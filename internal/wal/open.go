@@ -121,6 +121,9 @@ func (l *Log) start(now int64) error {
 		return err
 	}
 	if h.Begun != h.Retired {
+		if err := l.keepUnretiredChanges(h); err != nil {
+			return err
+		}
 		if h, err = l.recover(h, now); err != nil {
 			return err
 		}

@@ -1,0 +1,153 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/fsjournal/fsjournal/internal/catalog"
+	"github.com/fsjournal/fsjournal/internal/changelog"
+	"github.com/fsjournal/fsjournal/internal/disk"
+	"github.com/fsjournal/fsjournal/internal/wal"
+)
+
+// ChangeSet has the meanings of persist.ChangeSet.
+type ChangeSet struct {
+	Changes  []changelog.Change
+	Cursor   wal.Cursor
+	CaughtUp bool
+}
+
+// ChangeStream reads a range's changes from the log, in rounds. Each round goes up to the position
+// of a feed, and ends with the changes that the feed has found and the log lacks.
+type ChangeStream struct {
+	watcher  *Watcher
+	reader   *wal.ChangeReader
+	ready    []ChangeSet
+	unlogged map[disk.Key]catalog.Change // of this round
+	reading  bool                        // the round is not over
+	caughtUp wal.Cursor // of the last set that had caught up
+}
+
+// Changes starts a stream, which must be closed. With the zero cursor, its first set is the present state.
+func (s *Store) Changes(ctx context.Context, r catalog.Range, after wal.Cursor) (*ChangeStream, error) {
+	stream := &ChangeStream{unlogged: map[disk.Key]catalog.Change{}, reading: true}
+	_, err := s.newWatcher(ctx, r, func(ctx context.Context, w *Watcher) error {
+		found, err := w.survey(ctx, nil)
+		if err != nil {
+			return err
+		}
+		stream.watcher = w
+		if after != (wal.Cursor{}) {
+			stream.reader = s.Log.ChangesAfter(after)
+			stream.setUnlogged(found.keys, false)
+			return nil
+		}
+		state := ChangeSet{Cursor: found.reader.Cursor}
+		for _, c := range found.keys {
+			if c.Live() {
+				state.Changes = append(state.Changes, c.Change)
+			}
+		}
+		stream.reader, stream.ready = found.reader, []ChangeSet{state}
+		return nil
+	})
+	return stream, err
+}
+
+// Close ends the stream.
+func (c *ChangeStream) Close() { c.watcher.Close() }
+
+// Next returns the next set. Once the stream has caught up, it waits for more.
+func (c *ChangeStream) Next(ctx context.Context) (set ChangeSet, err error) {
+	err = c.watcher.s.WhileOpenCancelable(ctx, func(ctx context.Context) (err error) {
+		for len(c.ready) == 0 && err == nil {
+			if c.reading {
+				err = c.read()
+			} else {
+				err = c.beginRound(ctx)
+			}
+			err = cmp.Or(err, ctx.Err())
+		}
+		if err == nil {
+			set, c.ready = c.ready[0], c.ready[1:]
+		}
+		return err
+	})
+	return set, err
+}
+
+// beginRound waits until the log has moved on, or the feed has changes.
+func (c *ChangeStream) beginRound(ctx context.Context) error {
+	w := c.watcher
+	for pos := w.feed.Pos; ctx.Err() == nil; w.feed.Wait(ctx) {
+		changes, err := w.take(ctx)
+		if err != nil {
+			return err
+		}
+		// What this process logs comes in the next round.
+		willCome := !w.s.ReadOnly && slices.ContainsFunc(changes, func(c catalog.Change) bool { return c.Queued }) && w.s.logSeenByHand(ctx) == nil
+		c.setUnlogged(changes, willCome)
+		if w.feed.Pos != pos || len(c.unlogged) > 0 {
+			c.reading = true
+			break
+		}
+	}
+	return nil
+}
+
+// setUnlogged keeps each key's last change, if the log lacks it.
+func (c *ChangeStream) setUnlogged(changes []catalog.Change, skipQueued bool) {
+	for _, change := range changes {
+		if change.Unlogged && (!skipQueued || !change.Queued || change.Expired) {
+			c.unlogged[change.Key] = change
+		} else {
+			delete(c.unlogged, change.Key)
+		}
+	}
+}
+
+// read takes the round one step further.
+func (c *ChangeStream) read() error {
+	w := c.watcher
+	batches, more, err := c.reader.Next(w.feed.Pos)
+	if err != nil {
+		return err
+	}
+	for _, batch := range batches {
+		changes := slices.DeleteFunc(batch.Changes, func(change changelog.Change) bool { return !inRange(change, w.feed, w.class) })
+		for _, change := range changes {
+			// A feed that has missed records takes what it then finds for changes by hand.
+			if found, ok := c.unlogged[change.Key]; ok {
+				found.Unlogged = !found.SameState(change) || !w.feed.Unordered
+				c.unlogged[change.Key] = found
+			}
+		}
+		if len(changes) > 0 {
+			c.ready = append(c.ready, ChangeSet{Changes: changes, Cursor: wal.Cursor{History: c.reader.History, Mark: batch.Mark}})
+		}
+	}
+	c.reading = more
+	if !more {
+		c.endRound()
+	}
+	return nil
+}
+
+func (c *ChangeStream) endRound() {
+	cursor := c.reader.Cursor
+	var changes []changelog.Change
+	for _, change := range c.unlogged {
+		if change.Unlogged {
+			changes = append(changes, change.Change)
+		}
+	}
+	clear(c.unlogged)
+	if len(changes) > 0 {
+		slices.SortFunc(changes, func(a, b changelog.Change) int { return cmp.Or(cmp.Compare(a.Class, b.Class), cmp.Compare(a.Name, b.Name)) })
+		c.ready = append(c.ready, ChangeSet{Changes: changes, Cursor: cursor})
+	}
+	if len(changes) > 0 || cursor != c.caughtUp {
+		c.ready, c.caughtUp = append(c.ready, ChangeSet{Cursor: cursor, CaughtUp: true}), cursor
+	}
+}

@@ -1,0 +1,201 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io/fs"
+	"maps"
+	"math"
+	"slices"
+
+	"github.com/fsjournal/fsjournal/internal/catalog"
+	"github.com/fsjournal/fsjournal/internal/changelog"
+	"github.com/fsjournal/fsjournal/internal/disk"
+	"github.com/fsjournal/fsjournal/internal/parallel"
+	"github.com/fsjournal/fsjournal/internal/vfs"
+	"github.com/fsjournal/fsjournal/internal/wal"
+)
+
+// loggedChange is the last change to a key in the change log. Changes are numbered from 1.
+type loggedChange struct {
+	changelog.Change
+	number, previous int // previous is that of the key's change before; 0 for none
+}
+
+// logSummary is what the change log says about a feed's range, up to the feed's position.
+type logSummary struct {
+	reader    *wal.ChangeReader // at that position
+	last      map[disk.Key]loggedChange
+	count     int
+	firstTime int64 // of the first write, to any key
+	lastPurge int   // the number of the last purge
+	resume    int   // the number of the write that was looked for; 0 if it is not there
+}
+
+// summarizeLog reads the whole change log, and looks for the write of a version, which may have no key.
+func (s *Store) summarizeLog(ctx context.Context, feed *catalog.Feed, class string, version *disk.Version) (*logSummary, error) {
+	for {
+		reader, err := s.Log.AllChanges()
+		sum := &logSummary{reader: reader, last: map[disk.Key]loggedChange{}, firstTime: math.MaxInt64}
+		start := reader.Cursor
+		for more := true; more && err == nil; err = cmp.Or(err, ctx.Err()) {
+			var batches []changelog.Batch
+			batches, more, err = reader.Next(feed.Pos)
+			for _, batch := range batches {
+				sum.add(batch.Changes, feed, class, version)
+			}
+		}
+		if errors.Is(err, changelog.ErrTooOld) || errors.Is(err, changelog.ErrDiverged) {
+			if again, _ := s.Log.AllChanges(); again.Cursor != start {
+				continue // its oldest part has been removed meanwhile
+			}
+		}
+		return sum, err
+	}
+}
+
+func (sum *logSummary) add(batch []changelog.Change, feed *catalog.Feed, class string, version *disk.Version) {
+	// Only a write can be resumed from. A reader may have seen any other change long before it was logged.
+	isWrite := func(c changelog.Change) bool {
+		return c.Kind == changelog.Written && c.Time == version.Time && (version.Name == "" || c.Key == version.Key)
+	}
+	if version != nil && sum.resume == 0 {
+		// The writes of a batch share their time, so a time alone proves only that the first was seen.
+		i := slices.IndexFunc(batch, func(c changelog.Change) bool { return isWrite(c) && feed.Covers(c.Key) })
+		if i < 0 {
+			i = slices.IndexFunc(batch, isWrite)
+		}
+		if i >= 0 {
+			sum.resume = sum.count + i + 1
+		}
+	}
+	for _, c := range batch {
+		sum.count++
+		if c.Kind == changelog.Written && sum.firstTime == math.MaxInt64 {
+			sum.firstTime = c.Time
+		}
+		switch {
+		case !inRange(c, feed, class):
+		case c.Kind == changelog.Purged:
+			sum.lastPurge = sum.count
+		default:
+			sum.last[c.Key] = loggedChange{c, sum.count, sum.last[c.Key].number}
+		}
+	}
+}
+
+// inRange reports whether a change concerns a feed of a class. A purge may have been of any prefix.
+func inRange(c changelog.Change, feed *catalog.Feed, class string) bool {
+	return feed.Covers(c.Key) || c.Kind == changelog.Purged && (class == "" || c.Class == class)
+}
+
+// survey is the state of every key in a range that has a file or a logged change, and the log
+// up to that state. A key whose state the log does not explain is marked Unlogged.
+type survey struct {
+	*logSummary
+	keys []catalog.Change // oldest change first, and those that are Unlogged last
+}
+
+// survey starts a feed, and compares the files with the change log. A writable store first logs
+// the changes by hand that this shows.
+func (s *Store) survey(ctx context.Context, feed *catalog.Feed, class string, version *disk.Version) (survey, error) {
+	found, err := s.compareWithLog(ctx, feed, class, version)
+	byHand := slices.DeleteFunc(slices.Clone(found.keys), func(c catalog.Change) bool { return !c.Unlogged || c.Expired })
+	if err != nil || s.ReadOnly || len(byHand) == 0 {
+		return found, err
+	}
+	if err := s.logByHand(ctx, byHand); err != nil { // they are reported all the same
+		s.Logger.Warn("changes by hand could not be logged", "store", s.Dir.Root, "error", err)
+	}
+	return s.compareWithLog(ctx, feed, class, version)
+}
+
+func (s *Store) compareWithLog(ctx context.Context, feed *catalog.Feed, class string, version *disk.Version) (found survey, err error) {
+	newest := map[disk.Key]disk.Version{}
+	err = feed.Snapshot(ctx, func(versions []disk.Version) { newest[versions[0].Key] = versions[len(versions)-1] })
+	if err != nil {
+		return found, err
+	}
+	if found.logSummary, err = s.summarizeLog(ctx, feed, class, version); err != nil {
+		return found, err
+	}
+	format, err := s.Dir.FS.Lstat(s.Dir.Meta(formatFile))
+	if vfs.Ignore(err, fs.ErrNotExist) != nil {
+		return found, err
+	}
+	for k := range found.last {
+		if _, exists := newest[k]; !exists {
+			newest[k] = disk.Version{Key: k}
+		}
+	}
+	versions := slices.Collect(maps.Values(newest))
+	found.keys = make([]catalog.Change, len(versions))
+	err = parallel.For(len(versions), parallel.Cores(), func(i int) (err error) {
+		found.keys[i], err = s.stateOf(versions[i], found.logSummary, format.ChangeTime)
+		return cmp.Or(err, ctx.Err())
+	})
+	found.sort(found.keys, func(c catalog.Change) bool { return c.Unlogged })
+	return found, err
+}
+
+// sort puts changes in the order of their keys' last logged changes, and then those that go last.
+func (sum *logSummary) sort(changes []catalog.Change, goesLast func(catalog.Change) bool) {
+	type ranked struct {
+		rank int
+		catalog.Change
+	}
+	all := make([]ranked, len(changes))
+	for i, c := range changes {
+		all[i] = ranked{sum.last[c.Key].number, c}
+		if goesLast(c) {
+			all[i].rank = math.MaxInt
+		}
+	}
+	slices.SortFunc(all, func(a, b ranked) int {
+		if a.rank != b.rank {
+			return cmp.Compare(a.rank, b.rank)
+		}
+		return cmp.Or(cmp.Compare(a.Time, b.Time), cmp.Compare(a.Class, b.Class), cmp.Compare(a.Name, b.Name))
+	})
+	for i := range all {
+		changes[i] = all[i].Change
+	}
+}
+
+// stateOf returns the state of a key whose newest version is v, which has no Ext if there is none.
+// The store got its format at the change time formatted.
+func (s *Store) stateOf(v disk.Version, log *logSummary, formatted int64) (catalog.Change, error) {
+	last, logged := log.last[v.Key]
+	state := catalog.Change{Change: changelog.Change{Version: v, Kind: changelog.Noted}, Before: last.Version}
+	live, err := s.Live(v)
+	_, onlyInLog := s.Log.Unretired()[v]
+	switch {
+	case err != nil:
+		return state, err
+	case v.Ext == "":
+		state.Change = changelog.Removal(last.Version, false)
+	case v.Live() && !live:
+		state.Change, state.Unlogged = changelog.Removal(v, true), !logged
+	case !onlyInLog:
+		provenance, info, err := s.Dir.Provenance(v)
+		if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) {
+			state.Edited = last.Edited // the feed tells of its removal, and a read of its refusal
+			break
+		} else if err != nil {
+			return state, err
+		}
+		state.Edited = v.EditedAt(info)
+		// The files that a store had before its format have no record of their provenance.
+		inherited := v.Untouched(info) && v.Time <= info.ChangeTime && info.ChangeTime < formatted
+		// A file that was moved by hand is still the store's own, but the log lacks its write.
+		state.Unlogged = provenance == disk.Edited && v.Live() ||
+			!logged && (provenance == disk.Imported && !inherited || v.Time >= log.firstTime)
+	}
+	if logged && !last.SameState(state.Change) {
+		state.Unlogged = true
+	} else if logged && !state.Unlogged {
+		state.Change = last.Change
+	}
+	return state, nil
+}
