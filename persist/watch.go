@@ -33,11 +33,7 @@ func changeOf(c changelog.Change, skipped bool) Change {
 	if c.Name == "" {
 		return Change{Version: Version{Class: c.Class, Time: noticeTime}, Skipped: true}
 	}
-	change := Change{versionOf(c.Version), skipped, c.Expired}
-	if c.Edited != 0 {
-		change.Edited = time.Unix(0, c.Edited).UTC()
-	}
-	return change
+	return Change{editedVersion(c.Version, c.Edited), skipped, c.Expired}
 }
 
 // Watch yields the changes to the keys of a class ("" for all) that start with

@@ -52,10 +52,10 @@ func TestWatchResumes(t *testing.T) {
 	assert.Equal(t, persist.Change{Version: once}, next())
 	assert.Equal(t, persist.Change{Version: twice, Skipped: true}, next())
 
-	_, err := db.Delete(t.Context(), "c", "seen")
+	deleted, err := db.Delete(t.Context(), "c", "seen")
 	require.NoError(t, err)
 	sweep(t, db)
-	assert.Equal(t, persist.Change{Version: persist.Version{Class: "c"}, Skipped: true}, watch(t, db, "", twice)())
+	assert.Equal(t, persist.Change{Version: deleted}, watch(t, db, "", twice)())
 }
 
 func TestSlowWatcherGetsTheLatestState(t *testing.T) {
@@ -104,7 +104,9 @@ func TestWatchSeesChangesByHand(t *testing.T) {
 	path := filepath.Join(dir, "c", "new", "k.20270102T143605_000000000Z.md")
 	require.NoError(t, os.MkdirAll(filepath.Dir(path), 0o700))
 	require.NoError(t, os.WriteFile(path, []byte("v"), 0o600))
-	assert.Equal(t, persist.Version{Class: "c", Key: "new/k", Time: epoch, Ext: "md"}, next().Version)
+	added := next().Version
+	assert.Equal(t, persist.Version{Class: "c", Key: "new/k", Time: epoch, Ext: "md", Edited: added.Edited}, added)
+	assert.NotZero(t, added.Edited)
 
 	if runtime.GOOS == "linux" { // elsewhere nothing reports an edit in place
 		require.NoError(t, os.WriteFile(path, []byte("edited"), 0o600))

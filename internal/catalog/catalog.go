@@ -49,6 +49,7 @@ type Catalog struct {
 	ahead          lookahead
 	garbage        Garbage // may be nil
 	feeds          []*subscription
+	byHand         byHandQueue
 	watcher        vfs.Watcher // nil until one is needed, and where there can be none
 	watched        map[string]*folder
 	nextWatcherTry monoTime // when to try for a watcher again
@@ -72,6 +73,7 @@ type lookahead struct {
 type aheadRecord struct {
 	end      wal.Pos
 	versions []disk.Version
+	notes    []wal.Note
 }
 
 // New returns an empty catalog that caches up to cacheSize bytes of values.

@@ -6,9 +6,9 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/fsjournal/fsjournal/internal/changelog"
 	"github.com/fsjournal/fsjournal/internal/disk"
 	"github.com/fsjournal/fsjournal/internal/vfs"
-	"github.com/fsjournal/fsjournal/keys"
 )
 
 func (c *Catalog) applyEvents(events []vfs.Event) {
@@ -100,9 +100,15 @@ func (c *Catalog) applyFileEvent(f *folder, v disk.Version, op vfs.Op) {
 	case slices.Contains(c.ahead.byKey[v.Key], v): // it will be applied from the log
 	case op == vfs.Removed && !newest:
 		f.remove(leaf, s)
-	case op == vfs.Removed || !known || newest && len(c.feeds) > 0:
+	case op == vfs.Removed || !known || newest && c.mayBeEdit(v, op):
 		c.restat(f, v)
 	}
+}
+
+// mayBeEdit reports whether an event for a known file is worth a stat. Each of the store's own
+// writes makes one too, so without a feed only those count that such a write does not explain.
+func (c *Catalog) mayBeEdit(v disk.Version, op vfs.Op) bool {
+	return len(c.feeds) > 0 || c.garbage != nil && (op == vfs.Changed || v.Time <= c.log.RetiredTime())
 }
 
 // restat checks on disk whether a version exists, and updates f.
@@ -119,28 +125,11 @@ func (c *Catalog) restat(f *folder, v disk.Version) {
 			c.dropMissingVersions(f, leaf)
 		}
 	case before == v && !v.Untouched(info):
-		c.publish(Change{Version: v}) // edited in place
+		c.publishUnlogged(f, changelog.Change{Version: v, Kind: changelog.Noted, Edited: v.EditedAt(info)}, before)
 	default:
 		f.add(leaf, idOf(v))
 	}
 	c.reportChange(before, f, leaf)
-}
-
-// dropMissingVersions removes a key's newest versions until it finds one whose file exists. GC deletes
-// the older versions first, and the catalog may not know of that yet.
-func (c *Catalog) dropMissingVersions(f *folder, leaf string) {
-	for v := f.newest(leaf); v.Ext != ""; v = f.newest(leaf) {
-		if _, logged := c.log.Unretired()[v]; logged {
-			return
-		}
-		if _, err := c.dir.FS.Lstat(c.dir.Path(v)); !errors.Is(err, fs.ErrNotExist) {
-			if err != nil {
-				f.markStale()
-			}
-			return
-		}
-		f.remove(leaf, idOf(v))
-	}
 }
 
 // reportChange tells GC and the feeds of a change that did not come through the log.
@@ -152,9 +141,19 @@ func (c *Catalog) reportChange(before disk.Version, f *folder, leaf string) {
 	}
 	switch after := f.newest(leaf); {
 	case after.Ext == "" && before.Live():
-		before.Ext, before.TTL = keys.Deleted, 0
-		c.publish(Change{Version: before})
+		c.publishUnlogged(f, changelog.Removal(before, false), before)
 	case after.Ext != "" && after != before:
-		c.publish(Change{Version: after})
+		change := changelog.Change{Version: after, Kind: changelog.Noted}
+		if info, err := c.dir.FS.Lstat(c.dir.Path(after)); err == nil {
+			change.Edited = after.EditedAt(info)
+		}
+		c.publishUnlogged(f, change, before)
 	}
+}
+
+func (c *Catalog) publishUnlogged(f *folder, found changelog.Change, before disk.Version) {
+	change := Change{Change: found, Unlogged: true, Before: before}
+	// A stale folder may have missed records, whose changes would pass for a person's.
+	change.Queued = c.garbage != nil && f.expires != 0 && c.byHand.put(change)
+	c.publish(change)
 }

@@ -2,9 +2,11 @@ package catalog
 
 import (
 	"errors"
+	"io/fs"
 	"maps"
 	"slices"
 
+	"github.com/fsjournal/fsjournal/internal/changelog"
 	"github.com/fsjournal/fsjournal/internal/disk"
 	"github.com/fsjournal/fsjournal/internal/wal"
 )
@@ -38,14 +40,20 @@ func (c *Catalog) advance() error {
 	}
 	done := 0
 	for ; done < len(c.ahead.records) && c.ahead.records[done].end <= applied; done++ {
-		for _, v := range c.ahead.records[done].versions {
+		record := c.ahead.records[done]
+		for _, v := range record.versions {
 			if rest := c.ahead.byKey[v.Key][1:]; len(rest) > 0 {
 				c.ahead.byKey[v.Key] = rest
 			} else {
 				delete(c.ahead.byKey, v.Key)
 				c.ahead.removed++
 			}
-			c.applyVersion(v)
+			if sole := c.applyVersion(v); len(record.notes) == 0 {
+				c.publish(Change{Change: changelog.Change{Version: v}, created: sole})
+			}
+		}
+		if len(record.notes) > 0 {
+			c.applyNotes(record)
 		}
 	}
 	c.ahead.records = slices.Delete(c.ahead.records, 0, done)
@@ -71,7 +79,7 @@ func (c *Catalog) readAhead(to wal.Pos) error {
 				c.ahead.byKey[op.Key] = versions[i : i+1 : i+1]
 			}
 		}
-		c.ahead.records, c.ahead.to = append(c.ahead.records, aheadRecord{r.End, versions}), r.End
+		c.ahead.records, c.ahead.to = append(c.ahead.records, aheadRecord{r.End, versions, r.Notes}), r.End
 		return nil
 	})
 	if err == nil {
@@ -99,12 +107,9 @@ func (c *Catalog) advanceAndLookAhead() error {
 	return err
 }
 
-// applyVersion adds a version that the log has made visible.
-func (c *Catalog) applyVersion(v disk.Version) {
-	// A feed needs a node for each folder in its range, to compare later listings with.
-	covered := slices.ContainsFunc(c.feeds, func(feed *subscription) bool { return feed.keys.contains(v.Key) })
-	sole := false
-	if f := c.registerFolder(v.Folder(), covered); f != nil {
+// applyVersion adds a version that the log has made visible, and reports whether it is its key's only one.
+func (c *Catalog) applyVersion(v disk.Version) (sole bool) {
+	if f := c.folderOf(v.Key); f != nil {
 		if f.listing != nil {
 			f.listing.logged = append(f.listing.logged, v)
 		}
@@ -113,10 +118,75 @@ func (c *Catalog) applyVersion(v disk.Version) {
 			f.added++
 		}
 	}
-	c.publish(Change{Version: v, created: sole})
 	if c.garbage != nil {
 		c.garbage.Note(v.Key, sole)
 	}
+	return sole
+}
+
+// applyNotes takes in the changes by hand that a record notes, and publishes the whole record.
+func (c *Catalog) applyNotes(r aheadRecord) {
+	for _, note := range r.notes {
+		f := c.find(note.Folder())
+		if note.Kind == wal.NoteByHand {
+			f = c.folderOf(note.Key)
+		}
+		if f == nil || note.Kind == wal.NoteExpired {
+			continue
+		}
+		if f.listing != nil {
+			f.markStale() // the listing may be older than the change
+		}
+		if f.entries != nil {
+			c.recheck(f, note.Version)
+		}
+	}
+	record := wal.Record{Notes: r.notes}
+	for _, v := range r.versions {
+		record.Ops = append(record.Ops, wal.Op{Version: v})
+	}
+	for _, change := range record.Changes() {
+		c.publish(Change{Change: change})
+	}
+}
+
+// recheck makes f agree with the disk on a version, and on any newer ones that hide it.
+func (c *Catalog) recheck(f *folder, v disk.Version) {
+	leaf := v.Leaf()
+	if e := f.entries[leaf]; e != nil {
+		f.markDirty(e.name)
+		e.value.Store(nil)
+	}
+	if _, err := c.dir.FS.Lstat(c.dir.Path(v)); err == nil {
+		f.add(leaf, idOf(v))
+	}
+	c.dropMissingVersions(f, leaf)
+	if e := f.entries[leaf]; e != nil && c.garbage != nil {
+		c.garbage.Note(v.Key, !e.hasGarbage())
+	}
+}
+
+// dropMissingVersions removes a key's newest versions until it finds one whose file exists. GC deletes
+// the older versions first, and the catalog may not know of that yet.
+func (c *Catalog) dropMissingVersions(f *folder, leaf string) {
+	for v := f.newest(leaf); v.Ext != ""; v = f.newest(leaf) {
+		if _, logged := c.log.Unretired()[v]; logged {
+			return
+		}
+		if _, err := c.dir.FS.Lstat(c.dir.Path(v)); !errors.Is(err, fs.ErrNotExist) {
+			if err != nil {
+				f.markStale()
+			}
+			return
+		}
+		f.remove(leaf, idOf(v))
+	}
+}
+
+// folderOf registers a key's folder, and returns its node or nil. A feed needs a node for each folder
+// in its range, to compare later listings with.
+func (c *Catalog) folderOf(k disk.Key) *folder {
+	return c.registerFolder(k.Folder(), slices.ContainsFunc(c.feeds, func(feed *subscription) bool { return feed.keys.contains(k) }))
 }
 
 // registerFolder records a folder in each of its ancestors, and returns its node. If it has no node
@@ -143,13 +213,6 @@ func (c *Catalog) registerFolder(id disk.Folder, create bool) *folder {
 
 func (c *Catalog) publish(change Change) {
 	for _, feed := range c.feeds {
-		switch {
-		case !feed.started || !feed.keys.contains(change.Key):
-		case feed.dirty != nil:
-			feed.dirty[change.Key] = nil
-		default:
-			feed.backlog.add(change)
-			feed.wake()
-		}
+		feed.deliver(change)
 	}
 }

@@ -35,7 +35,9 @@ func (b block) appendTo(buf []byte) []byte {
 	return buf
 }
 
-func appendMark(buf []byte, m Mark) []byte { return le.AppendUint32(le.AppendUint64(buf, m.Pos), m.Sum) }
+func appendMark(buf []byte, m Mark) []byte {
+	return le.AppendUint32(le.AppendUint64(buf, m.Pos), m.Sum)
+}
 
 func markAt(data []byte) Mark { return Mark{le.Uint64(data), le.Uint32(data[8:])} }
 

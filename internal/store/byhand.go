@@ -54,6 +54,10 @@ func (s *Store) logSeenByHand(ctx context.Context) error {
 	})
 }
 
+func (s *Store) keepLoggingByHand() {
+	s.repeat("logging changes by hand", func() error { return s.logSeenByHand(s.closing) })
+}
+
 // isExpiry reports whether a change is the removal of a version that had expired.
 func (s *Store) isExpiry(c catalog.Change) bool {
 	if !c.Unlogged || !c.Tombstone() || !c.Before.Live() || c.Time != c.Before.Time {

@@ -26,7 +26,7 @@ type ChangeStream struct {
 	ready    []ChangeSet
 	unlogged map[disk.Key]catalog.Change // of this round
 	reading  bool                        // the round is not over
-	caughtUp wal.Cursor // of the last set that had caught up
+	caughtUp wal.Cursor                  // of the last set that had caught up
 }
 
 // Changes starts a stream, which must be closed. With the zero cursor, its first set is the present state.
@@ -144,7 +144,9 @@ func (c *ChangeStream) endRound() {
 	}
 	clear(c.unlogged)
 	if len(changes) > 0 {
-		slices.SortFunc(changes, func(a, b changelog.Change) int { return cmp.Or(cmp.Compare(a.Class, b.Class), cmp.Compare(a.Name, b.Name)) })
+		slices.SortFunc(changes, func(a, b changelog.Change) int {
+			return cmp.Or(cmp.Compare(a.Class, b.Class), cmp.Compare(a.Name, b.Name))
+		})
 		c.ready = append(c.ready, ChangeSet{Changes: changes, Cursor: cursor})
 	}
 	if len(changes) > 0 || cursor != c.caughtUp {

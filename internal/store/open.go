@@ -53,6 +53,7 @@ func (s *Store) start() (err error) {
 		}
 		s.Collector = collector.New(s.Dir, s.Log, s.Catalog, s.Settings, s.Now, s.expire)
 		s.background.Go(s.keepCheckpointing)
+		s.background.Go(s.keepLoggingByHand)
 		if !s.NoGC {
 			s.background.Go(func() { s.Collector.Run(s.closing, s.Logger) })
 		}
