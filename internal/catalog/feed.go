@@ -74,6 +74,20 @@ func (feed *Feed) watchLog() {
 	}
 }
 
+// WatchFolders has the next snapshot watch the range's folders, since no listing shows an edit in place.
+func (feed *Feed) WatchFolders() {
+	c := feed.c
+	p := c.lockPaced(&c.mu)
+	defer p.Unlock()
+	if c.ensureWatcher() && len(c.watched) < maxWatched {
+		feed.eachFolder(p, func(f *folder, _ string) {
+			if !f.watched {
+				f.expires = 0
+			}
+		})
+	}
+}
+
 // Take returns the changes since the last call, without waiting. They are in commit order
 // unless the feed says that they are Unordered.
 // A change without a key comes first if keys that came and went have been left out.

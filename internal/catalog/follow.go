@@ -48,8 +48,8 @@ func (c *Catalog) advance() error {
 				delete(c.ahead.byKey, v.Key)
 				c.ahead.removed++
 			}
-			if sole := c.applyVersion(v); len(record.notes) == 0 {
-				c.publish(Change{Change: changelog.Change{Version: v}, created: sole})
+			if len(record.notes) == 0 {
+				c.applyVersion(v)
 			}
 		}
 		if len(record.notes) > 0 {
@@ -107,8 +107,13 @@ func (c *Catalog) advanceAndLookAhead() error {
 	return err
 }
 
-// applyVersion adds a version that the log has made visible, and reports whether it is its key's only one.
-func (c *Catalog) applyVersion(v disk.Version) (sole bool) {
+// applyVersion adds a version that the log has made visible, and tells the feeds.
+func (c *Catalog) applyVersion(v disk.Version) {
+	c.publish(Change{Change: changelog.Change{Version: v}, created: c.addVersion(v)})
+}
+
+// addVersion reports whether the version is its key's only one.
+func (c *Catalog) addVersion(v disk.Version) (sole bool) {
 	if f := c.folderOf(v.Key); f != nil {
 		if f.listing != nil {
 			f.listing.logged = append(f.listing.logged, v)
@@ -124,7 +129,7 @@ func (c *Catalog) applyVersion(v disk.Version) (sole bool) {
 	return sole
 }
 
-// applyNotes takes in the changes by hand that a record notes, and publishes the whole record.
+// applyNotes applies a record that has notes, and tells the feeds.
 func (c *Catalog) applyNotes(r aheadRecord) {
 	for _, note := range r.notes {
 		f := c.find(note.Folder())
@@ -143,6 +148,7 @@ func (c *Catalog) applyNotes(r aheadRecord) {
 	}
 	record := wal.Record{Notes: r.notes}
 	for _, v := range r.versions {
+		c.addVersion(v)
 		record.Ops = append(record.Ops, wal.Op{Version: v})
 	}
 	for _, change := range record.Changes() {

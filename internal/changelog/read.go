@@ -28,14 +28,13 @@ func (l Log) Read(after Mark, gen uint32) (batches []Batch, next uint32, err err
 	if err != nil {
 		return nil, 0, err
 	}
-	if len(firsts) == 0 {
-		return nil, 0, ErrTooOld
-	}
-	// The oldest segment also serves the last mark before it.
+	// If the generation's own segment is gone or damaged, a later one may still begin at the mark.
 	i, _ := slices.BinarySearch(firsts, gen+1)
-	s, _, err := l.load(firsts[max(0, i-1)])
-	if err != nil {
-		return nil, 0, err
+	var s segment
+	for i = max(0, i-1); i < len(firsts) && !s.reaches(gen); i++ {
+		if s, _, err = l.load(firsts[i]); err != nil {
+			return nil, 0, err
+		}
 	}
 	if !s.reaches(gen) || after.Pos < s[0].before.Pos {
 		return nil, 0, ErrTooOld

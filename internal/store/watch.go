@@ -35,7 +35,10 @@ func (s *Store) newWatcher(ctx context.Context, r catalog.Range, start func(cont
 		}
 	}
 	w := &Watcher{s: s, feed: s.Catalog.Subscribe(r), class: r.Class}
-	err := s.WhileOpenCancelable(ctx, func(ctx context.Context) error { return start(ctx, w) })
+	err := s.WhileOpenCancelable(ctx, func(ctx context.Context) error {
+		w.feed.WatchFolders()
+		return start(ctx, w)
+	})
 	if err != nil {
 		w.Close()
 	}
