@@ -3,28 +3,7 @@ package catalog
 import (
 	"maps"
 	"slices"
-	"sync"
-
-	"github.com/fsjournal/fsjournal/internal/disk"
 )
-
-// byHandQueue holds each key's last change by hand, until a writer has logged it.
-type byHandQueue struct {
-	taking  sync.Mutex
-	changes map[disk.Key]Change // under the catalog's lock
-}
-
-// put ignores a change if the queue is full. The next reader of changes finds it by its file.
-func (q *byHandQueue) put(change Change) bool {
-	if len(q.changes) >= feedKeys {
-		return false
-	}
-	if q.changes == nil {
-		q.changes = map[disk.Key]Change{}
-	}
-	q.changes[change.Key] = change
-	return true
-}
 
 // TakeByHand calls log with the changes by hand that the catalog of a writable store has seen since
 // the last call, if there are any. If log fails, they stay for the next call.

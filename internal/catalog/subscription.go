@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"slices"
+	"sync"
 
 	"github.com/fsjournal/fsjournal/internal/changelog"
 	"github.com/fsjournal/fsjournal/internal/disk"
@@ -129,4 +130,22 @@ func (s *subscription) deliver(change Change) {
 		s.backlog.add(change)
 		s.wake()
 	}
+}
+
+// byHandQueue holds each key's last change by hand, until a writer has logged it.
+type byHandQueue struct {
+	taking  sync.Mutex
+	changes map[disk.Key]Change // under the catalog's lock
+}
+
+// put ignores a change if the queue is full. The next reader of changes finds it by its file.
+func (q *byHandQueue) put(change Change) bool {
+	if len(q.changes) >= feedKeys {
+		return false
+	}
+	if q.changes == nil {
+		q.changes = map[disk.Key]Change{}
+	}
+	q.changes[change.Key] = change
+	return true
 }
