@@ -86,6 +86,15 @@ func (c *checker) restore(ctx context.Context, v disk.Version, problem string) e
 	return nil
 }
 
+// differsFromBackup reports whether the backup proves a file damaged that has no checksum of its own.
+func (c *checker) differsFromBackup(ctx context.Context, v disk.Version, file content) bool {
+	if c.source == nil || file.info.ModTime != v.Time {
+		return false
+	}
+	good, err := c.goodCopy(ctx, v)
+	return err == nil && good.verified && good.info.SameContent(file.info) && good.sum != file.sum
+}
+
 // goodCopy reads the backup's copy of v, and fails unless it is sound and is what
 // the damaged file once held.
 func (c *checker) goodCopy(ctx context.Context, v disk.Version) (content, error) {

@@ -112,6 +112,8 @@ func (c *checker) version(ctx context.Context, path string, v disk.Version) erro
 		return c.damage(path, "it cannot be read: "+cause(err), adviceUnreadable, nil)
 	case found.fault != nil:
 		return c.damagedVersion(ctx, v, found.fault.Error())
+	case !found.verified && c.differsFromBackup(ctx, v, found):
+		return c.restore(ctx, v, "it differs from the backup's copy, which has the same size and modification time")
 	case !found.verified && c.opts.Unverified != nil:
 		c.opts.Unverified(path)
 	}

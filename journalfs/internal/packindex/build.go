@@ -14,6 +14,7 @@ type Row struct {
 	Key, Member, Object, Verb string
 	Position, Time, Delta     int64
 	End                       int64  // offset of the end of its line in the pack
+	LineSum                   uint32 // of the bytes between the previous End and this
 	Checksum                  uint64 // of the whole entry
 }
 
@@ -46,6 +47,7 @@ func (b *Builder) Add(r Row) {
 		colTime:  r.Time,
 		colDelta: r.Delta,
 		colVerb:  int64(verb),
+		colLine:  int64(r.LineSum),
 	} {
 		if len(b.columns[col]) == cap(b.columns[col]) {
 			b.columns[col] = slices.Grow(b.columns[col], int(min(7*row+64, MaxRows-row)))
@@ -87,7 +89,7 @@ func (b *Builder) Finish(src Source) []byte {
 		h.Columns[col] = column{base, uint8((bits.Len64(uint64(slices.Max(values)-base)) + 7) / 8)}
 	}
 
-	out := make([]byte, 0, headerSize+len(verbs)+32*b.Len())
+	out := make([]byte, 0, headerSize+len(verbs)+36*b.Len())
 	out, _ = binary.Append(out, order, h) // cannot fail: the header's size is fixed
 	out = append(out, verbs...)
 	out = order.AppendUint32(out, crc32.Checksum(out, castagnoli))

@@ -36,6 +36,7 @@ const (
 	colTime                           // Unix seconds
 	colDelta                          // quantity, negative for a cancellation
 	colVerb                           // place in the header's list of verbs
+	colLine                           // [LineSum] of the row's bytes in the pack
 	numColumns
 )
 
@@ -46,7 +47,7 @@ const (
 )
 
 var (
-	magic      = [8]byte{'f', 's', 'j', 'i', 'd', 'x', '1', '\n'}
+	magic      = [8]byte{'f', 's', 'j', 'i', 'd', 'x', '2', '\n'}
 	order      = binary.LittleEndian
 	castagnoli = crc32.MakeTable(crc32.Castagnoli)
 	headerSize = binary.Size(header{})
@@ -82,6 +83,9 @@ type Verb struct {
 
 // Hash returns the hash under which a field's text is filed.
 func Hash(s string) uint32 { return uint32(xxhash.Sum64String(s) >> 32) }
+
+// LineSum returns the checksum of a row's bytes in the pack.
+func LineSum(line []byte) uint32 { return crc32.Checksum(line, castagnoli) }
 
 // blockSum is seeded with the pack's checksum and the block's place, so that no
 // block passes for another, even one from another index.

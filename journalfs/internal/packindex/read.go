@@ -189,6 +189,9 @@ func (c *Cursor) Span(row int) (start, end int64) {
 	return start, c.value(colEnd, row)
 }
 
+// LineSum returns the [LineSum] that a row's span had when the index was built.
+func (c *Cursor) LineSum(row int) uint32 { return uint32(c.value(colLine, row)) }
+
 // RowAfter returns the first row beyond a position, or Rows if there is none.
 func (c *Cursor) RowAfter(position int64) int {
 	return sort.Search(c.Rows, func(row int) bool { return c.Position(row) > position })

@@ -4,9 +4,11 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"path/filepath"
 	"sync/atomic"
 	"time"
 
+	"github.com/fsjournal/fsjournal/internal/disk"
 	"github.com/fsjournal/fsjournal/internal/vfs"
 	"github.com/fsjournal/fsjournal/persist"
 )
@@ -17,11 +19,12 @@ type Keyspace struct {
 	Class string
 	Wrote atomic.Bool // the class may have superseded files for Close to collect
 	files filePool
+	dir   *disk.Dir
 }
 
 // NewKeyspace returns a class of db.
 func NewKeyspace(db *persist.DB, class string) *Keyspace {
-	return &Keyspace{DB: db, Class: class, files: filePool{db: db, class: class}}
+	return &Keyspace{DB: db, Class: class, files: filePool{db: db, class: class}, dir: disk.At(filepath.Dir(ClassFolder(db, class)))}
 }
 
 // Close closes the open files, and collects the class if it was written.
@@ -107,6 +110,24 @@ func (k *Keyspace) Purge(ctx context.Context) error {
 
 func (k *Keyspace) missing(key string, position int64) error {
 	return Damaged(k.Class+"/"+key, "the file is missing, and with it the entries from position %d; restore it from a backup", position)
+}
+
+// checkDiverged reports damage if the versions of a pack or a recent file come from two copies of the journal.
+func (k *Keyspace) checkDiverged(ctx context.Context, key string) error {
+	var newer disk.Version
+	for version, err := range k.DB.History(ctx, k.Class, key) {
+		if err != nil {
+			return err
+		}
+		older := disk.Version{Key: disk.Key{Class: k.Class, Name: key}, Time: version.Time.UnixNano(), Ext: version.Ext}
+		if diverged, err := k.dir.Diverged(older, newer); err != nil {
+			return err
+		} else if diverged {
+			return Damaged(k.dir.Path(older), "%s; %s", disk.DivergedProblem, disk.DivergedAdvice)
+		}
+		newer = older
+	}
+	return nil
 }
 
 // StoreJSON adds a manifest or checkpoint to a batch.

@@ -15,10 +15,10 @@ type lineWalker struct {
 	dense bool  // whether each position must follow the one before
 }
 
-// walk calls fn with each entry in data, and the offset at which its line ends.
-func (w *lineWalker) walk(data []byte, fn func(e *entry.Entry, end int)) error {
+// walk calls fn with each entry in data, its line with any blank ones before it, and the offset at which that ends.
+func (w *lineWalker) walk(data []byte, fn func(e *entry.Entry, line []byte, end int)) error {
 	var e entry.Entry
-	end := 0
+	start, end := 0, 0
 	for line := range bytes.Lines(data) {
 		w.lines++
 		end += len(line)
@@ -32,7 +32,8 @@ func (w *lineWalker) walk(data []byte, fn func(e *entry.Entry, end int)) error {
 			return &DamageError{File: w.path, Line: w.lines, Reason: err.Error()}
 		}
 		w.last = e.Position
-		fn(&e, end)
+		fn(&e, data[start:end], end)
+		start = end
 	}
 	return nil
 }

@@ -128,12 +128,18 @@ func (k *Keyspace) readRecent(ctx context.Context, v, old *View) (kept bool, err
 		known[r.Key] = r
 	}
 	kept = true
-	for _, o := range files {
+	for i, o := range files {
 		if want := RecentKey(v.Last() + 1); o.Key != want {
 			return false, k.outOfSequence(v, o, want)
 		}
 		if r := known[o.Key]; r != nil && !r.grewInto(o) {
 			kept = false
+		}
+		// A merge brings in versions of the file that was the newest when the copies parted.
+		if old.keys == nil || !kept || i == len(files)-1 {
+			if err := k.checkDiverged(ctx, o.Key); err != nil {
+				return false, err
+			}
 		}
 		r, err := k.parseRecent(o, v.Last(), known[o.Key])
 		if err != nil {

@@ -3,9 +3,9 @@ package segment
 import (
 	"encoding/json"
 	"fmt"
-	"regexp"
 	"strings"
 
+	"github.com/fsjournal/fsjournal/internal/disk"
 	"github.com/fsjournal/fsjournal/journalfs/internal/packindex"
 
 	"github.com/fsjournal/fsjournal/persist"
@@ -102,4 +102,4 @@ func (k *Keyspace) ParseManifest(o persist.Object) (Manifest, error) {
 }
 
 // EntriesKey matches the keys of packs and of recent files.
-var EntriesKey = regexp.MustCompile(`^(packs/\d{12,}-\d{12,}(-e\d+)?|recent/\d{12,})$`)
+var EntriesKey = disk.JournalEntriesKey

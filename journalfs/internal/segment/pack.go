@@ -2,11 +2,13 @@ package segment
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"io"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/cespare/xxhash/v2"
 
@@ -48,6 +50,9 @@ func (p *Pack) open(ctx context.Context) (*openPack, error) {
 	defer p.opening.Unlock()
 	if o := p.opened.Load(); o != nil {
 		return o, nil
+	}
+	if err := p.keys.checkDiverged(ctx, p.Key()); err != nil {
+		return nil, err
 	}
 	o, err := p.openLines()
 	if err != nil {
@@ -94,15 +99,32 @@ func (p *Pack) openIndex(ctx context.Context, o *openPack) (*packindex.Index, er
 	return packindex.Open(bytes.NewReader(data))
 }
 
-func (p *Pack) storedIndex(o *openPack) (*packindex.Index, error) {
+// indexFile reads an index, whose damage only means that it must be built again.
+type indexFile struct{ checkedFile }
+
+func (f *indexFile) ReadAt(p []byte, offset int64) (int, error) {
+	n, err := f.checkedFile.ReadAt(p, offset)
+	if errors.Is(err, persist.ErrDamaged) {
+		err = packindex.ErrDamaged
+	}
+	return n, err
+}
+
+// readIndex opens the stored index, whatever it describes.
+func (p *Pack) readIndex() (*packindex.Index, fingerprint, error) {
 	_, st, err := p.keys.files.stat(p.IndexKey())
 	if isNotFound(err) {
-		return nil, packindex.ErrDamaged
+		return nil, st, packindex.ErrDamaged
 	}
 	if err != nil {
-		return nil, err
+		return nil, st, err
 	}
-	index, err := packindex.Open(&checkedFile{&p.keys.files, p.IndexKey(), st, packindex.ErrDamaged})
+	index, err := packindex.Open(&indexFile{checkedFile{&p.keys.files, p.IndexKey(), st, packindex.ErrDamaged}})
+	return index, st, err
+}
+
+func (p *Pack) storedIndex(o *openPack) (*packindex.Index, error) {
+	index, st, err := p.readIndex()
 	if err != nil {
 		return nil, err
 	}
@@ -134,9 +156,9 @@ func (p *Pack) storedIndex(o *openPack) (*packindex.Index, error) {
 
 func (p *Pack) buildIndex(o *openPack) ([]byte, error) {
 	var b packindex.Builder
-	data, err := p.walk(o, func(e *entry.Entry, end int) {
+	data, err := p.walk(o, func(e *entry.Entry, line []byte, end int) {
 		if b.Len() < p.Entries { // walk reports any surplus
-			b.Add(indexRow(e, end, entry.Checksum(e)))
+			b.Add(indexRow(e, line, end, entry.Checksum(e)))
 		}
 	})
 	if err != nil {
@@ -164,7 +186,7 @@ func (p *Pack) saveIndex(ctx context.Context, o *openPack, data []byte) bool {
 }
 
 // walk reads the whole pack, checks it against the manifest, and returns its bytes.
-func (p *Pack) walk(o *openPack, fn func(e *entry.Entry, end int)) ([]byte, error) {
+func (p *Pack) walk(o *openPack, fn func(e *entry.Entry, line []byte, end int)) ([]byte, error) {
 	w := lineWalker{path: p.keys.DB.Path(o.version), last: p.First - 1, dense: p.Last-p.First+1 == int64(p.Entries)}
 	if o.fingerprint.size > 4*MaxPackBytes {
 		return nil, Damaged(w.path, "%d bytes are too many for a pack", o.fingerprint.size)
@@ -173,8 +195,11 @@ func (p *Pack) walk(o *openPack, fn func(e *entry.Entry, end int)) ([]byte, erro
 	if n, err := o.lines.ReadAt(data, 0); n < len(data) {
 		return nil, p.readFailed(o, err)
 	}
+	if p.rotten(o, data) {
+		return nil, Damaged(w.path, "its content does not match the checksum in its index")
+	}
 	entries := 0
-	if err := w.walk(data, func(e *entry.Entry, end int) { entries++; fn(e, end) }); err != nil {
+	if err := w.walk(data, func(e *entry.Entry, line []byte, end int) { entries++; fn(e, line, end) }); err != nil {
 		return nil, err
 	}
 	if entries != p.Entries || w.last != p.Last {
@@ -183,11 +208,22 @@ func (p *Pack) walk(o *openPack, fn func(e *entry.Entry, end int)) ([]byte, erro
 	return data, nil
 }
 
+// rotten reports whether the stored index shows that the pack's bytes have changed although its size and
+// modification time have not. That protects a pack that has no checksum of its own. Coarse times prove nothing.
+func (p *Pack) rotten(o *openPack, data []byte) bool {
+	index, st, err := p.readIndex()
+	if err != nil || st.version < o.fingerprint.version || o.fingerprint.modTime%int64(10*time.Millisecond) == 0 {
+		return false
+	}
+	return index.Source.Size == o.fingerprint.size && cmp.Or(index.Source.ModTime, o.fingerprint.version) == o.fingerprint.modTime &&
+		index.Source.Sum != xxhash.Sum64(data)
+}
+
 // Each validates every entry and passes it to fn, without using the index.
 func (p *Pack) Each(fn func(e *entry.Entry)) error {
 	o, err := p.openLines()
 	if err == nil {
-		_, err = p.walk(o, func(e *entry.Entry, _ int) { fn(e) })
+		_, err = p.walk(o, func(e *entry.Entry, _ []byte, _ int) { fn(e) })
 	}
 	return err
 }

@@ -72,11 +72,12 @@ func (r *packReader) readLines(first, last int) error {
 // parse parses a row that readLines has read.
 func (r *packReader) parse(row int, e *entry.Entry) error {
 	start, end := r.index.Span(row)
-	position := r.index.Position(row)
+	position, sum := r.index.Position(row), r.index.LineSum(row)
 	if err := r.err(); err != nil {
 		return err
 	}
-	if entry.ParseLine(string(r.buf[start-r.start:end-r.start]), e) != nil || e.Position != position {
+	line := r.buf[start-r.start : end-r.start]
+	if packindex.LineSum(line) != sum || entry.ParseLine(string(line), e) != nil || e.Position != position {
 		return r.pack.readFailed(r.file, packindex.ErrDamaged)
 	}
 	return nil

@@ -38,7 +38,7 @@ func (w *PackWriter) Add(e *entry.Entry) {
 	}
 	start := len(w.Lines)
 	w.last, w.Lines = e.Position, entry.AppendLine(w.Lines, e)
-	w.index.Add(indexRow(e, len(w.Lines), xxhash.Sum64(w.Lines[start:])))
+	w.index.Add(indexRow(e, w.Lines[start:], len(w.Lines), xxhash.Sum64(w.Lines[start:])))
 	if w.index.Len() == MaxPackEntries || len(w.Lines) > MaxPackBytes-entry.MaxLineBytes {
 		w.Finish()
 	}
@@ -56,9 +56,10 @@ func (w *PackWriter) Finish() []BuiltPack {
 	return w.done
 }
 
-func indexRow(e *entry.Entry, end int, checksum uint64) packindex.Row {
+func indexRow(e *entry.Entry, line []byte, end int, checksum uint64) packindex.Row {
 	return packindex.Row{
 		Key: e.Key, Member: e.Member, Object: e.Object, Verb: e.Verb,
 		Position: e.Position, Time: e.OccurredAt.Unix(), Delta: e.Delta(), End: int64(end), Checksum: checksum,
+		LineSum: packindex.LineSum(line),
 	}
 }

@@ -49,7 +49,7 @@ func (k *Keyspace) parseRecent(o persist.Object, after int64, known *RecentFile)
 		w.lines, w.last = known.lines, known.Last()
 	}
 	r.Entries = slices.Grow(r.Entries, bytes.Count(rest, []byte("}\n")))
-	if err := w.walk(rest, func(e *entry.Entry, _ int) { r.Entries = append(r.Entries, *e) }); err != nil {
+	if err := w.walk(rest, func(e *entry.Entry, _ []byte, _ int) { r.Entries = append(r.Entries, *e) }); err != nil {
 		return nil, err
 	}
 	if len(r.Entries) == 0 {
