@@ -20,17 +20,17 @@ func (s *Store) versionAt(ctx context.Context, k disk.Key, t int64) (v disk.Vers
 	if err != nil {
 		return v, false, err
 	}
-	if newer > 0 {
-		// The date of a version from the future does not say when it was written.
+	// The date of a version from the future does not say when it was written.
+	if present := retention.Later(max(s.Now(), s.Log.LastTime()), retention.ClockTolerance); newer > 0 && v.Time != t && t <= present {
 		newest, _, err := s.Catalog.At(ctx, k, math.MaxInt64)
-		lastTime := s.Log.LastTime()
-		switch future := newest.Time > retention.Later(max(s.Now(), lastTime), retention.ClockTolerance); {
+		switch {
 		case err != nil:
 			return v, false, err
-		case future && t >= lastTime:
+		case newest.Time <= present:
+		case t >= s.Log.LastTime(): // nothing has been written since t
 			return newest, policy.Live(newest, func() int64 { return t }), nil
-		case future && v.Time != t:
-			return v, false, KeyError(k, fmt.Errorf("%w for sure: it has a version from the future, which 'check --repair' dates again", ErrCollected))
+		default:
+			return v, false, KeyError(k, fmt.Errorf("%w for certain, since it has a version from the future; 'check --repair' corrects the date", ErrCollected))
 		}
 	}
 	if !s.historyIntact(policy, v, newer, t) {

@@ -63,7 +63,7 @@ func TestAFileFromTheFutureMovesOnlyItsKeyAndItsTombstoneStays(t *testing.T) {
 		a.ok(a.another().Close())
 		a.ok(vfs.MkdirAll(a.proc, filepath.Join(a.dir, "a"), vfs.Private))
 		a.ok(writeByHand(versionPath(a.dir, "a/k", future), "stray"))
-		a = launch(t, a.disk, persist.Options{NoGC: true})
+		a = launch(t, a.disk, persist.Options{NoGC: true, Retention: map[string]persist.Retention{"a": {}}})
 
 		tombstone := a.del("k")
 		require.True(t, tombstone.Time.After(future))

@@ -88,13 +88,16 @@ func TestRecoveryKeepsAndReportsAnEditButNotATornCopy(t *testing.T) {
 		a := newApp(t)
 		edited, torn := a.Path(a.put("edited", "committed")), a.Path(a.put("torn", "committed"))
 		a.ok(errors.Join(writeByHand(edited, "by hand"), writeByHand(torn, "com\x00\x00")))
+		reader := launch(t, a.disk.Snapshot(nil), persist.Options{ReadOnly: true})
+		require.Equal(t, []string{"by hand", "committed"}, reader.get("edited", "torn"))
 		var log bytes.Buffer
 		b := launch(t, a.disk.Snapshot(nil), persist.Options{Logger: slog.New(slog.NewTextHandler(&log, nil))})
-		require.Equal(t, []string{"committed", "committed"}, b.get("edited", "torn"))
+		require.Equal(t, []string{"by hand", "committed"}, b.get("edited", "torn"))
 
 		all, err := readTree(b.dir)
 		b.ok(err)
 		require.Len(t, all.holding("by hand"), 1)
+		require.Contains(t, all.holding("committed"), ".fsjournal/aside/1/a/"+filepath.Base(edited))
 		require.Contains(t, log.String(), filepath.Base(edited))
 		require.NotContains(t, log.String(), filepath.Base(torn))
 	})

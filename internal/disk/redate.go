@@ -1,0 +1,16 @@
+package disk
+
+import "time"
+
+// Redate renames a version's file for another time. A file of the store's own gets that
+// modification time too.
+func (d *Dir) Redate(old, v Version) error {
+	info, err := d.FS.Lstat(d.Path(old))
+	if err != nil {
+		return err
+	}
+	if err := d.WithReserve(func() error { return d.FS.Rename(d.Path(old), d.Path(v)) }); err != nil || !old.Untouched(info) {
+		return err
+	}
+	return d.FS.SetModTime(d.Path(v), time.Unix(0, v.Time))
+}
