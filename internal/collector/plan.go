@@ -198,10 +198,13 @@ func (s *sweep) mayBeEdited(v disk.Version) bool {
 	return !v.Untouched(info)
 }
 
-var errSettingsChanged = errors.New("the retention changed during the sweep")
+var (
+	errSettingsChanged = errors.New("the retention changed during the sweep")
+	errNoRoomAside     = errors.New("there is no room to move a file aside")
+)
 
 // mustWait reports whether an error only means that a file cannot be removed yet.
 func mustWait(err error) bool {
 	return errors.Is(err, lockfile.ErrBusy) || errors.Is(err, wal.ErrTryLater) ||
-		errors.Is(err, errSettingsChanged) || errors.Is(err, disk.ErrChanged)
+		errors.Is(err, errSettingsChanged) || errors.Is(err, disk.ErrChanged) || errors.Is(err, errNoRoomAside)
 }

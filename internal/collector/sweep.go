@@ -216,6 +216,9 @@ func (s *sweep) moveAside(path string) error {
 	s.moving.Lock()
 	defer s.moving.Unlock()
 	_, err := s.dir.MoveAsideIfRoom(path)
+	if vfs.IsFull(err) {
+		return errNoRoomAside
+	}
 	return err
 }
 

@@ -12,8 +12,8 @@ const copiedFile = "copied"
 
 var copiedFileTime = time.Date(2001, 1, 1, 0, 0, 0, 0, time.UTC)
 
-// NoteArrival records the present time, if the store is new or has been copied. That
-// only spares conflicts, so a failure is ignored.
+// NoteArrival records the present time, if the store is new or has been copied. A
+// failure is ignored, since it only makes edits by hand look like files of a copy.
 func (d *Dir) NoteArrival() {
 	path := d.Meta(copiedFile)
 	info, err := d.FS.Lstat(path)
@@ -25,7 +25,9 @@ func (d *Dir) NoteArrival() {
 	if hasClasses {
 		time.Sleep(kernelTick) // so that even the copy's last file is older
 	}
-	_ = d.FS.SetModTime(path, copiedFileTime)
+	if d.FS.SetModTime(path, copiedFileTime) == nil && d.FS.SyncFile(path) == nil {
+		_ = d.FS.SyncDir(d.MetaPath())
+	}
 }
 
 // kernelTick is the longest that a kernel gives files the same timestamp.

@@ -55,11 +55,16 @@ func (v Version) Live() bool { return v.Ext != "" && !v.Tombstone() }
 // store gives its own, which is the version's. A file that a person made or
 // edited does not.
 func (v Version) Untouched(info vfs.Info) bool {
-	grain := 100 * time.Nanosecond // NTFS
-	if info.ModTime%int64(10*time.Millisecond) == 0 {
-		grain = 2 * time.Second // FAT
+	if info.ModTime == v.Time {
+		return true
 	}
-	return time.Duration(info.ModTime-v.Time).Abs() < grain
+	// File systems and archives round a time, up or down, to one of these.
+	for _, grain := range [...]time.Duration{100, time.Microsecond, 10 * time.Millisecond, time.Second, 2 * time.Second} {
+		if info.ModTime%int64(grain) == 0 && time.Duration(info.ModTime-v.Time).Abs() < grain {
+			return true
+		}
+	}
+	return false
 }
 
 // EditedAt returns the modification time of a file that a person has made or edited,

@@ -14,3 +14,13 @@ func (d *Dir) Redate(old, v Version) error {
 	}
 	return d.FS.SetModTime(d.Path(v), time.Unix(0, v.Time))
 }
+
+// AfterSetBack returns what becomes of a horizon, before which history may be missing,
+// when the store's time is set back to t. The times between are then used twice. For up
+// to a day, reads of them fail rather than guess; a longer span is given to the new clock.
+func AfterSetBack(horizon, t int64) int64 {
+	if horizon-int64(24*time.Hour) > t && horizon > t {
+		return t
+	}
+	return horizon
+}

@@ -42,6 +42,9 @@ func (s *Settings) Update(ctx context.Context, class string, now int64, edit fun
 // a read of that past does not trust the retention to have kept it.
 func (s *Settings) ForgetHistory(ctx context.Context, class string, upTo func() int64) error {
 	return s.underGate(ctx, func() error {
+		if p, err := s.Read(class); err != nil || p.absent {
+			return err
+		}
 		return s.change(class, func(p Policy) (Policy, error) {
 			if p.keepsHistory() {
 				p.since = max(p.since, upTo())
@@ -74,7 +77,7 @@ func (s *Settings) SetTimeBack(ctx context.Context, now int64) error {
 				if p.For > 0 && !p.All {
 					p.since = max(p.since, s.dir.GCHorizon())
 				}
-				p.since = min(p.since, now)
+				p.since = disk.AfterSetBack(p.since, now)
 				if p.expiredAfter > 0 {
 					p.expiredUpTo = min(p.expiredUpTo, now-int64(p.expiredAfter))
 				}
@@ -101,9 +104,9 @@ func (s *Settings) change(class string, edit func(Policy) (Policy, error)) error
 	}
 	policy, err := edit(old)
 	switch {
-	case err != nil || policy == old && old.absent:
+	case err != nil:
 		return err
-	case policy == old:
+	case policy == old && !old.absent:
 		return s.dir.FlushPath(s.dir.FolderPath(disk.Folder{Class: class})) // whoever set it may have died before this
 	}
 	defer s.dir.NoteSettingsChange()

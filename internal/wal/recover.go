@@ -70,8 +70,13 @@ func (l *Log) restore(op Op) error {
 		return err
 	}
 	switch state {
-	case same, torn, emptied: // even the same may not be on the disk, if a flush has failed
+	case same: // it may still not be on the disk, if a flush has failed
 		return l.dir.Rewrite(op.Version, op.Data)
+	case torn, emptied:
+		// A rewrite that is cut off could leave a short file with a new time, like an edit.
+		if err := l.dir.FS.Remove(l.dir.Path(op.Version)); err != nil {
+			return err
+		}
 	case edited:
 		return l.keepEdit(op)
 	case garbled:

@@ -61,7 +61,7 @@ func copiedByHand(w *workload) {
 	finish(c, w.lane("a"))
 }
 
-// editedAfterCrash has recovery move a person's edit aside.
+// editedAfterCrash has recovery keep a person's edit.
 func editedAfterCrash(w *workload) {
 	c, edit := w.start(persist.Options{}), sized("edit", small)
 	path := c.plant(sized("committed", small))
@@ -69,11 +69,10 @@ func editedAfterCrash(w *workload) {
 	if path != "" {
 		w.editDurably(path, edit)
 		w.promise(eitherSurvives(edit))
+		w.promiseEdit(edit)
 	}
 	c = w.start(persist.Options{})
-	if c.open() {
-		w.editForGood(path)
-	}
+	c.open()
 	finish(c, w.lane("a"))
 }
 
@@ -93,6 +92,14 @@ func (w *workload) editForGood(path string) {
 	}
 	edit := sized("final edit", small)
 	w.editDurably(path, edit)
+	w.promiseEdit(edit)
+}
+
+// promiseEdit promises that the planted key holds an edit.
+func (w *workload) promiseEdit(edit label) {
+	if w.machine.Faulty() {
+		return // the store may not have been able to tell its own files from a person's
+	}
 	w.promise(promise{ofStore: func(db *persist.DB) error {
 		o, err := db.Get(background, "hand", "k")
 		if err == nil && labelIn(o) != edit {
