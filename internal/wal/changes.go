@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"hash/crc32"
+	"syscall"
 
 	"github.com/fsjournal/fsjournal/internal/changelog"
 	"github.com/fsjournal/fsjournal/internal/disk"
@@ -66,17 +67,20 @@ func (l *Log) changeLog(salt uint64, retired uint32) changelog.Log {
 	return changelog.Log{Dir: l.dir, History: le.Uint64(hash[:]), Retired: retired}
 }
 
-// keepChanges adds a generation to the change log. A failure costs only the cursors, and
-// must not stop the checkpoints that a full disk needs to free space.
-func (l *Log) keepChanges(salt uint64, gen uint32, all batches) {
+// keepChanges adds a generation to the change log. A failure that may last costs only the
+// cursors, as it must not stop the checkpoints that a full or failing disk needs.
+func (l *Log) keepChanges(salt uint64, gen uint32, all batches) error {
 	log := l.changeLog(salt, gen-1)
 	err := log.Append(all)
 	if err != nil {
 		err = log.Append(all) // the cause may have passed
 	}
-	if err != nil {
+	if errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) {
+		return err
+	} else if err != nil {
 		l.logger.Warn("the change log cannot be kept, so saved cursors are too old", "store", l.dir.Root, "error", errors.Join(err, log.Discard()))
 	}
+	return nil
 }
 
 // keepUnretiredChanges adds the generations that recovery is about to retire.
@@ -89,7 +93,7 @@ func (l *Log) keepUnretiredChanges(h head) error {
 		return nil
 	})
 	for gen := h.Retired + 1; err == nil && gen-1 != h.Begun; gen++ {
-		l.keepChanges(h.Salt, gen, byGen[gen])
+		err = l.keepChanges(h.Salt, gen, byGen[gen])
 	}
 	return err
 }

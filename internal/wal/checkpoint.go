@@ -130,7 +130,9 @@ func (l *Log) retire(w waiter, final bool) error {
 	if err := l.Verify(); err != nil {
 		return err
 	}
-	l.keepChanges(p.Salt.Load(), gen, changes)
+	if err := l.keepChanges(p.Salt.Load(), gen, changes); err != nil {
+		return err
+	}
 	if err := l.recordRetired(w, gen, final); err != nil {
 		return err
 	}

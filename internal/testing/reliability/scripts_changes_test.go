@@ -60,6 +60,7 @@ func followedChanges(w *workload) {
 	m := w.lane("a")
 	c := w.start(persist.Options{})
 	var saved mirror
+	faulty := w.machine.Faulty()
 	save := func() {
 		c.step("changes", func(db *persist.DB) error {
 			now, err := saved.caughtUp(db)
@@ -67,7 +68,7 @@ func followedChanges(w *workload) {
 				return err
 			}
 			saved = now
-			check := func(db *persist.DB) error { return now.leadsTo(db, w.machine.Faulty()) }
+			check := func(db *persist.DB) error { return now.leadsTo(db, faulty) }
 			w.promise(promise{ofStore: check, ofDisk: func(p *simfs.Process) error {
 				db, err := persist.Open(p.Path(crashtest.StoreDir), &persist.Options{ReadOnly: true})
 				if err != nil {
