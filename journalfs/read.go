@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"iter"
 	"slices"
 	"strings"
@@ -49,9 +50,14 @@ func (j *Journal) Read(ctx context.Context, f Filter) iter.Seq2[Entry, error] {
 	return entries(f, func(q *entry.Query, emit func(*Entry) error) error { return j.store.Scan(ctx, q, emit) })
 }
 
+// ErrDiverged means that a follower has seen entries that the journal does not have, as after a restore
+// from an older backup. It must start again from the beginning.
+var ErrDiverged = errors.New("the journal lacks entries that were read before; it may have been restored from a backup")
+
 // Follow yields the entries that match, in order of position, and then each new
 // one as any process records it. It ends at the filter's Limit, or else with an
-// error: the context's, or [persist.ErrClosed].
+// error: the context's, [persist.ErrClosed], or [ErrDiverged] if the journal
+// ends before the filter's After. To go on after a restart, use [Journal.Resume].
 func (j *Journal) Follow(ctx context.Context, f Filter) iter.Seq2[Entry, error] {
 	return entries(f, func(q *entry.Query, emit func(*Entry) error) error {
 		if q.Reverse {
@@ -72,6 +78,9 @@ func (j *Journal) follow(ctx context.Context, q *entry.Query, emit func(*Entry) 
 	readOn := func() error {
 		part := *q
 		err := j.store.Scan(ctx, &part, emit)
+		if err == nil && part.Through < q.After {
+			return fmt.Errorf("position %d is past the last, %d: %w", q.After, part.Through, ErrDiverged)
+		}
 		q.After = max(q.After, part.Through)
 		return err
 	}
