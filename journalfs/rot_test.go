@@ -143,3 +143,12 @@ func TestMergedCopiesAreDamageUntilTheHiddenEntriesAreImported(t *testing.T) {
 	assert.Empty(t, refusals)
 	assert.Len(t, f.all(), 3)
 }
+
+func TestGCKeepsBothFilesOfMergedCopies(t *testing.T) {
+	f, hidden := mergedCopies(t)
+	f = f.reopen()
+	_, err := f.db.GC(t.Context())
+	require.NoError(t, err)
+	f.close()
+	assert.Equal(t, []string{hidden}, damagedPaths(t, f.dir, nil))
+}

@@ -190,6 +190,7 @@ func TestABackupThatWasWrittenToIsAStore(t *testing.T) {
 	b, restored := newBackedUp(t, "value"), t.TempDir()
 	db := open(t, b.backup)
 	require.NoError(t, errors.Join(db.Purge(t.Context(), "c", "k"), db.Close()))
+	assert.NoFileExists(t, filepath.Join(b.backup, ".fsjournal", "files"))
 	assert.Empty(t, damageFound(t, b.backup, persist.CheckOptions{}))
 	require.NoError(t, errorOf(persist.Restore(t.Context(), b.backup, restored, nil)))
 }

@@ -136,6 +136,9 @@ func currentVersion(ctx context.Context, db *persist.DB, class, key string) (v p
 		return v, false, err
 	}
 	empty, err := isEmpty(bufio.NewReader(value))
+	if errors.Is(err, persist.ErrDamaged) { // which a put is a way to mend
+		err = nil
+	}
 	return value.Version, !empty, errors.Join(err, value.Close())
 }
 
@@ -186,5 +189,9 @@ func (p *put) store(ctx context.Context, db *persist.DB, class, key string, inpu
 	if given == ext {
 		return db.Store(ctx, class, key, data, opts...)
 	}
-	return db.Update(ctx, class, key, func(persist.Object) (any, error) { return json.RawMessage(data), nil }, opts...)
+	v, err := db.Update(ctx, class, key, func(persist.Object) (any, error) { return json.RawMessage(data), nil }, opts...)
+	if errors.Is(err, persist.ErrDamaged) { // the old value's types cannot be kept
+		return db.Store(ctx, class, key, json.RawMessage(data), opts...)
+	}
+	return v, err
 }

@@ -125,7 +125,7 @@ func (b *backup) writeList(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := vfs.ReplaceFile(t.FS, t.Meta(ListFile), b.list.encode(), t.Perm); err != nil {
+	if err := vfs.ReplaceFile(t.FS, t.Meta(disk.BackupList), b.list.encode(), t.Perm); err != nil {
 		return err
 	}
 	return t.FS.SyncDir(t.MetaPath())

@@ -16,9 +16,6 @@ import (
 	"github.com/fsjournal/fsjournal/internal/vfs"
 )
 
-// ListFile lies in a backup's [disk.MetaFolder], and holds its [List].
-const ListFile = "files"
-
 const listHeader = "# The files of this backup: CRC-32C, size and path. The last line covers the lines above it.\n"
 
 // List has the checksum of each of a backup's files, by its path within the backup.
@@ -65,7 +62,7 @@ func parseList(text []byte) (List, error) {
 // ReadList returns a backup's list. It returns nil for a backup that has none, and
 // for one that has been opened for writing, which has made it a store.
 func ReadList(d *disk.Dir) (List, error) {
-	text, err := vfs.ReadFile(d.FS, d.Meta(ListFile))
+	text, err := vfs.ReadFile(d.FS, d.Meta(disk.BackupList))
 	if err != nil {
 		return nil, vfs.Ignore(err, fs.ErrNotExist)
 	}
@@ -74,7 +71,7 @@ func ReadList(d *disk.Dir) (List, error) {
 	}
 	list, err := parseList(text)
 	if err != nil {
-		return nil, &disk.DamageError{Path: d.Meta(ListFile), Err: err}
+		return nil, &disk.DamageError{Path: d.Meta(disk.BackupList), Err: err}
 	}
 	return list, nil
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/fsjournal/fsjournal/internal/vfs"
 )
 
-const adviceBackup = "use another backup; to restore this one as it is, first remove " + disk.MetaFolder + "/" + backup.ListFile + " from it"
+const adviceBackup = "use another backup; to restore this one as it is, first remove " + disk.MetaFolder + "/" + disk.BackupList + " from it"
 
 // readList loads the list of files, if what is being checked is a backup.
 func (c *checker) readList() (err error) {

@@ -94,6 +94,17 @@ func (s *sweep) planKey(k disk.Key) (p plan, err error) {
 			verdict.Garbage--
 		}
 	}
+	if policy.Permanent {
+		// Entries from another copy of a journal stay where the journal finds them.
+		for i := range min(verdict.Garbage, len(versions)-1) {
+			if diverged, err := s.dir.Diverged(versions[i], versions[i+1]); err != nil {
+				return p, err
+			} else if diverged {
+				verdict.Garbage = i
+				break
+			}
+		}
+	}
 	if verdict.Garbage == 0 && !verdict.Expired {
 		return p, nil
 	}

@@ -78,3 +78,18 @@ func (d *Dir) HasHadWriter() (bool, error) {
 	_, err := d.FS.Lstat(d.Meta(pageFile))
 	return err == nil, vfs.Ignore(err, fs.ErrNotExist)
 }
+
+// BackupList lies in a backup's [MetaFolder], and lists its files.
+const BackupList = "files"
+
+// RemoveBackupList durably makes a backup a store, whose files may change. The list
+// would also keep the names of keys that are purged.
+func (d *Dir) RemoveBackupList() error {
+	if _, err := d.FS.Lstat(d.Meta(BackupList)); err != nil {
+		return vfs.Ignore(err, fs.ErrNotExist)
+	}
+	if err := d.FS.Remove(d.Meta(BackupList)); err != nil {
+		return err
+	}
+	return d.FS.SyncDir(d.MetaPath())
+}

@@ -129,6 +129,9 @@ func initialize(d *disk.Dir, now int64) error {
 	if err := errors.Join(collector.AllowHolds(d), d.IgnoreInGit()); err != nil {
 		return err
 	}
+	if err := d.RemoveBackupList(); err != nil {
+		return err
+	}
 	d.NoteArrival()
 	return retention.Migrate(d, func() error {
 		if found == Format {

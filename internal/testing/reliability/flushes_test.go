@@ -22,12 +22,15 @@ var plumbing = []string{
 // justified are the flushes whose removal no script notices, by the start of
 // their names, and why each stays.
 var justified = map[string]string{
-	"sync in vfs.replace from vfs.ReplaceWithZeros": "it keeps the log's blocks, which deletes need on a full disk",
-	"sync in vfs.replace from disk.Dir.IgnoreInGit": "an empty .gitignore would pass for a person's own",
-	"syncdir in vfs.MkdirAll":                       "the flush of the whole path passes over folders that refuse it; this one reports a refusal for a folder that we made",
-	"syncdir in disk.Dir.startSettings":             "a class that loses its first settings keeps all its versions, which only wastes space",
-	"syncdir in retention.Migrate":                  "see TestMigration, which this test's scripts do not cover",
-	"syncdir in store.initialize":                   "only the first release would notice, after a migration",
+	"sync in vfs.replace from vfs.ReplaceWithZeros":    "it keeps the log's blocks, which deletes need on a full disk",
+	"sync in vfs.replace from disk.Dir.IgnoreInGit":    "an empty .gitignore would pass for a person's own",
+	"sync in vfs.replace from backup.backup.writeList": "see TestAFinishedBackupHasItsListAfterAPowerCut",
+	"syncdir in backup.backup.writeList":               "see TestAFinishedBackupHasItsListAfterAPowerCut",
+	"syncdir in disk.Dir.RemoveBackupList":             "a list that came back would condemn a store's later changes",
+	"syncdir in vfs.MkdirAll":                          "the flush of the whole path passes over folders that refuse it; this one reports a refusal for a folder that we made",
+	"syncdir in disk.Dir.startSettings":                "a class that loses its first settings keeps all its versions, which only wastes space",
+	"syncdir in retention.Migrate":                     "see TestMigration, which this test's scripts do not cover",
+	"syncdir in store.initialize":                      "only the first release would notice, after a migration",
 }
 
 func reason(site crashtest.Site) string {
