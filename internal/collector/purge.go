@@ -81,5 +81,5 @@ func (c *Collector) removeOwnFiles(ctx context.Context, of scope) error {
 	if err := retry.While(ctx, mustWait, func() error { return c.log.FlushFiles(ctx, &s.visited) }); err != nil {
 		return err
 	}
-	return c.log.Scrub(ctx)
+	return c.scrub(ctx, of)
 }

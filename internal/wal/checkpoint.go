@@ -208,14 +208,9 @@ func (l *Log) FlushFiles(ctx context.Context, set *disk.FlushSet) error {
 	})
 }
 
-// Scrub is [Log.ScrubKeys] for every key.
-func (l *Log) Scrub(ctx context.Context) error {
-	return l.ScrubKeys(ctx, func(disk.Key) bool { return true })
-}
-
-// ScrubKeys erases from the log's files all that was logged before the call, and from the
+// Scrub erases from the log's files all that was logged before the call, and from the
 // change log the keys that are purged.
-func (l *Log) ScrubKeys(ctx context.Context, purged func(disk.Key) bool) error {
+func (l *Log) Scrub(ctx context.Context, purged func(disk.Key) bool) error {
 	w := untilCanceled(ctx)
 	return l.withCheckpointLock(w, func() error {
 		if err := l.checkpoint(w, false); err != nil {

@@ -55,7 +55,7 @@ func (m mirror) leadsTo(db *persist.DB, faulty bool) error {
 	return err
 }
 
-// followedChanges saves cursors between writes, checkpoints and a recovery. Each must stay good.
+// followedChanges saves cursors between writes, checkpoints, a purge and a recovery. Each must stay good.
 func followedChanges(w *workload) {
 	m := w.lane("a")
 	c := w.start(persist.Options{})
@@ -84,6 +84,12 @@ func followedChanges(w *workload) {
 	c.checkpoint()
 	c.write(m, put("a/b", "one", small), del("a/k"))
 	c.checkpoint()
+	c.step("purge", func(db *persist.DB) error {
+		if _, err := db.Store(background, "p", "k", "v"); err != nil {
+			return err
+		}
+		return db.Purge(background, "p", "k")
+	})
 	c.write(m, move("a/b", "a/c"))
 	save()
 	c.kill()
