@@ -177,7 +177,7 @@ func TestShuffledDumpOfSeveralPacksAndItsDryRun(t *testing.T) {
 	text := positioned(order...) + ",p1,m:1,v,2020-01-02\n,p2,m:other,v,2020-01-02\n"
 	f := fresh(t)
 	for _, dryRun := range []bool{true, false} {
-		assert.Empty(t, f.files("*"))
+		assert.Empty(t, f.files("[^.]*"))
 		report, _ := f.importText(text, journalfs.ImportOptions{DryRun: dryRun})
 		assert.Equal(t, journalfs.ImportReport{New: rows, Duplicate: 1, Refused: 1}, report)
 	}

@@ -65,7 +65,7 @@ func TestBrokenRuleNamesItsPart(t *testing.T) {
 			assert.Equal(t, part, invalid.Part)
 		}
 	}
-	assert.Empty(t, f.files("*"))
+	assert.Empty(t, f.files("[^.]*"))
 }
 
 func TestValuesAtTheirLimitsSurviveAReopen(t *testing.T) {
@@ -139,7 +139,7 @@ func TestCancel(t *testing.T) {
 	f := fresh(t)
 	_, err := f.Cancel(t.Context(), "k1")
 	require.ErrorIs(t, err, journalfs.ErrNotFound)
-	assert.Empty(t, f.files("*"))
+	assert.Empty(t, f.files("[^.]*"))
 
 	recorded, cancelled := f.record(activity(1)), f.cancel("k1")
 	want := journalfs.Entry{Activity: recorded.Activity, Position: 2, Kind: journalfs.Cancelled, RecordedAt: noon}

@@ -56,7 +56,7 @@ func (db *DB) Watch(ctx context.Context, class, prefix string, after Version) it
 	if after.Time.Equal(noticeTime) {
 		from.Time = math.MinInt64 // no write has it, whatever the clock said
 	}
-	feed, changes, err := db.store.Watch(ctx, catalog.Range{Class: class, Prefix: prefix}, from)
+	feed, changes, err := db.store.Watch(ctx, catalog.Range{Class: class, Prefix: prefix}, from, !after.Edited.IsZero())
 	if err != nil {
 		return func(yield func(Change, error) bool) { yield(Change{}, err) }
 	}

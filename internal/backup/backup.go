@@ -174,9 +174,8 @@ func (b *backup) finish(ctx context.Context) error {
 	if err := b.flush(); err != nil {
 		return err
 	}
-	gcHorizon, deleteHorizon := b.store.Log.Horizons()
 	now := b.store.Now()
-	past := wal.Past{LastTime: max(b.lastTime, now-1), GCHorizon: min(gcHorizon, now), DeleteHorizon: min(deleteHorizon, now)}
+	past := wal.Past{LastTime: max(b.lastTime, now-1), GCHorizon: min(b.store.Log.GCHorizon(), now)}
 	if err := wal.Create(t, past); err != nil {
 		return err
 	}

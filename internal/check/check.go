@@ -11,7 +11,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/fsjournal/fsjournal/internal/disk"
 	"github.com/fsjournal/fsjournal/internal/store"
@@ -93,9 +92,7 @@ func (c *checker) version(ctx context.Context, path string, v disk.Version) erro
 	if _, ok := c.unretired[v]; ok {
 		return nil
 	}
-	if time.Until(time.Unix(0, v.Time)) > 24*time.Hour {
-		c.note(path, "it is dated in the future, as all later versions of its key will be", "check the clock; or give it an earlier name")
-	}
+	c.future(v)
 	found, err := readContent(ctx, c.dir, c.list, v)
 	if errors.Is(err, fs.ErrNotExist) || ctx.Err() != nil { // collected meanwhile, or left to the list
 		return ctx.Err()

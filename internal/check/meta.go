@@ -28,7 +28,7 @@ func (c *checker) settingsAndLog() (err error) {
 	if err != nil {
 		return err
 	}
-	if c.settings, err = retention.Load(c.dir); err != nil {
+	if c.settings, err = retention.Load(c.dir, func() int64 { return time.Now().UnixNano() }); err != nil {
 		c.settings = nil
 		err = c.metaDamage(err, "correct it by hand; a repair moves it aside", c.dir.MoveAside)
 	}

@@ -42,7 +42,7 @@ func withCollector(t *testing.T, test func(*testing.T, *fixture)) {
 		require.NoError(t, wal.Create(d, wal.Past{}))
 		log, err := wal.Open(d, quiet, clock())
 		require.NoError(t, err)
-		settings, err := retention.Load(d)
+		settings, err := retention.Load(d, log.LastTime)
 		require.NoError(t, err)
 		index, err := catalog.New(d, log, 0)
 		require.NoError(t, err)

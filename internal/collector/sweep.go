@@ -33,7 +33,7 @@ func (s *sweep) run(keys []disk.Key) error {
 	}
 	// Otherwise a read of the past could return an older version in place of a removed one.
 	for _, p := range plans {
-		s.log.RaiseHorizons(p.until, p.dropKey)
+		s.log.RaiseGCHorizon(p.until)
 	}
 	if err := s.mark(plans); err != nil {
 		return s.postponeAll(plans, err)

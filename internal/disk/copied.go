@@ -33,12 +33,21 @@ func (d *Dir) NoteArrival() {
 // kernelTick is the longest that a kernel gives files the same timestamp.
 const kernelTick = 20 * time.Millisecond
 
+// arrival returns when a writer first opened the store here, if one has.
+func (d *Dir) arrival() (t int64, ok bool) {
+	marker, err := d.FS.Lstat(d.Meta(copiedFile))
+	return marker.ChangeTime, err == nil && marker.ModTime == copiedFileTime.UnixNano()
+}
+
+// JustCopied reports whether the store is a copy that kept no times, and that no writer has opened.
+func (d *Dir) JustCopied() bool {
+	_, arrived := d.arrival()
+	return !arrived
+}
+
 // CameWithCopy reports whether a file was last changed before the store arrived here.
 // Its modification time then shows that the store was copied, not that it was edited.
 func (d *Dir) CameWithCopy(file vfs.Info) bool {
-	marker, err := d.FS.Lstat(d.Meta(copiedFile))
-	if err != nil || marker.ModTime != copiedFileTime.UnixNano() {
-		return true // no writer has been here since
-	}
-	return marker.ChangeTime <= time.Now().Add(time.Second).UnixNano() && max(file.ModTime, file.ChangeTime) < marker.ChangeTime
+	t, arrived := d.arrival()
+	return !arrived || t <= time.Now().Add(time.Second).UnixNano() && max(file.ModTime, file.ChangeTime) < t
 }

@@ -38,7 +38,6 @@ type Page struct {
 	LogSizes    [2]shm.Word[int64]
 
 	GCHorizon         shm.Word[int64]  // no version that GC removed was current at this time or later
-	DeleteHorizon     shm.Word[int64]  // no key that GC removed was deleted after this time
 	TombstoneRemovals shm.Word[uint64] // rises before a tombstone is removed
 	FolderRemovals    shm.Word[uint64] // rises after a folder is removed
 }
@@ -54,7 +53,7 @@ func pageIn(r *shm.Region) Page {
 		Begun: u32(r, 112), Retired: u32(r, 116), Suspect: u32(r, 120),
 		HeadSeq: u64(r, 128), SealedTime: i64(r, 136), RetiredTime: i64(r, 144),
 		LogSizes:  [2]shm.Word[int64]{i64(r, 280), i64(r, 288)},
-		GCHorizon: i64(r, 296), DeleteHorizon: i64(r, 304), TombstoneRemovals: u64(r, 312), FolderRemovals: u64(r, 320),
+		GCHorizon: i64(r, 296), TombstoneRemovals: u64(r, 312), FolderRemovals: u64(r, 320),
 	}
 	for i := range p.Ends {
 		p.Ends[i] = u64(r, 152+8*i)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 
 	"github.com/fsjournal/fsjournal/gc"
 	"github.com/fsjournal/fsjournal/internal/disk"
@@ -29,13 +30,33 @@ func (s *Settings) Update(ctx context.Context, class string, now int64, edit fun
 				p.since = max(p.since, s.dir.GCHorizon())
 			}
 			// Keys that have expired stay gone, whether or not GC has removed them yet.
-			if upTo := now - int64(p.Expire); p.Expire > 0 && (r.Expire == 0 || r.Expire > p.Expire) && upTo >= p.FirstTime() {
-				p.expiredUpTo, p.expiredAfter = upTo, p.Expire
+			if p.Expire > 0 && (r.Expire == 0 || r.Expire > p.Expire) {
+				upTo, err := s.newestExpired(class, p, now)
+				if err != nil {
+					return p, err
+				} else if upTo > math.MinInt64 && upTo >= p.FirstTime() {
+					p.expiredUpTo, p.expiredAfter = upTo, p.Expire
+				}
 			}
 			p.Retention = r
 			return p, nil
 		})
 	})
+}
+
+// newestExpired returns when the newest of a class's expired versions was written, or the least
+// number if there is none. A bound from the clock alone would date later keys, if that is ahead.
+func (s *Settings) newestExpired(class string, p Policy, now int64) (int64, error) {
+	newest := int64(math.MinInt64)
+	err := s.dir.Walk(disk.Folder{Class: class}, func(_ disk.Folder, entries []disk.Entry) error {
+		for _, e := range entries {
+			if written := p.clock.writtenAt(e.Time, now); e.Role == disk.VersionFile && Later(written, p.Expire) <= now {
+				newest = max(newest, written)
+			}
+		}
+		return nil
+	})
+	return newest, err
 }
 
 // ForgetHistory records that a class's past up to a time is about to be purged, so that
@@ -55,9 +76,9 @@ func (s *Settings) ForgetHistory(ctx context.Context, class string, upTo func() 
 }
 
 // ObserveClock brings the record of wrong clocks up to date; see [Clock.Observe].
-func (s *Settings) ObserveClock(ctx context.Context, now int64, lastTime func() int64) error {
+func (s *Settings) ObserveClock(ctx context.Context, now int64) error {
 	return s.underGate(ctx, func() error {
-		next := s.cache.Load().clock.Observe(now, lastTime())
+		next := s.cache.Load().clock.Observe(now, s.lastTime())
 		if next == nil {
 			return nil
 		}

@@ -23,7 +23,10 @@ type Clock struct {
 	// Behind, if it is not nil, covers writes since the clock fell behind. Its To is unset,
 	// and its SetAt is the time that the clock must reach again.
 	Behind      *Correction  `json:"behind,omitzero"`
+	Unset       bool         `json:"unset,omitzero"` // during Behind, the clock has shown a time before EarliestTime
 	Corrections []Correction `json:"corrections,omitzero"`
+
+	lastTime func() int64 // the store's
 }
 
 // Correction says that the versions dated after From, up to To, count as written at SetAt.
@@ -40,7 +43,7 @@ func (c *Clock) writtenAt(t, now int64) int64 {
 	if c == nil {
 		return t
 	}
-	if b := c.Behind; b != nil && t > int64(b.From) && now >= int64(b.SetAt) {
+	if b := c.Behind; b != nil && now >= int64(b.SetAt) && int64(b.From) < t && t <= c.lastTime() {
 		return max(t, now) // the clock has been set, and no writer has recorded that yet
 	}
 	for _, correction := range slices.Backward(c.Corrections) {
@@ -63,7 +66,9 @@ func (c *Clock) Observe(now, lastTime int64) *Clock {
 	next := *c
 	switch b := c.Behind; {
 	case now < EarliestTime && (b == nil || b.SetAt > trusted):
-		next.Behind = &Correction{From: timestamp(lastTime), SetAt: trusted}
+		next.Behind, next.Unset = &Correction{From: timestamp(lastTime), SetAt: trusted}, true
+	case now < EarliestTime && !c.Unset:
+		next.Unset = true
 	case MustSetBack(now, lastTime) && (b == nil || int64(b.From) >= now):
 		// Either clock may be the wrong one. If it is this one, it will jump forward again.
 		next.Behind = &Correction{From: timestamp(now - 1), SetAt: trusted}
@@ -72,8 +77,8 @@ func (c *Clock) Observe(now, lastTime int64) *Clock {
 			next.Corrections[i].SetAt = min(next.Corrections[i].SetAt, timestamp(now))
 		}
 	case b != nil && now >= int64(b.SetAt):
-		next.Behind = nil
-		if now > Later(lastTime, ClockTolerance) && lastTime > int64(b.From) {
+		next.Behind, next.Unset = nil, false
+		if (c.Unset || now > Later(lastTime, ClockTolerance)) && lastTime > int64(b.From) {
 			kept := slices.Clip(c.Corrections[max(0, len(c.Corrections)+1-maxCorrections):])
 			next.Corrections = append(kept, Correction{b.From, timestamp(lastTime), timestamp(now)})
 		}

@@ -16,9 +16,10 @@ const clockFile = "clock.json"
 
 // Settings reads and caches the policies of a store's classes.
 type Settings struct {
-	dir     *disk.Dir
-	loading sync.Mutex
-	cache   atomic.Pointer[cache]
+	dir      *disk.Dir
+	lastTime func() int64
+	loading  sync.Mutex
+	cache    atomic.Pointer[cache]
 }
 
 // cache is never changed once it is in use.
@@ -30,8 +31,9 @@ type cache struct {
 }
 
 // Load returns a store's settings. It reads those of each class on first use.
-func Load(d *disk.Dir) (*Settings, error) {
-	s := &Settings{dir: d}
+// lastTime gives the time of the store's latest write.
+func Load(d *disk.Dir, lastTime func() int64) (*Settings, error) {
+	s := &Settings{dir: d, lastTime: lastTime}
 	return s, s.Reload()
 }
 
@@ -57,6 +59,7 @@ func (s *Settings) reload() (c *cache, err error) {
 	} else if err != nil {
 		return nil, err
 	}
+	c.clock.lastTime = s.lastTime
 	s.cache.Store(c)
 	return c, nil
 }

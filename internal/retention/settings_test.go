@@ -30,7 +30,7 @@ func openDir(t *testing.T, sim *simfs.Disk) (*disk.Dir, *simfs.Process) {
 func load(t *testing.T, sim *simfs.Disk) *Settings {
 	t.Helper()
 	d, _ := openDir(t, sim)
-	s, err := Load(d)
+	s, err := Load(d, clockAt(0))
 	require.NoError(t, err)
 	return s
 }
@@ -64,7 +64,7 @@ func TestAChangeReachesOtherProcessesAndSurvivesAPowerCut(t *testing.T) {
 func TestUnchangedSettingsCostNoSystemCall(t *testing.T) {
 	d, p := openDir(t, simfs.New(simfs.Options{}))
 	writeByHand(t, d, `{"versions": 2}`)
-	s, err := Load(d)
+	s, err := Load(d, clockAt(0))
 	require.NoError(t, err)
 	policyOf(t, s, "c")
 	p.SetHook(func(c simfs.Call) error {
@@ -96,7 +96,7 @@ func TestAMalformedFileOfFormat1IsDamage(t *testing.T) {
 	d, _ := openDir(t, simfs.New(simfs.Options{}))
 	for _, text := range []string{`null`, `{"c": null}`, `{"a/b": {}}`, `{"c": {"versions": -1}}`, `{} {}`} {
 		require.NoError(t, vfs.ReplaceFile(d.FS, d.Meta(format1File), []byte(text), d.Perm))
-		_, err := Load(d)
+		_, err := Load(d, clockAt(0))
 		require.ErrorIs(t, err, disk.ErrDamaged, text)
 		require.ErrorIs(t, Migrate(d, nil), disk.ErrDamaged, text)
 	}
@@ -137,7 +137,7 @@ func TestAMalformedFileIsDamage(t *testing.T) {
 	d, _ := openDir(t, simfs.New(simfs.Options{}))
 	for _, text := range malformedSettings {
 		writeByHand(t, d, text)
-		s, err := Load(d)
+		s, err := Load(d, clockAt(0))
 		require.NoError(t, err)
 		_, err = s.Of("c")
 		require.ErrorIs(t, err, disk.ErrDamaged, text)

@@ -39,7 +39,7 @@ func (s *Store) followClock(ctx context.Context) error {
 	observe, setBack := s.clockWork()
 	now := s.Now()
 	if observe {
-		if err := s.Settings.ObserveClock(gateCtx, now, s.Log.LastTime); err != nil {
+		if err := s.Settings.ObserveClock(gateCtx, now); err != nil {
 			return err
 		}
 	}

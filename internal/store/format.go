@@ -77,7 +77,9 @@ func OpenLog(d *disk.Dir, logger *slog.Logger, now int64) (log *wal.Log, err err
 		if err := initialize(d, now); err != nil {
 			return err
 		}
-		log, err = wal.Open(d, logger, now)
+		if log, err = wal.Open(d, logger, now); err == nil {
+			d.NoteArrival() // after recovery, which must know whether the store has just been copied
+		}
 		return err
 	})
 	if err != nil && log != nil {
@@ -132,7 +134,6 @@ func initialize(d *disk.Dir, now int64) error {
 	if err := d.RemoveBackupList(); err != nil {
 		return err
 	}
-	d.NoteArrival()
 	return retention.Migrate(d, func() error {
 		if found == Format {
 			return nil

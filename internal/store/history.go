@@ -42,7 +42,7 @@ func (s *Store) versionAt(ctx context.Context, k disk.Key, t int64) (v disk.Vers
 // historyIntact is [retention.Policy.HistoryIntact] by what GC has done, and by the latest clock
 // that it has gone by: ours may have been set back since.
 func (s *Store) historyIntact(policy retention.Policy, v disk.Version, newer int, t int64) bool {
-	horizon, _ := s.Log.Horizons()
+	horizon := s.Log.GCHorizon()
 	now := max(s.Now(), s.Log.LastTime()+1)
 	// A clock that was ahead has been at t already, and GC may have gone by it.
 	if clock, err := s.Settings.Clock(); t > retention.Later(now, retention.ClockTolerance) && (err != nil || clock.Behind != nil && t <= int64(clock.Behind.SetAt)) {

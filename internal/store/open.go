@@ -38,7 +38,7 @@ func Open(dir string, opts Options) (*Store, error) {
 }
 
 func (s *Store) start() (err error) {
-	if s.Settings, err = retention.Load(s.Dir); err != nil {
+	if s.Settings, err = retention.Load(s.Dir, s.Log.LastTime); err != nil {
 		return err
 	}
 	if s.Catalog, err = catalog.New(s.Dir, s.Log, s.CacheSize); err != nil {

@@ -169,7 +169,7 @@ func (s *Store) stateOf(v disk.Version, log *logSummary, formatted int64) (catal
 	last, logged := log.last[v.Key]
 	state := catalog.Change{Change: changelog.Change{Version: v, Kind: changelog.Noted}, Before: last.Version}
 	live, err := s.Live(v)
-	_, onlyInLog := s.Log.Unretired()[v]
+	op, onlyInLog := s.Log.OnlyInLog(v)
 	switch {
 	case err != nil:
 		return state, err
@@ -177,7 +177,7 @@ func (s *Store) stateOf(v disk.Version, log *logSummary, formatted int64) (catal
 		state.Change = changelog.Removal(last.Version, false)
 	case v.Live() && !live:
 		state.Change, state.Unlogged = changelog.Removal(v, true), !logged
-	case !onlyInLog:
+	case !onlyInLog || op.Temp != "":
 		provenance, info, err := s.Dir.Provenance(v)
 		if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) {
 			state.Edited = last.Edited // the feed tells of its removal, and a read of its refusal

@@ -50,7 +50,8 @@ func (w *Watcher) Close() { w.feed.Close() }
 
 // Watch starts a watcher. Unless after is nil, it also returns the state of each key that has changed
 // since that version was written. If that is not known, it returns a gap and then every key's state.
-func (s *Store) Watch(ctx context.Context, r catalog.Range, after *disk.Version) (w *Watcher, missed []catalog.Change, err error) {
+// edited says that the caller saw the version after a person's edit.
+func (s *Store) Watch(ctx context.Context, r catalog.Range, after *disk.Version, edited bool) (w *Watcher, missed []catalog.Change, err error) {
 	w, err = s.newWatcher(ctx, r, func(ctx context.Context, w *Watcher) error {
 		if after == nil {
 			if err := w.feed.Snapshot(ctx, nil); err != nil {
@@ -61,6 +62,9 @@ func (s *Store) Watch(ctx context.Context, r catalog.Range, after *disk.Version)
 		found, err := w.survey(ctx, after)
 		if err != nil {
 			return err
+		}
+		if edited && found.unedited(*after) {
+			found.resume = 0 // a restore has undone the edit, and perhaps more
 		}
 		if found.resume == 0 || found.lastPurge > found.resume {
 			missed = append(missed, catalog.Gap(r.Class))
@@ -74,6 +78,19 @@ func (s *Store) Watch(ctx context.Context, r catalog.Range, after *disk.Version)
 		return nil
 	})
 	return w, missed, err
+}
+
+// unedited reports whether a version, which may have no key, is current and as it was written.
+func (found survey) unedited(v disk.Version) (current bool) {
+	for _, c := range found.keys {
+		if c.Time == v.Time && c.Live() && (v.Name == "" || c.Key == v.Key) {
+			if c.Edited != 0 {
+				return false
+			}
+			current = true
+		}
+	}
+	return current
 }
 
 // survey starts the feed with a [Store.survey], whose expired keys are not reported again.

@@ -52,9 +52,8 @@ func (l *Log) compare(op Op, fromDevice bool) (fileState, error) {
 		return same, nil
 	}
 	// A file gets its modification time before its name. So only a person changes that
-	// time, though a crash may still leave the file empty or with zeros. The change time says
-	// nothing here, since an earlier recovery may have moved it.
-	byHand := !op.Untouched(info) && !l.dir.CameWithCopy(vfs.Info{ModTime: info.ModTime})
+	// time, though a crash may still leave the file empty or with zeros.
+	byHand := !op.Untouched(info) && !l.dir.JustCopied()
 	if byHand && n > 0 && bytes.HasPrefix(op.Data, content) {
 		return edited, nil
 	}

@@ -78,7 +78,7 @@ func (l *Log) readStatic(static *staticState) (err error) {
 	if err := l.openFiles(l.dir.FS.Open); err != nil {
 		return missingIsDamage(err)
 	}
-	static.head.GCHorizon, static.head.DeleteHorizon = math.MaxInt64, math.MaxInt64
+	static.head.GCHorizon = math.MaxInt64
 	static.unretired = map[disk.Version]Op{}
 	ends, err := l.readUnretired(static.head, func(r Record, _ []byte) error {
 		for _, op := range r.Ops {

@@ -14,15 +14,15 @@ import (
 // generation gets no record before a durable head has announced it, so its
 // number is never used twice.
 type head struct {
-	Seq           uint64
-	Salt          uint64
-	LastTime      int64
-	GCHorizon     int64
-	DeleteHorizon int64
-	Retired       uint32 // this generation and all before it are durable as files
-	Begun         uint32 // the newest generation; equal to Retired after a clean close
-	SealedEnd     uint32 // the length of generation Begun-1, if that is unretired
-	_             [2]uint32
+	Seq       uint64
+	Salt      uint64
+	LastTime  int64
+	GCHorizon int64
+	_         int64
+	Retired   uint32 // this generation and all before it are durable as files
+	Begun     uint32 // the newest generation; equal to Retired after a clean close
+	SealedEnd uint32 // the length of generation Begun-1, if that is unretired
+	_         [2]uint32
 }
 
 // The head's file is a ring of slots, so that a torn write leaves the last head

@@ -21,7 +21,7 @@ const (
 
 // Past is what a new log takes over from the store's history. Its fields are
 // those of the [disk.Page].
-type Past struct{ LastTime, GCHorizon, DeleteHorizon int64 }
+type Past struct{ LastTime, GCHorizon int64 }
 
 // Create gives a store an empty log, unless it has one. The caller holds the
 // gate, and flushes the folder.
@@ -32,7 +32,7 @@ func Create(d *disk.Dir, past Past) error {
 	if err := createLogFiles(d); err != nil {
 		return err
 	}
-	h := head{Seq: 1, Salt: rand.Uint64() | 1, LastTime: past.LastTime, GCHorizon: past.GCHorizon, DeleteHorizon: past.DeleteHorizon}
+	h := head{Seq: 1, Salt: rand.Uint64() | 1, LastTime: past.LastTime, GCHorizon: past.GCHorizon}
 	return vfs.ReplaceFile(d.FS, d.Meta(headFile), h.newFile(), d.Perm)
 }
 
@@ -158,7 +158,6 @@ func (l *Log) resetPage(h head) error {
 	p.LastTime.Store(h.LastTime)
 	p.RetiredTime.Store(h.LastTime)
 	p.GCHorizon.Store(h.GCHorizon)
-	p.DeleteHorizon.Store(h.DeleteHorizon)
 	p.Settings.Add(1)
 	next := uint64(startOf(h.Begun + 1))
 	p.Tail.Store(next)

@@ -33,7 +33,6 @@ func (l *Log) recover(h head, now int64) (head, error) {
 
 	// How far GC had come was known only to the page.
 	h.GCHorizon = max(h.GCHorizon, h.LastTime, now)
-	h.DeleteHorizon = max(h.DeleteHorizon, h.LastTime)
 	h.Seq, h.Retired, h.SealedEnd = h.Seq+1, h.Begun, 0
 	return h, l.storeHead(h)
 }

@@ -15,7 +15,7 @@ import (
 // restores the files that can still be read and made. The caller holds the gate, and
 // no writer is live.
 func Replace(d *disk.Dir, now int64) error {
-	past := Past{LastTime: now - 1, GCHorizon: now, DeleteHorizon: now}
+	past := Past{LastTime: now - 1, GCHorizon: now}
 	if err := salvage(d, &past); vfs.Ignore(err, disk.ErrDamaged) != nil {
 		return err
 	}

@@ -52,7 +52,6 @@ func (l *Log) setTimeIfIdle(w waiter, t int64) (done bool, err error) {
 	}
 	before := p.LastTime.Load()
 	p.GCHorizon.Store(disk.AfterSetBack(p.GCHorizon.Load(), t))
-	p.DeleteHorizon.Store(disk.AfterSetBack(p.DeleteHorizon.Load(), t))
 	p.RetiredTime.Store(t)
 	p.LastTime.Store(t)
 	if err := l.writeHead(p.Retired.Load(), tail.gen()); err != nil {

@@ -27,12 +27,12 @@ func (l *Log) LastTime() int64 {
 	return l.dir.Page().LastTime.Load()
 }
 
-// Horizons returns GCHorizon and DeleteHorizon of the [disk.Page].
-func (l *Log) Horizons() (collected, forgotten int64) {
+// GCHorizon returns a time from which GC has removed no version that was current.
+func (l *Log) GCHorizon() int64 {
 	if static := l.static.Load(); static != nil {
-		return static.head.GCHorizon, static.head.DeleteHorizon
+		return static.head.GCHorizon
 	}
-	return l.dir.Page().GCHorizon.Load(), l.dir.Page().DeleteHorizon.Load()
+	return l.dir.GCHorizon()
 }
 
 // LostRecords changes whenever records that were never flushed have been given up.
@@ -44,14 +44,8 @@ func (l *Log) TombstoneRemovals() uint64 { return l.dir.Page().TombstoneRemovals
 // NoteTombstoneRemoval changes [Log.TombstoneRemovals].
 func (l *Log) NoteTombstoneRemoval() { l.dir.Page().TombstoneRemovals.Add(1) }
 
-// RaiseHorizons records that GC is about to remove a version that was current until
-// some time, and whether its whole key goes with it.
-func (l *Log) RaiseHorizons(until int64, wholeKey bool) {
-	l.dir.Page().GCHorizon.Raise(until)
-	if wholeKey {
-		l.dir.Page().DeleteHorizon.Raise(until)
-	}
-}
+// RaiseGCHorizon records that GC is about to remove a version that was current until some time.
+func (l *Log) RaiseGCHorizon(until int64) { l.dir.Page().GCHorizon.Raise(until) }
 
 // Retired returns the newest generation whose files are all durable.
 func (l *Log) Retired() uint32 { return l.dir.Page().Retired.Load() }

@@ -134,7 +134,7 @@ func (l *Log) writeHead(retired, begun uint32) error {
 	p := l.dir.Page()
 	h := head{
 		Seq: p.HeadSeq.Load() + 1, Salt: p.Salt.Load(), Retired: retired, Begun: begun,
-		LastTime: p.LastTime.Load(), GCHorizon: p.GCHorizon.Load(), DeleteHorizon: p.DeleteHorizon.Load(),
+		LastTime: p.LastTime.Load(), GCHorizon: p.GCHorizon.Load(),
 	}
 	if begun-retired == 2 {
 		h.SealedEnd = uint32(l.endOf(begun - 1))
