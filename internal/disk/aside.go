@@ -22,18 +22,23 @@ const AsideFolder = "aside"
 // so has stayed where it was.
 var ErrChanged = errors.New("it changed while it was being moved aside")
 
-// MoveAside takes a file out of the store, and returns its new path. The file is
-// durable there before it loses its old name. It is copied, since a class may lie
+// MoveAside durably takes a file out of the store, and returns its new path. The file
+// is durable there before it loses its old name. It is copied, since a class may lie
 // on another disk.
 func (d *Dir) MoveAside(path string) (aside string, err error) {
 	err = d.WithReserve(func() (err error) {
 		aside, err = d.MoveAsideIfRoom(path)
 		return err
 	})
-	return aside, err
+	if err != nil {
+		return aside, err
+	}
+	// GC may have removed the folder, once it was empty.
+	return aside, vfs.Ignore(d.FS.SyncDir(filepath.Dir(path)), fs.ErrNotExist)
 }
 
-// MoveAsideIfRoom is [Dir.MoveAside] that leaves the reserve to more urgent work.
+// MoveAsideIfRoom is [Dir.MoveAside] that leaves the reserve to more urgent work. A
+// power cut may bring the original back.
 func (d *Dir) MoveAsideIfRoom(path string) (string, error) {
 	var copied vfs.Info
 	aside, err := d.makeAside(path, func(aside string) (err error) {

@@ -173,3 +173,17 @@ func TestABackupsForeignFilesSurviveAPowerCut(t *testing.T) {
 	a.ok(err)
 	require.Equal(t, []string{"a/.drafts/notes.txt"}, files.holding(handwritten))
 }
+
+func TestARepairStaysDoneAfterAPowerCut(t *testing.T) {
+	a := newApp(t)
+	path := a.Path(a.put("d/k", map[string]int{"n": 1}))
+	a.ok(a.Close())
+	a.save(path) // which is no JSON
+	_, err := persist.Check(background, a.dir, &persist.CheckOptions{Repair: true})
+	a.ok(err)
+	for seed := range uint64(simfs.FixedCuts) {
+		kept := copiesOfEdit(t, a.disk.Cut(seed))
+		require.Len(t, kept, 1)
+		require.Contains(t, kept[0], metaFolder+"/aside/1/a/d/k.")
+	}
+}
