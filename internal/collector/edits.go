@@ -22,7 +22,7 @@ func (s *sweep) mustKeep(p plan, v, next disk.Version, info vfs.Info) (bool, err
 		return false, nil
 	case v.Ext == keys.Deleted:
 		return info.Size > 0, nil
-	case tied(v, next):
+	case tied(v, next), p.unproven:
 		return true, nil
 	case v.Untouched(info) && info.ModTime == v.Time:
 		return false, nil

@@ -52,6 +52,7 @@ type plan struct {
 	needFlush bool           // some garbage is no longer in the log
 	aged      bool           // the verdict depends on the clock
 	byHand    bool           // a person made or edited the successor
+	unproven  bool           // that file may not have reached the disk, so the garbage goes aside
 	until     int64          // when the last of the garbage stopped being current
 	policy    retention.Policy
 	expired   disk.Version // the newest version, if it is a value that has expired

@@ -113,7 +113,8 @@ func (s *sweep) flushSuccessors(plans []plan) error {
 	// After a failed fsync, the next may succeed without writing. The log rewrites the
 	// store's own files, so only a person's need that here.
 	failed := s.log.FlushHasFailed()
-	for _, p := range plans {
+	cached := map[int]disk.Checksum{} // of a person's files, by their plans
+	for i, p := range plans {
 		if !p.needFlush {
 			continue
 		}
@@ -123,11 +124,23 @@ func (s *sweep) flushSuccessors(plans []plan) error {
 				return err
 			}
 		}
+		if p.byHand {
+			sum, err := s.dir.ChecksumOf(s.ctx, p.successor, false)
+			cached[i], plans[i].unproven = sum, err != nil
+		}
 	}
 	if files.Empty() {
 		return nil
 	}
-	return s.flush(&files)
+	if err := s.flush(&files); err != nil {
+		return err
+	}
+	// Only another program may have heard that writing a person's file failed.
+	for i, want := range cached {
+		sum, err := s.dir.ChecksumOf(s.ctx, plans[i].successor, true)
+		plans[i].unproven = plans[i].unproven || err != nil || sum != want
+	}
+	return s.ctx.Err()
 }
 
 func (s *sweep) flush(set *disk.FlushSet) error {

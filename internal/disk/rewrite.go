@@ -38,3 +38,15 @@ func (d *Dir) Rewrite(v Version, data []byte) error {
 		return errors.Join(err, unlessRefused(f.SetModTime(time.Unix(0, v.Time))), f.Close())
 	})
 }
+
+// ChecksumOf reads a version's file, if fromDevice not from the cache.
+func (d *Dir) ChecksumOf(ctx context.Context, v Version, fromDevice bool) (sum Checksum, err error) {
+	err = d.withFile(v, func(f vfs.File, info vfs.Info) (err error) {
+		if fromDevice {
+			f.DropCache()
+		}
+		sum, err = ReadChecksum(ctx, f, info.Size)
+		return err
+	})
+	return sum, err
+}
