@@ -27,6 +27,7 @@ var justified = map[string]string{
 	"sync in vfs.replace from backup.backup.writeList": "see TestAFinishedBackupHasItsListAfterAPowerCut",
 	"syncdir in backup.backup.writeList":               "see TestAFinishedBackupHasItsListAfterAPowerCut",
 	"syncdir in disk.Dir.RemoveBackupList":             "a list that came back would condemn a store's later changes",
+	"syncdir in disk.Dir.MoveAside":                    "see TestARepairStaysDoneAfterAPowerCut; the scripts flush that folder again",
 	"syncdir in vfs.MkdirAll":                          "the flush of the whole path passes over folders that refuse it; this one reports a refusal for a folder that we made",
 	"syncdir in disk.Dir.startSettings":                "a class that loses its first settings keeps all its versions, which only wastes space",
 	"syncdir in retention.Migrate":                     "see TestMigration, which this test's scripts do not cover",

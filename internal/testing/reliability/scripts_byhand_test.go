@@ -3,6 +3,7 @@ package reliability
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	"time"
 
 	"github.com/fsjournal/fsjournal/internal/testing/crashtest"
+	"github.com/fsjournal/fsjournal/internal/testing/simfs"
 	"github.com/fsjournal/fsjournal/internal/vfs"
 	"github.com/fsjournal/fsjournal/persist"
 )
@@ -63,8 +65,8 @@ func copiedByHand(w *workload) {
 
 // editedAfterCrash has recovery keep a person's edit.
 func editedAfterCrash(w *workload) {
-	c, edit := w.start(persist.Options{}), sized("edit", small)
-	path := c.plant(sized("committed", small))
+	c, committed, edit := w.start(persist.Options{}), sized("committed", small), sized("edit", small)
+	path := c.plant(committed)
 	c.kill()
 	if path != "" {
 		w.editDurably(path, edit)
@@ -72,8 +74,62 @@ func editedAfterCrash(w *workload) {
 		w.promiseEdit(edit)
 	}
 	c = w.start(persist.Options{})
-	c.open()
+	if c.open() && !w.machine.Faulty() {
+		w.promise(eitherSurvives(committed))
+	}
 	finish(c, w.lane("a"))
+}
+
+// editedInACopy has the power fail just after an edit, in a store that has come here as a copy.
+func editedInACopy(w *workload) {
+	c := w.start(persist.Options{})
+	c.write(w.lane("a"), put("a/k", "k1", small))
+	c.close()
+	w.removeDurably("/" + metaFolder + "/copied") // a copy of a backup has none
+	c.open()
+	idle(time.Second)
+	path := c.plant(sized("committed", small))
+	c.kill()
+	idle(time.Second)
+	if path != "" {
+		w.promise(promise{ofDisk: func(*simfs.Process) error {
+			idle(time.Minute) // each recovery's clock starts where the script's did
+			return nil
+		}})
+		w.editForGood(path)
+	}
+}
+
+// removedAfter has a person remove a file once retire has retired its record, which
+// must then not be replayed.
+func removedAfter(retire func(*client)) func(*workload) {
+	return func(w *workload) {
+		c := w.start(persist.Options{})
+		path := c.plant(sized("committed", small))
+		retire(c)
+		if w.machine.Faulty() {
+			return // the record may not have been retired
+		}
+		w.removeDurably(path)
+		w.promise(promise{ofStore: func(db *persist.DB) error { return hasKeys(db, "hand") }})
+	}
+}
+
+func killAndRecover(c *client) {
+	c.kill()
+	next := c.start(persist.Options{})
+	next.open()
+	next.kill()
+}
+
+func (w *workload) removeDurably(path string) {
+	w.byHand(func(dir string) error {
+		fsys := vfs.At(dir)
+		if err := fsys.Remove(dir + path); err != nil {
+			return vfs.Ignore(err, fs.ErrNotExist)
+		}
+		return fsys.SyncDir(filepath.Dir(dir + path))
+	})
 }
 
 func editedAfterClose(w *workload) {
@@ -84,11 +140,10 @@ func editedAfterClose(w *workload) {
 	finish(c, w.lane("a"))
 }
 
-// editForGood edits a planted value whose record has been retired, and so must
-// not be replayed over the edit.
+// editForGood edits a planted value, whose record must not be replayed over the edit.
 func (w *workload) editForGood(path string) {
 	if w.machine.Faulty() {
-		return // it may not have been
+		return // the value may not have been planted
 	}
 	edit := sized("final edit", small)
 	w.editDurably(path, edit)

@@ -134,6 +134,12 @@ func repair(w *workload) {
 			path, err := spoil(dir, "spoiled")
 			return errors.Join(err, vfs.At(dir).SyncFile(path))
 		})
+		w.promise(promise{ofFiles: func(files tree) error {
+			if len(files.holding("?poiled")) == 0 {
+				return fmt.Errorf("the damaged log is lost: %v", files.names())
+			}
+			return nil
+		}})
 		p := w.machine.StartProcess()
 		if !w.may("repair", mend(p)) {
 			w.machine.Mend()
@@ -147,16 +153,13 @@ func repair(w *workload) {
 // even if the class no longer expires by then.
 func expiring(w *workload) {
 	c := w.start(persist.Options{NoGC: true})
-	retain := func(r persist.Retention) bool {
-		return c.step("retention", func(db *persist.DB) error { return db.SetRetention(background, "e", r) })
-	}
 	store := func(value string) bool {
 		return c.step("store", func(db *persist.DB) error {
 			_, err := db.Store(background, "e", "sub/k", value)
 			return err
 		})
 	}
-	if retain(persist.Retention{All: true, Expire: time.Second}) && store("older") && store("newer") {
+	if c.retain("e", persist.Retention{All: true, Expire: time.Second}) && store("older") && store("newer") {
 		w.promise(promise{ofStore: func(db *persist.DB) error {
 			for v, err := range db.History(background, "e", "sub/k") {
 				var newest persist.Object
@@ -172,7 +175,7 @@ func expiring(w *workload) {
 		}})
 		idle(6 * time.Second)
 		c.gc()
-		retain(persist.Retention{All: true})
+		c.retain("e", persist.Retention{All: true})
 	}
 	finish(c, w.lane("a"))
 }

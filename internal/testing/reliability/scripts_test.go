@@ -46,6 +46,14 @@ var scripts = map[string]func(*workload){
 	"expiry":     expiring,
 	"table":      indexed,
 	"import":     importing,
+
+	"edited copy":            editedInACopy,
+	"removed after close":    removedAfter((*client).close),
+	"removed after recovery": removedAfter(killAndRecover),
+	"ttl":                    timeToLive,
+	"longer expiry":          lengthenedExpiry,
+	"clock set back":         clockSetBack,
+	"clock unset":            clockUnset,
 }
 
 // writes makes every kind of single write, while another process reads before
