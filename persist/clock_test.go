@@ -293,3 +293,97 @@ func TestACopyOfAStoreIsNoEdit(t *testing.T) {
 	s.reopen(false)
 	s.put("k", "saved", persist.IfVersion(read))
 }
+
+func TestAKeyRewrittenUnderAStaleClockGetsItsWholeLifetime(t *testing.T) {
+	s := newSkewedStore(t, 0, persist.Retention{})
+	s.put("k", "old")
+	s.put("expired", "value", persist.TTL(time.Hour))
+	s.pass(2 * time.Hour)
+	s.put("last", "value")
+	s.pass(-30 * 24 * time.Hour)
+	s.put("k", "new", persist.TTL(time.Hour))
+	s.pass(37 * 24 * time.Hour)
+	assert.Equal(t, []string{"k", "last"}, s.keys())
+	s.put("last", "value")
+	assert.Equal(t, []string{"k", "last"}, s.keys())
+	s.pass(time.Hour)
+	assert.Equal(t, []string{"last"}, s.keys())
+}
+
+func TestAClockThatReachesAnEarlierMistakeRevivesNoKey(t *testing.T) {
+	s := newSkewedStore(t, 2*time.Hour, persist.Retention{})
+	s.put("other", "value")
+	s.pass(-2 * time.Hour)
+	s.put("token", "value", persist.TTL(10*time.Minute))
+	for range 3 {
+		s.pass(50 * time.Minute)
+		assert.Equal(t, []string{"other"}, s.keys())
+		s.put("other", "value")
+		assert.Equal(t, []string{"other"}, s.keys())
+	}
+}
+
+func TestCollectedHistoryIsNotTakenForAbsenceAfterAStaleClock(t *testing.T) {
+	const day = 24 * time.Hour
+	s := newSkewedStore(t, 0, persist.Retention{})
+	between := s.put("k", "first").Time.Add(10 * day)
+	s.pass(20 * day)
+	s.put("k", "second")
+	sweep(t, s.DB)
+	for _, leap := range []time.Duration{-50 * day, 51 * day} {
+		s.pass(leap)
+		for range 2 {
+			_, err := s.GetAt(t.Context(), "c", "k", between)
+			require.ErrorIs(t, err, persist.ErrCollected)
+			s.put("other", "value")
+		}
+	}
+}
+
+func TestLengtheningAnExpiryUnderAClockThatIsAheadDatesNoKey(t *testing.T) {
+	s := newSkewedStore(t, 0, persist.Retention{Expire: time.Hour})
+	s.pass(10 * year)
+	require.NoError(t, s.SetRetention(t.Context(), "c", persist.Retention{}))
+	s.pass(-10 * year)
+	assert.WithinDuration(t, s.now(), s.put("k", "value").Time, time.Minute)
+}
+
+func TestRenamingAKeyFromTheFutureDoesNotLengthenItsTTL(t *testing.T) {
+	s := newSkewedStore(t, 10*year, persist.Retention{})
+	s.put("k", "value", persist.TTL(time.Hour))
+	s.pass(-10 * year)
+	v, err := s.Rename(t.Context(), "c", "k", "renamed")
+	require.NoError(t, err)
+	assert.Equal(t, time.Hour, v.TTL)
+}
+
+func TestAPurgeFollowsARenameWhoseOldNameTheBatchReused(t *testing.T) {
+	s := newSkewedStore(t, 0, persist.Retention{All: true})
+	s.put("current", "secret")
+	var b persist.Batch
+	b.Rename("c", "current", "previous")
+	b.Store("c", "current", "fresh")
+	written, err := s.Commit(t.Context(), &b)
+	require.NoError(t, err)
+	assert.Equal(t, "secret", s.at("previous", written[0].Time))
+	assert.Equal(t, "fresh", s.at("current", written[0].Time))
+
+	require.NoError(t, s.Purge(t.Context(), "c", "previous"))
+	left, err := filepath.Glob(filepath.Join(s.dir, "c", "*.txt"))
+	require.NoError(t, err)
+	require.Len(t, left, 1)
+	assert.Equal(t, "fresh", text(t, s.DB, "current"))
+}
+
+func TestSettingsOfFormat1ThatComeBackAreIgnored(t *testing.T) {
+	s := newSkewedStore(t, 0, persist.Retention{All: true})
+	stray := filepath.Join(s.dir, ".fsjournal", "retention.json")
+	require.NoError(t, os.WriteFile(stray, []byte("{}"), 0o600))
+	for _, readOnly := range []bool{true, false} {
+		s.reopen(readOnly)
+		r, err := s.Retention("c")
+		require.NoError(t, err)
+		assert.True(t, r.All)
+	}
+	assert.NoFileExists(t, stray)
+}

@@ -30,8 +30,14 @@ func TestAMistakeInTheSettingsNeverReadsAsTheDefault(t *testing.T) {
 	for _, settings := range []string{`null`, `{} {"c": {"all": true}}`, `{"c": {"versions": -1}}`} {
 		db, dir := newStore(t)
 		require.NoError(t, db.Close())
-		writeFiles(t, dir, map[string]string{".fsjournal/retention.json": settings})
+		writeFiles(t, dir, map[string]string{".fsjournal/format": "fsjournal 1\n", ".fsjournal/retention.json": settings})
 		_, err := persist.Open(dir, nil)
+		assert.ErrorIs(t, err, persist.ErrDamaged, settings)
+	}
+	for _, settings := range []string{`null`, `{} {"all": true}`, `{"versions": -1}`, `{"al": true}`} {
+		db, dir := newStore(t)
+		writeFiles(t, dir, map[string]string{"edited/.retention.json": settings})
+		_, err := db.Retention("edited")
 		assert.ErrorIs(t, err, persist.ErrDamaged, settings)
 	}
 }

@@ -172,7 +172,7 @@ func (t *Table[T]) Delete(ctx context.Context, key string, opts ...WriteOption) 
 	}, opts)
 }
 
-// change replaces a row with what fn returns, or deletes it for nil, and mends the index.
+// change replaces a row with what fn returns, or deletes it for nil, and updates the index.
 func (t *Table[T]) change(ctx context.Context, key string, fn func(Row[T]) (*T, error), opts []WriteOption) (Version, error) {
 	return t.db.update(ctx, t.class, key, func(o Object, b *updateBatch) error {
 		old := Row[T]{Version: o.Version}

@@ -30,7 +30,7 @@ that are missing.`,
 			return a.check(cmd.Context(), opts)
 		},
 	}
-	cmd.Flags().BoolVar(&opts.Repair, "repair", false, "move damaged files into .fsjournal/aside; it deletes nothing")
+	cmd.Flags().BoolVar(&opts.Repair, "repair", false, "move damaged files into .fsjournal/aside, and correct future dates; it deletes nothing")
 	cmd.Flags().StringVar(&opts.From, "from", "", "with --repair, restore damaged files from this `backup`")
 	return cmd
 }

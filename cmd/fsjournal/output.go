@@ -112,17 +112,14 @@ type versionJSON struct {
 	Key     string    `json:"key"`
 	Time    string    `json:"time"`
 	Ext     string    `json:"ext"`
-	Version string    `json:"version,omitzero"` // for --if-version, if the file has been edited
+	Version string    `json:"version"` // for --if-version
 	Expires time.Time `json:"expires,omitzero"`
 	Size    *int64    `json:"size,omitzero"`
 	Skipped bool      `json:"skipped,omitzero"`
 }
 
 func jsonOf(v persist.Version) versionJSON {
-	j := versionJSON{Class: v.Class, Key: v.Key, Time: v.Time.Format("2006-01-02T15:04:05.000000000Z07:00"), Ext: v.Ext}
-	if !v.Edited.IsZero() {
-		j.Version = v.String()
-	}
+	j := versionJSON{Class: v.Class, Key: v.Key, Time: v.Time.Format("2006-01-02T15:04:05.000000000Z07:00"), Ext: v.Ext, Version: v.String()}
 	if v.TTL > 0 {
 		j.Expires = v.Time.Add(v.TTL)
 	}

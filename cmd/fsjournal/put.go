@@ -59,7 +59,7 @@ a value, unless --allow-empty is given.`,
 	cmd.Flags().BoolVar(&p.raw, "raw", false, "take MessagePack as it is, not as JSON")
 	cmd.Flags().BoolVar(&p.allowEmpty, "allow-empty", false, "let empty input replace a value")
 	cmd.Flags().BoolVar(&p.absent, "if-absent", false, "only if the key has no value")
-	cmd.Flags().Var((*durationFlag)(&p.ttl), "ttl", "let the key expire after this long, such as 30m or 7d")
+	cmd.Flags().Var((*durationFlag)(&p.ttl), "ttl", "let the key expire after this long, such as 30m or 7d; without it, the key loses any TTL")
 	p.addVersionFlag(cmd)
 	cmd.MarkFlagsMutuallyExclusive("new-key", "if-absent", "if-version")
 	return cmd
@@ -136,7 +136,7 @@ func currentVersion(ctx context.Context, db *persist.DB, class, key string) (v p
 		return v, false, err
 	}
 	empty, err := isEmpty(bufio.NewReader(value))
-	if errors.Is(err, persist.ErrDamaged) { // which a put is a way to mend
+	if errors.Is(err, persist.ErrDamaged) { // a put is one way to repair that
 		err = nil
 	}
 	return value.Version, !empty, errors.Join(err, value.Close())

@@ -185,7 +185,7 @@ func (b *backup) finish(ctx context.Context) error {
 	if err := b.writeList(ctx); err != nil {
 		return err
 	}
-	return store.WriteFormat(t, store.Format)
+	return store.WriteFormat(t, disk.Format)
 }
 
 // abandon removes what the backup has written, and its mark last.

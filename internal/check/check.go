@@ -41,13 +41,16 @@ func Run(ctx context.Context, dir string, opts Options) ([]Finding, error) {
 		err = c.readList()
 	}
 	if err == nil {
-		err = c.meta()
+		err = c.settingsAndLog()
 	}
 	if err == nil {
 		err = c.folder(ctx, disk.Folder{})
 	}
 	if err == nil {
 		err = c.restOfList(ctx)
+	}
+	if err == nil && c.repair && c.list == nil {
+		err = c.redate() // last, since a backup has the files under their old names
 	}
 	slices.SortStableFunc(c.findings, func(a, b Finding) int { return strings.Compare(a.Path, b.Path) })
 	return c.findings, err
@@ -127,11 +130,11 @@ func (c *checker) damagedVersion(ctx context.Context, v disk.Version, problem st
 	case v.Tombstone(): // moving it would bring the key back
 		return c.damage(path, problem, "its key counts as deleted; if it holds a value, give it another extension", nil)
 	case !c.permanent(v.Class):
-		return c.damage(path, problem, "mend it, store the key again, or "+fromBackup+"; a repair without a backup moves it aside", c.dir.MoveAside)
+		return c.damage(path, problem, "correct it, store the key again, or "+fromBackup+"; a repair without a backup moves it aside", c.dir.MoveAside)
 	case v.Ext == "idx" && strings.HasPrefix(v.Name, "index/"):
 		return c.damage(path, problem, "a repair moves it aside, and the journal builds this index again", c.dir.MoveAside)
 	default:
-		return c.damage(path, problem, "its class is a journal or a queue, which needs every file: mend it, or "+fromBackup, nil)
+		return c.damage(path, problem, "its class is a journal or a queue, which needs every file: correct it, or "+fromBackup, nil)
 	}
 }
 

@@ -43,7 +43,7 @@ func (c *checker) note(path, problem, advice string) {
 	c.findings = append(c.findings, Finding{Path: path, Problem: problem, Advice: advice})
 }
 
-// damage records a finding, and has repair, which may be nil, mend it if asked to.
+// damage records a finding, and has repair, which may be nil, correct it if asked to.
 func (c *checker) damage(path, problem, advice string, repair func(path string) (string, error)) (err error) {
 	finding := Finding{Path: path, Damage: true, Problem: problem, Advice: advice}
 	if c.repair && repair != nil {

@@ -22,10 +22,12 @@ func futureAfter(now int64) int64 {
 	return retention.Later(now, retention.ClockTolerance)
 }
 
+const fromTheFuture = "it is dated in the future, as all later versions of its key will be, and so expires late"
+
 // future notes a version that is dated in the future.
 func (c *checker) future(v disk.Version) {
 	if v.Time > futureAfter(time.Now().UnixNano()) {
-		c.note(c.dir.Path(v), "it is dated in the future, as all later versions of its key will be, and so does not expire",
+		c.note(c.dir.Path(v), fromTheFuture,
 			"if the clock is right, stop the programs that have the store open and run a repair, which dates it now")
 	}
 }
@@ -52,6 +54,9 @@ func (c *checker) redate() error {
 		future, err := c.findFuture()
 		for err == nil && len(future) > 0 {
 			err = c.redateOldest(future)
+		}
+		if err == nil {
+			c.findings = slices.DeleteFunc(c.findings, func(f Finding) bool { return f.Problem == fromTheFuture })
 		}
 		return err
 	})

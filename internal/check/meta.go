@@ -15,14 +15,6 @@ import (
 	"github.com/fsjournal/fsjournal/internal/wal"
 )
 
-// meta checks the store's own files, and in a repair then corrects dates.
-func (c *checker) meta() error {
-	if err := c.settingsAndLog(); err != nil || !c.repair || c.list != nil {
-		return err
-	}
-	return c.redate()
-}
-
 func (c *checker) settingsAndLog() (err error) {
 	formatted, err := store.IsFormatted(c.dir)
 	if err != nil {

@@ -111,7 +111,7 @@ func (f *VerifiedFile) verify(data []byte, off int64) error {
 	}
 	f.matched = f.start == f.want
 	if !f.matched {
-		f.start = Checksum{} // a later read looks again, as a checkpoint may mend the file
+		f.start = Checksum{} // a later read looks again, as a checkpoint may restore the file
 		now, err := f.file.Stat()
 		if err != nil {
 			return err

@@ -76,9 +76,9 @@ func (s *Settings) ForgetHistory(ctx context.Context, class string, upTo func() 
 }
 
 // ObserveClock brings the record of wrong clocks up to date; see [Clock.Observe].
-func (s *Settings) ObserveClock(ctx context.Context, now int64) error {
+func (s *Settings) ObserveClock(ctx context.Context, now, seen int64) error {
 	return s.underGate(ctx, func() error {
-		next := s.cache.Load().clock.Observe(now, s.lastTime())
+		next := s.cache.Load().clock.Observe(now, seen)
 		if next == nil {
 			return nil
 		}

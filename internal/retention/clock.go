@@ -4,6 +4,8 @@ import (
 	"math"
 	"slices"
 	"time"
+
+	"github.com/fsjournal/fsjournal/internal/disk"
 )
 
 // Later returns t plus d, without overflow.
@@ -20,8 +22,7 @@ var EarliestTime = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC).UnixNano()
 // Clock records which versions were dated by a clock that was behind. Their age counts
 // from when the clock was set, or they would all expire at that moment.
 type Clock struct {
-	// Behind, if it is not nil, covers writes since the clock fell behind. Its To is unset,
-	// and its SetAt is the time that the clock must reach again.
+	// Behind, if it is not nil, covers writes since the clock fell behind. It has no To or SetAt.
 	Behind      *Correction  `json:"behind,omitzero"`
 	Unset       bool         `json:"unset,omitzero"` // during Behind, the clock has shown a time before EarliestTime
 	Corrections []Correction `json:"corrections,omitzero"`
@@ -29,29 +30,81 @@ type Clock struct {
 	lastTime func() int64 // the store's
 }
 
-// Correction says that the versions dated after From, up to To, count as written at SetAt.
+// Correction says that a clock went back from WasAt to From, ran until To, and was then set
+// to SetAt. The versions that were written meanwhile count as written at SetAt.
 type Correction struct {
+	WasAt timestamp `json:"was_at"`
 	From  timestamp `json:"from"`
 	To    timestamp `json:"to,omitzero"`
-	SetAt timestamp `json:"set_at"`
+	SetAt timestamp `json:"set_at,omitzero"`
 }
 
 const maxCorrections = 64
 
-// writtenAt returns the time from which a version's age counts. The Clock may be nil.
-func (c *Clock) writtenAt(t, now int64) int64 {
+// covers reports whether a version was written while the clock was behind; see [Policy.TimeAfter].
+func (c Correction) covers(t int64) bool {
+	return int64(c.From) < t && t <= int64(c.To) || int64(c.WasAt) < t && t <= Later(int64(c.WasAt), time.Second)
+}
+
+// pending returns the correction that a writer would record at the time now, if the clock
+// has been set forward since it showed the time seen. A clock that merely runs on until it
+// reaches WasAt was right, and the earlier one was ahead.
+func (c *Clock) pending(now, seen int64) (Correction, bool) {
+	b := c.Behind
+	if b == nil || now < int64(b.WasAt) {
+		return Correction{}, false
+	}
+	setBackBy := time.Duration(b.WasAt - b.From)
+	jumped := c.Unset || now > Later(seen, max(ClockTolerance, setBackBy-ClockTolerance))
+	return Correction{b.WasAt, b.From, timestamp(c.lastTime()), timestamp(now)}, jumped
+}
+
+// find returns the latest correction that matches, counting one that no writer has recorded
+// yet. The Clock may be nil.
+func (c *Clock) find(now int64, matches func(Correction) bool) (Correction, bool) {
 	if c == nil {
-		return t
+		return Correction{}, false
 	}
-	if b := c.Behind; b != nil && now >= int64(b.SetAt) && int64(b.From) < t && t <= c.lastTime() {
-		return max(t, now) // the clock has been set, and no writer has recorded that yet
-	}
-	for _, correction := range slices.Backward(c.Corrections) {
-		if int64(correction.From) < t && t <= int64(correction.To) {
-			return max(t, int64(correction.SetAt))
+	if c.Behind != nil {
+		if correction, ok := c.pending(now, c.lastTime()); ok && matches(correction) {
+			return correction, true
 		}
 	}
+	for _, correction := range slices.Backward(c.Corrections) {
+		if matches(correction) {
+			return correction, true
+		}
+	}
+	return Correction{}, false
+}
+
+// writtenAt returns the time from which a version's age counts.
+func (c *Clock) writtenAt(t, now int64) int64 {
+	if correction, ok := c.find(now, func(c Correction) bool { return c.covers(t) }); ok {
+		return max(t, int64(correction.SetAt))
+	}
 	return t
+}
+
+// TimeAfter returns the time for a version whose key's newest is at or after the present.
+// While the clock is behind, one that can expire is dated just after WasAt. A correction
+// could not otherwise tell it from its key's older versions.
+func (p Policy) TimeAfter(newest int64, hasTTL bool) int64 {
+	if p.clock != nil && p.clock.Behind != nil && !p.clock.Unset && (hasTTL || p.Expires()) {
+		newest = max(newest, int64(p.clock.Behind.WasAt))
+	}
+	return newest + 1
+}
+
+// HorizonLost reports whether GC may have removed what was current at time t, although its
+// horizon says otherwise. The horizon follows a clock that is set far back, which may prove wrong.
+func (p Policy) HorizonLost(t, now int64) bool {
+	lost := func(c Correction) bool {
+		from, wasAt := int64(c.From), int64(c.WasAt)
+		return from < t && t <= wasAt && disk.AfterSetBack(wasAt, from) != wasAt && (!p.All || p.Expires() || p.since > from)
+	}
+	_, found := p.clock.find(now, lost)
+	return found
 }
 
 // MustSetBack reports whether the store's last time came from a clock that was ahead.
@@ -60,27 +113,30 @@ func MustSetBack(now, lastTime int64) bool {
 }
 
 // Observe returns the record as it must be before a write at the time now, or nil if it
-// needs no change.
-func (c *Clock) Observe(now, lastTime int64) *Clock {
+// needs no change. seen is the caller's previous reading of the clock, or zero.
+func (c *Clock) Observe(now, seen int64) *Clock {
+	lastTime := c.lastTime()
 	trusted := timestamp(max(lastTime, EarliestTime))
 	next := *c
 	switch b := c.Behind; {
-	case now < EarliestTime && (b == nil || b.SetAt > trusted):
-		next.Behind, next.Unset = &Correction{From: timestamp(lastTime), SetAt: trusted}, true
+	case now < EarliestTime && (b == nil || b.WasAt > trusted):
+		next.Behind, next.Unset = &Correction{WasAt: trusted, From: timestamp(lastTime)}, true
 	case now < EarliestTime && !c.Unset:
 		next.Unset = true
 	case MustSetBack(now, lastTime) && (b == nil || int64(b.From) >= now):
 		// Either clock may be the wrong one. If it is this one, it will jump forward again.
-		next.Behind = &Correction{From: timestamp(now - 1), SetAt: trusted}
+		next.Behind = &Correction{WasAt: trusted, From: timestamp(now - 1)}
 		next.Corrections = slices.DeleteFunc(slices.Clone(c.Corrections), func(c Correction) bool { return int64(c.To) >= now })
 		for i := range next.Corrections {
 			next.Corrections[i].SetAt = min(next.Corrections[i].SetAt, timestamp(now))
 		}
-	case b != nil && now >= int64(b.SetAt):
+	case b != nil && now >= int64(b.WasAt):
 		next.Behind, next.Unset = nil, false
-		if (c.Unset || now > Later(lastTime, ClockTolerance)) && lastTime > int64(b.From) {
-			kept := slices.Clip(c.Corrections[max(0, len(c.Corrections)+1-maxCorrections):])
-			next.Corrections = append(kept, Correction{b.From, timestamp(lastTime), timestamp(now)})
+		if seen >= int64(b.WasAt) {
+			seen = 0 // it is from before the clock fell behind, or after it was set
+		}
+		if correction, ok := c.pending(now, max(seen, lastTime)); ok && (!c.Unset || correction.To > correction.From) {
+			next.Corrections = append(slices.Clip(c.Corrections[max(0, len(c.Corrections)+1-maxCorrections):]), correction)
 		}
 	default:
 		return nil

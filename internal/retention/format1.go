@@ -12,14 +12,21 @@ import (
 	"github.com/fsjournal/fsjournal/keys"
 )
 
-// format1File holds the settings of all classes in a store of format 1. While it
-// exists, it counts and the classes' own files do not.
+// format1File holds the settings of all classes in a store of format 1. Until the store
+// is migrated, it counts and the classes' own files do not.
 const format1File = "retention.json"
 
-// readFormat1 returns nil if there is no such file.
+// readFormat1 returns nil if there is no such file, or if it no longer counts: git or
+// rsync may bring it back from an old copy.
 func readFormat1(d *disk.Dir) (map[string]Policy, error) {
 	classes, err := readFile(d, d.Meta(format1File), "every class keeps all its versions", parseFormat1)
-	return classes, vfs.Ignore(err, fs.ErrNotExist)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	if format, _, formatErr := d.ReadFormat(); formatErr != nil || format == disk.Format {
+		return nil, formatErr
+	}
+	return classes, err
 }
 
 func parseFormat1(data []byte) (map[string]Policy, error) {
@@ -47,9 +54,20 @@ func Migrate(d *disk.Dir, markMigrated func() error) error {
 	policies, err := readFormat1(d)
 	if err != nil {
 		return err
-	} else if policies == nil {
-		return markMigrated()
 	}
+	if policies != nil {
+		err = writeAll(d, policies)
+	}
+	if err != nil {
+		return fmt.Errorf("upgrading to format 2, which writes to every class's folder: %w", err)
+	}
+	if err := markMigrated(); err != nil {
+		return err
+	}
+	return vfs.Ignore(d.FS.Remove(d.Meta(format1File)), fs.ErrNotExist)
+}
+
+func writeAll(d *disk.Dir, policies map[string]Policy) error {
 	classes, err := classesIn(d)
 	if err != nil {
 		return err
@@ -61,12 +79,5 @@ func Migrate(d *disk.Dir, markMigrated func() error) error {
 			return err
 		}
 	}
-	if err := markMigrated(); err != nil {
-		return err
-	}
-	if err := d.FS.Remove(d.Meta(format1File)); err != nil {
-		return err
-	}
-	// Otherwise the file could return after a power cut, and undo later changes.
-	return d.FS.SyncDir(d.MetaPath())
+	return nil
 }

@@ -38,7 +38,8 @@ func (p Policy) RemainingTTL(v disk.Version, t, now int64) time.Duration {
 	if v.TTL == 0 {
 		return 0
 	}
-	return max(1, time.Duration(Later(p.clock.writtenAt(v.Time, now), v.TTL)-t))
+	// A version from the future cannot have more left than its whole TTL.
+	return min(v.TTL, max(1, time.Duration(Later(p.clock.writtenAt(v.Time, now), v.TTL)-t)))
 }
 
 // Expires reports whether keys of the class may expire without a TTL of their own.

@@ -58,7 +58,7 @@ func (s *Store) keepCheckpointing() {
 	// Counted from any process's checkpoint, so that more processes make no more of them.
 	retired, since := s.Log.Retired(), time.Now()
 	s.repeat("checkpoint", func() error {
-		s.checkClock(s.closing)
+		s.watchClock()
 		size, due := s.Log.Backlog()
 		if now := s.Log.Retired(); !due || now != retired {
 			retired, since = now, time.Now()

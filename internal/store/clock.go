@@ -24,13 +24,21 @@ func (s *Store) checkClock(ctx context.Context) {
 	}
 }
 
+// watchClock is checkClock for a background loop. Its readings tell a clock that has jumped
+// from a store that has been idle.
+func (s *Store) watchClock() {
+	now := s.Now()
+	s.checkClock(s.closing)
+	s.clockSeen.Store(now)
+}
+
 // clockWork reports whether the record of wrong clocks is out of date, and whether the
 // store's last time must be set back.
 func (s *Store) clockWork() (observe, setBack bool) {
 	lastTime := s.Log.LastTime()
 	now := s.Now()
 	clock, err := s.Settings.Clock()
-	return err == nil && clock.Observe(now, lastTime) != nil, retention.MustSetBack(now, lastTime)
+	return err == nil && clock.Observe(now, 0) != nil, retention.MustSetBack(now, lastTime)
 }
 
 func (s *Store) followClock(ctx context.Context) error {
@@ -39,7 +47,7 @@ func (s *Store) followClock(ctx context.Context) error {
 	observe, setBack := s.clockWork()
 	now := s.Now()
 	if observe {
-		if err := s.Settings.ObserveClock(gateCtx, now); err != nil {
+		if err := s.Settings.ObserveClock(gateCtx, now, s.clockSeen.Load()); err != nil {
 			return err
 		}
 	}

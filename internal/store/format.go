@@ -10,7 +10,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/fsjournal/fsjournal/internal/collector"
 	"github.com/fsjournal/fsjournal/internal/disk"
@@ -19,12 +18,9 @@ import (
 	"github.com/fsjournal/fsjournal/internal/wal"
 )
 
-const formatFile = "format"
-
-// What the format file may say. A backup is Unfinished until it is whole, so that
+// What else the format file may say. A backup is Unfinished until it is whole, so that
 // nothing opens it.
 const (
-	Format     = "fsjournal 2"
 	format1    = "fsjournal 1"
 	Unfinished = "unfinished copy"
 )
@@ -38,17 +34,17 @@ func IsFormatted(d *disk.Dir) (bool, error) {
 
 // readFormat returns "" for a directory that has no format file.
 func readFormat(d *disk.Dir) (string, error) {
-	content, err := vfs.ReadFile(d.FS, d.Meta(formatFile))
-	if err != nil {
-		return "", vfs.Ignore(err, fs.ErrNotExist)
+	found, exists, err := d.ReadFormat()
+	if !exists {
+		return "", err
 	}
-	switch found := strings.TrimSpace(string(content)); found {
-	case Format, format1:
+	switch found {
+	case disk.Format, format1:
 		return found, nil
 	case Unfinished:
 		return "", fmt.Errorf("%s is a backup or a restore that did not finish; remove it and copy again", d.Root)
 	default:
-		return "", fmt.Errorf("%w: %s says %.40q, and this release reads up to %q", ErrFormat, d.Meta(formatFile), found, Format)
+		return "", fmt.Errorf("%w: %s says %.40q, and this release reads up to %q", ErrFormat, d.Meta(disk.FormatFile), found, disk.Format)
 	}
 }
 
@@ -135,7 +131,7 @@ func initialize(d *disk.Dir, now int64) error {
 		return err
 	}
 	return retention.Migrate(d, func() error {
-		if found == Format {
+		if found == disk.Format {
 			return nil
 		}
 		if found == "" {
@@ -146,7 +142,7 @@ func initialize(d *disk.Dir, now int64) error {
 				return err
 			}
 		}
-		if err := d.WithReserve(func() error { return WriteFormat(d, Format) }); err != nil {
+		if err := d.WithReserve(func() error { return WriteFormat(d, disk.Format) }); err != nil {
 			return err
 		}
 		// Otherwise the first release could open the store after a power cut, and misread it.
@@ -156,7 +152,7 @@ func initialize(d *disk.Dir, now int64) error {
 
 // WriteFormat replaces the format file. The caller flushes its folder.
 func WriteFormat(d *disk.Dir, text string) error {
-	return vfs.ReplaceFile(d.FS, d.Meta(formatFile), []byte(text+"\n"), d.Perm)
+	return vfs.ReplaceFile(d.FS, d.Meta(disk.FormatFile), []byte(text+"\n"), d.Perm)
 }
 
 // IsStore reports whether dir holds a store, or the class folders of one.

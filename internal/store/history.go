@@ -45,8 +45,11 @@ func (s *Store) historyIntact(policy retention.Policy, v disk.Version, newer int
 	horizon := s.Log.GCHorizon()
 	now := max(s.Now(), s.Log.LastTime()+1)
 	// A clock that was ahead has been at t already, and GC may have gone by it.
-	if clock, err := s.Settings.Clock(); t > retention.Later(now, retention.ClockTolerance) && (err != nil || clock.Behind != nil && t <= int64(clock.Behind.SetAt)) {
+	if clock, err := s.Settings.Clock(); t > retention.Later(now, retention.ClockTolerance) && (err != nil || clock.Behind != nil && t <= int64(clock.Behind.WasAt)) {
 		return v.Ext != "" && v.Time == t || policy.All && !policy.Expires()
+	}
+	if policy.HorizonLost(t, now) {
+		return v.Ext != "" && (v.Time == t || newer == 0)
 	}
 	return t >= horizon || policy.HistoryIntact(v, newer, t, now)
 }

@@ -19,10 +19,11 @@ var errSourceChanged = errors.New("the key was written during its rename")
 // planner turns operations into the files that they add, under the append lock.
 type planner struct {
 	*commit
-	now   int64
-	time  int64                 // of all the commit's files, so that a read of the past sees all of them or none
-	added map[disk.Key]addition // nil if there is one operation
-	files []wal.Op
+	now           int64
+	time          int64                 // of all the commit's files, so that a read of the past sees all of them or none
+	added         map[disk.Key]addition // nil if there is one operation
+	files         []wal.Op
+	keptTombstone bool // see [planner.add]
 }
 
 // plan is a [wal.Plan].
@@ -53,6 +54,9 @@ func (w *commit) plan(tail wal.Pos, lastTime int64) ([]wal.Op, int64, error) {
 			return nil, 0, err
 		}
 		w.versions[i], logged = result, logged[count:]
+	}
+	if p.keptTombstone {
+		p.dateAfterTombstones()
 	}
 	w.logging = true
 	return p.files, p.time, nil
@@ -162,11 +166,13 @@ func keptFrom(op *Op, old state) disk.Version {
 type addition struct {
 	file    int // its index
 	content *content
+	second  bool // the key has a tombstone in this commit too
 }
 
 // add gives a new file the commit's time, or else the first after its key's newest. The
 // second does not move the first, or one stray file from the future would date every key.
-// The file takes the place of one that the commit has already added for the key.
+// The file takes the place of one that the commit has already added for the key, unless
+// that is the tombstone of a rename, which leads a purge to the value's old name.
 func (p *planner) add(newest disk.Version, c *content, ttl time.Duration, keepDeadlineOf disk.Version) (disk.Version, error) {
 	policy, err := p.store.Settings.Of(newest.Class)
 	if err != nil {
@@ -174,10 +180,14 @@ func (p *planner) add(newest disk.Version, c *content, ttl time.Duration, keepDe
 	}
 	earlier, again := p.added[newest.Key]
 	v := disk.Version{Key: newest.Key, Time: max(p.time, policy.FirstTime()), Ext: c.Ext}
-	if again {
+	second := earlier.second
+	switch {
+	case again && newest.Ext == keys.Moved && !second:
+		v.Time, again, second, p.keptTombstone = newest.Time+1, false, true, true
+	case again:
 		v.Time = newest.Time
-	} else if newest.Ext != "" {
-		v.Time = max(v.Time, newest.Time+1)
+	case newest.Ext != "" && newest.Time >= v.Time:
+		v.Time = policy.TimeAfter(newest.Time, ttl > 0 || keepDeadlineOf.TTL > 0)
 	}
 	v.TTL = cmp.Or(ttl, policy.RemainingTTL(keepDeadlineOf, v.Time, p.now))
 	switch {
@@ -199,7 +209,23 @@ func (p *planner) add(newest disk.Version, c *content, ttl time.Duration, keepDe
 		p.files = append(p.files, file)
 	}
 	if p.added != nil {
-		p.added[v.Key] = addition{at, c}
+		p.added[v.Key] = addition{at, c, second}
 	}
 	return v, nil
+}
+
+// dateAfterTombstones moves the commit's time on by one, for each key's last file in it.
+// Only the tombstones that those files supersede keep the earlier time.
+func (p *planner) dateAfterTombstones() {
+	for _, a := range p.added {
+		if file := &p.files[a.file]; file.Time == p.time {
+			file.Time++
+		}
+	}
+	for i, v := range p.versions {
+		if _, written := p.added[v.Key]; written && v.Time == p.time {
+			p.versions[i].Time++
+		}
+	}
+	p.time++
 }

@@ -45,7 +45,8 @@ type Store struct {
 	Collector *collector.Collector // nil if read-only
 
 	clockMu      sync.Mutex
-	clockRetryAt time.Time // after a failure to deal with a wrong clock
+	clockRetryAt time.Time    // after a failure to deal with a wrong clock
+	clockSeen    atomic.Int64 // the background loop's last reading
 
 	keyMutexes keyMutexes
 	lockFiles  chan struct{} // a semaphore for the lock files that updates and conditions keep open

@@ -120,7 +120,7 @@ func (s *Store) compareWithLog(ctx context.Context, feed *catalog.Feed, class st
 	if found.logSummary, err = s.summarizeLog(ctx, feed, class, version); err != nil {
 		return found, err
 	}
-	format, err := s.Dir.FS.Lstat(s.Dir.Meta(formatFile))
+	format, err := s.Dir.FS.Lstat(s.Dir.Meta(disk.FormatFile))
 	if vfs.Ignore(err, fs.ErrNotExist) != nil {
 		return found, err
 	}

@@ -6,7 +6,7 @@ import (
 )
 
 // retryOpen calls open again for about a second, while its failure is one that
-// soon isTransient.
+// soon passes.
 func retryOpen[T any](open func() (T, error)) (T, error) {
 	for pause := 100 * time.Microsecond; ; pause += pause / 4 {
 		v, err := open()

@@ -64,7 +64,7 @@ func (f *checkedFile) ReadAt(p []byte, off int64) (int, error) {
 	if ok {
 		return bytes.NewReader(data).ReadAt(p, off)
 	}
-	return f.Source.ReadAt(p, off) // a checkpoint may have mended the file meanwhile
+	return f.Source.ReadAt(p, off) // a checkpoint may have restored the file meanwhile
 }
 
 // hasZeroSector reports whether all that data holds of some sector is zeros.

@@ -81,6 +81,7 @@ func (l *Log) readStatic(static *staticState) (err error) {
 	static.head.GCHorizon = math.MaxInt64
 	static.unretired = map[disk.Version]Op{}
 	ends, err := l.readUnretired(static.head, func(r Record, _ []byte) error {
+		static.head.LastTime = max(static.head.LastTime, r.Time)
 		for _, op := range r.Ops {
 			static.unretired[op.Version] = op
 		}

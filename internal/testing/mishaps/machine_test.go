@@ -47,7 +47,9 @@ func isSet(t time.Time) bool { return t.Year() >= 2026 }
 
 // intervalOf bounds the age of a version with a date, written at a reading of the clock.
 func (m *machine) intervalOf(clock, dated time.Time) interval {
-	if !isSet(clock) {
+	if !isSet(clock) && !isSet(dated) {
+		return interval{earliest: dated, behind: true} // a store made under this clock ages by it
+	} else if !isSet(clock) {
 		return interval{behind: true}
 	}
 	return interval{clock, clock, clock.Before(m.highest)}.including(dated)

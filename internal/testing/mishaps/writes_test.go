@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/fsjournal/fsjournal/internal/vfs"
 	"github.com/fsjournal/fsjournal/persist"
 )
 
@@ -249,11 +250,14 @@ func (w *world) delete() {
 		refusal = persist.ErrNotFound
 	}
 	w.logf("%v: Delete", p)
+	// A store that was opened on a full disk may not have had room for a reserve yet.
+	hasReserve := false
+	_ = w.shell.List(w.shell.Path(storeDir+"/.fsjournal/reserve"), func(string, vfs.Kind) { hasReserve = true })
 	w.commit(p, []effect{{class: c, key: key}}, refusal, func() error {
 		_, err = p.Delete(w.ctx, c.name, key)
 		return err
 	})
-	if refusal == nil {
+	if refusal == nil && hasReserve {
 		w.must(err)
 	}
 }
