@@ -187,3 +187,17 @@ func TestARepairStaysDoneAfterAPowerCut(t *testing.T) {
 		require.Contains(t, kept[0], metaFolder+"/aside/1/a/d/k.")
 	}
 }
+
+func TestAVersionGoesAsideIfTheDiskHasLostItsSuccessorByHand(t *testing.T) {
+	timeless(t, "ext4", func(t *testing.T) {
+		a, _ := withOldVersion(t, ext4)
+		a.ok(writeByHand(versionPath(a.dir, "a/d/k", time.Now()), handwritten))
+		a.disk.LoseWrites()
+		idle(2 * time.Minute)
+		_, _ = a.GC(background) // it may hear of the failure through another file
+		a.gc()
+		files, err := readTree(attach(t, a.disk.Cut(0)).dir + "/" + metaFolder + "/aside")
+		a.ok(err)
+		require.Len(t, files.holding("old"), 1)
+	})
+}

@@ -4,8 +4,10 @@ import (
 	"fmt"
 	"hash/crc32"
 	"strings"
+	"sync/atomic"
 	"time"
 
+	"github.com/fsjournal/fsjournal/internal/testing/simfs"
 	"github.com/fsjournal/fsjournal/persist"
 )
 
@@ -25,7 +27,7 @@ func recovery(w *workload) {
 	}
 	// What a reader is shown binds the writer, so only half the recoveries have one.
 	if len(files) > 0 && crc32.ChecksumIEEE([]byte(strings.Join(files.names(), "")))%2 == 0 {
-		reader := w.start(persist.Options{ReadOnly: true})
+		reader := w.start(persist.Options{ReadOnly: true}, failAfter(20_000))
 		reader.readAll(false)
 		defer reader.readAll(false)
 	}
@@ -50,6 +52,17 @@ func recovery(w *workload) {
 		if strings.Contains(name, ".tmp-") {
 			w.must("gc", fmt.Errorf("%s is left over", name))
 		}
+	}
+}
+
+// failAfter ends a loop that would make calls for ever.
+func failAfter(limit int64) simfs.Hook {
+	var calls atomic.Int64
+	return func(simfs.Call) error {
+		if calls.Add(1) > limit {
+			return fmt.Errorf("the process has made over %d calls", limit)
+		}
+		return nil
 	}
 }
 

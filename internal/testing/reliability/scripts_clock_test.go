@@ -106,17 +106,26 @@ func lengthenedExpiry(w *workload) {
 	finish(c, w.lane("a"))
 }
 
+// clockRight makes a new store's first write with nothing to record about the clock,
+// which would flush the folders above the store.
+func clockRight(w *workload) {
+	c, _ := w.startAt(today)
+	c.write(w.lane("a"), put("a/k", "k1", small))
+	c.kill()
+}
+
 // clockSetBack writes keys again that were written or deleted while the clock was ahead.
 func clockSetBack(w *workload) {
 	m := w.lane("a")
 	c, setClock := w.startAt(today.AddDate(10, 0, 0))
-	c.write(m, put("a/k", "k1", small), put("a/dead", "d1", small))
-	c.write(m, del("a/dead"))
+	c.write(m, put("a/d/k", "k1", small), put("a/d/dead", "d1", small))
+	c.write(m, del("a/d/dead"))
 	c.checkpoint()
 	c.gc()
+	c.close()
 	setClock(today)
-	c.write(m, put("a/dead", "d2", small))
-	c.write(m, put("a/k", "k2", small), put("a/new", "n1", small))
+	c.write(m, put("a/d/dead", "d2", small))
+	c.write(m, put("a/d/k", "k2", small), put("a/new", "n1", small))
 	c.read(m, false)
 	finish(c, m)
 }

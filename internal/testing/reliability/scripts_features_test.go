@@ -180,6 +180,33 @@ func expiring(w *workload) {
 	finish(c, w.lane("a"))
 }
 
+// retainedAgain has a process die before its retention is flushed. The next sets the same
+// one, which it finds in place.
+func retainedAgain(w *workload) {
+	want, replaced := persist.Retention{Versions: 3}, false
+	var doomed *client
+	doomed = w.start(persist.Options{}, func(c simfs.Call) error {
+		if replaced {
+			doomed.proc.Kill()
+		}
+		replaced = replaced || c.Op == simfs.Replace && strings.HasSuffix(c.Path, ".retention.json")
+		return nil
+	})
+	doomed.retain("r", want)
+	doomed.kill()
+	c := w.start(persist.Options{})
+	if c.retain("r", want) {
+		w.promise(promise{ofStore: func(db *persist.DB) error {
+			got, err := db.Retention("r")
+			if err == nil && got != want {
+				err = fmt.Errorf("the retention is %+v", got)
+			}
+			return err
+		}})
+	}
+	finish(c, w.lane("a"))
+}
+
 // indexed renames a table's row, whose index must follow it or stay with it.
 func indexed(w *workload) {
 	table := func(db *persist.DB) (*persist.Table[string], error) {

@@ -52,6 +52,8 @@ var scripts = map[string]func(*workload){
 	"removed after recovery": removedAfter(killAndRecover),
 	"ttl":                    timeToLive,
 	"longer expiry":          lengthenedExpiry,
+	"retention":              retainedAgain,
+	"clock right":            clockRight,
 	"clock set back":         clockSetBack,
 	"clock unset":            clockUnset,
 }
