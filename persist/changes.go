@@ -10,7 +10,7 @@ import (
 
 	"github.com/fsjournal/fsjournal/internal/catalog"
 	"github.com/fsjournal/fsjournal/internal/changelog"
-	"github.com/fsjournal/fsjournal/internal/wal"
+	"github.com/fsjournal/fsjournal/internal/store"
 )
 
 // After either of these errors from [DB.Changes], start again with the zero [Cursor].
@@ -25,11 +25,12 @@ var (
 
 // Cursor is a point in a store's commit order. It does not depend on the clock, and stays
 // valid through GC, restarts and crashes. Save it as text. Cursors can be compared with ==.
-type Cursor struct{ at wal.Cursor }
+// A cursor belongs to the class and prefix that it was read with; with others it may give a notice.
+type Cursor struct{ at store.Cursor }
 
 var cursorEncoding = base32.StdEncoding.WithPadding(base32.NoPadding)
 
-// String returns the cursor as 39 letters and digits, or "" for the zero Cursor.
+// String returns the cursor as 103 letters and digits, or "" for the zero Cursor.
 func (c Cursor) String() string {
 	if c == (Cursor{}) {
 		return ""
@@ -77,7 +78,8 @@ type ChangeSet struct {
 // has a value. No change falls between that set and the next.
 //
 // Changes name versions, whose files GC may have removed: read the key for its present value. A
-// change without a key takes the place of those that a purge has erased; see [Change].
+// change without a key takes the place of those that a purge has erased, and of changes by hand
+// whose keys are not known; see [Change].
 //
 // Expiries and changes by hand have their place in the order once a writer has logged them.
 // Until then they come in a set of their own before each call catches up, and so may come more than

@@ -11,10 +11,16 @@ import (
 	"github.com/fsjournal/fsjournal/internal/wal"
 )
 
+// Cursor is a point in commit order, and a digest of what a reader knew there. Its size is fixed.
+type Cursor struct {
+	wal.Cursor
+	Digest digest
+}
+
 // ChangeSet has the meanings of persist.ChangeSet.
 type ChangeSet struct {
 	Changes  []changelog.Change
-	Cursor   wal.Cursor
+	Cursor   Cursor
 	CaughtUp bool
 }
 
@@ -23,27 +29,37 @@ type ChangeSet struct {
 type ChangeStream struct {
 	watcher  *Watcher
 	reader   *wal.ChangeReader
+	replica  *replica    // after the sets that are ready
+	notice   []ChangeSet // to come first, once the cursor has proved valid
 	ready    []ChangeSet
 	unlogged map[disk.Key]catalog.Change // of this round
 	reading  bool                        // the round is not over
-	caughtUp wal.Cursor                  // of the last set that had caught up
+	caughtUp Cursor                      // of the last set that had caught up
 }
 
 // Changes starts a stream, which must be closed. With the zero cursor, its first set is the present state.
-func (s *Store) Changes(ctx context.Context, r catalog.Range, after wal.Cursor) (*ChangeStream, error) {
+func (s *Store) Changes(ctx context.Context, r catalog.Range, after Cursor) (*ChangeStream, error) {
 	stream := &ChangeStream{unlogged: map[disk.Key]catalog.Change{}, reading: true}
 	_, err := s.newWatcher(ctx, r, func(ctx context.Context, w *Watcher) error {
-		found, err := w.survey(ctx, nil)
+		var from resumePoint
+		if after != (Cursor{}) {
+			from.mark = &after.Mark
+		}
+		found, err := w.survey(ctx, from)
 		if err != nil {
 			return err
 		}
-		stream.watcher = w
-		if after != (wal.Cursor{}) {
-			stream.reader = s.Log.ChangesAfter(after)
+		stream.watcher, stream.replica = w, newReplica(found)
+		if from.mark != nil {
+			// The notice of a purge will do, if it is for the whole range.
+			if !stream.replica.reconcile(after.Digest, found) && (!found.purged || r.Class == "") {
+				stream.notice = []ChangeSet{{Changes: []changelog.Change{catalog.Gap(r.Class).Change}, Cursor: stream.cursor(after.Cursor)}}
+			}
+			stream.reader = s.Log.ChangesAfter(after.Cursor)
 			stream.setUnlogged(found.keys, false)
 			return nil
 		}
-		state := ChangeSet{Cursor: found.reader.Cursor}
+		state := ChangeSet{Cursor: stream.cursor(found.reader.Cursor)}
 		for _, c := range found.keys {
 			if c.Live() {
 				state.Changes = append(state.Changes, c.Change)
@@ -54,6 +70,8 @@ func (s *Store) Changes(ctx context.Context, r catalog.Range, after wal.Cursor) 
 	})
 	return stream, err
 }
+
+func (c *ChangeStream) cursor(at wal.Cursor) Cursor { return Cursor{at, c.replica.digest} }
 
 // Close ends the stream.
 func (c *ChangeStream) Close() { c.watcher.Close() }
@@ -114,9 +132,13 @@ func (c *ChangeStream) read() error {
 	if err != nil {
 		return err
 	}
+	if len(batches) > 0 || !more {
+		c.ready, c.notice = append(c.ready, c.notice...), nil
+	}
 	for _, batch := range batches {
 		changes := slices.DeleteFunc(batch.Changes, func(change changelog.Change) bool { return !inRange(change, w.feed, w.class) })
 		for _, change := range changes {
+			c.replica.set(change.Key, loggedState(change))
 			// A feed that has missed records takes what it then finds for changes by hand.
 			if found, ok := c.unlogged[change.Key]; ok {
 				found.Unlogged = !found.SameState(change) || !w.feed.Unordered
@@ -124,7 +146,7 @@ func (c *ChangeStream) read() error {
 			}
 		}
 		if len(changes) > 0 {
-			c.ready = append(c.ready, ChangeSet{Changes: changes, Cursor: wal.Cursor{History: c.reader.History, Mark: batch.Mark}})
+			c.ready = append(c.ready, ChangeSet{Changes: changes, Cursor: c.cursor(wal.Cursor{History: c.reader.History, Mark: batch.Mark})})
 		}
 	}
 	c.reading = more
@@ -135,14 +157,15 @@ func (c *ChangeStream) read() error {
 }
 
 func (c *ChangeStream) endRound() {
-	cursor := c.reader.Cursor
 	var changes []changelog.Change
 	for _, change := range c.unlogged {
 		if change.Unlogged {
 			changes = append(changes, change.Change)
+			c.replica.applyUnlogged(change.Change)
 		}
 	}
 	clear(c.unlogged)
+	cursor := c.cursor(c.reader.Cursor)
 	if len(changes) > 0 {
 		slices.SortFunc(changes, func(a, b changelog.Change) int {
 			return cmp.Or(cmp.Compare(a.Class, b.Class), cmp.Compare(a.Name, b.Name))

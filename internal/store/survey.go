@@ -23,27 +23,41 @@ type loggedChange struct {
 	number, previous int // previous is that of the key's change before; 0 for none
 }
 
+// nextChange is the first change to a key after a cursor.
+type nextChange struct {
+	changelog.Change
+	before loggedChange // zero if the log has none
+}
+
+// resumePoint is where a reader left off: a watcher at a version, or a stream at a cursor's mark. Both may be nil.
+type resumePoint struct {
+	version *disk.Version // may have no key
+	mark    *changelog.Mark
+}
+
 // logSummary is what the change log says about a feed's range, up to the feed's position.
 type logSummary struct {
 	reader    *wal.ChangeReader // at that position
 	last      map[disk.Key]loggedChange
+	next      map[disk.Key]nextChange // of the keys that changed after the mark that was looked for
 	count     int
 	firstTime int64 // of the first write, to any key
+	purged    bool  // there is a purge after that mark
 	lastPurge int   // the number of the last purge
 	resume    int   // the number of the write that was looked for; 0 if it is not there
 }
 
-// summarizeLog reads the whole change log, and looks for the write of a version, which may have no key.
-func (s *Store) summarizeLog(ctx context.Context, feed *catalog.Feed, class string, version *disk.Version) (*logSummary, error) {
+// summarizeLog reads the whole change log, and looks for the point at which a reader left off.
+func (s *Store) summarizeLog(ctx context.Context, feed *catalog.Feed, class string, from resumePoint) (*logSummary, error) {
 	for {
 		reader, err := s.Log.AllChanges()
-		sum := &logSummary{reader: reader, last: map[disk.Key]loggedChange{}, firstTime: math.MaxInt64}
+		sum := &logSummary{reader: reader, last: map[disk.Key]loggedChange{}, next: map[disk.Key]nextChange{}, firstTime: math.MaxInt64}
 		start := reader.Cursor
 		for more := true; more && err == nil; err = cmp.Or(err, ctx.Err()) {
 			var batches []changelog.Batch
 			batches, more, err = reader.Next(feed.Pos)
 			for _, batch := range batches {
-				sum.add(batch.Changes, feed, class, version)
+				sum.add(batch.Changes, feed, class, from.version, from.mark != nil && batch.Pos > from.mark.Pos)
 			}
 		}
 		if errors.Is(err, changelog.ErrTooOld) || errors.Is(err, changelog.ErrDiverged) {
@@ -55,7 +69,7 @@ func (s *Store) summarizeLog(ctx context.Context, feed *catalog.Feed, class stri
 	}
 }
 
-func (sum *logSummary) add(batch []changelog.Change, feed *catalog.Feed, class string, version *disk.Version) {
+func (sum *logSummary) add(batch []changelog.Change, feed *catalog.Feed, class string, version *disk.Version, afterMark bool) {
 	// Only a write can be resumed from. A reader may have seen any other change long before it was logged.
 	isWrite := func(c changelog.Change) bool {
 		return c.Kind == changelog.Written && c.Time == version.Time && (version.Name == "" || c.Key == version.Key)
@@ -78,8 +92,11 @@ func (sum *logSummary) add(batch []changelog.Change, feed *catalog.Feed, class s
 		switch {
 		case !inRange(c, feed, class):
 		case c.Kind == changelog.Purged:
-			sum.lastPurge = sum.count
+			sum.lastPurge, sum.purged = sum.count, afterMark
 		default:
+			if _, seen := sum.next[c.Key]; afterMark && !seen {
+				sum.next[c.Key] = nextChange{c, sum.last[c.Key]}
+			}
 			sum.last[c.Key] = loggedChange{c, sum.count, sum.last[c.Key].number}
 		}
 	}
@@ -99,25 +116,25 @@ type survey struct {
 
 // survey starts a feed, and compares the files with the change log. A writable store first logs
 // the changes by hand that this shows.
-func (s *Store) survey(ctx context.Context, feed *catalog.Feed, class string, version *disk.Version) (survey, error) {
-	found, err := s.compareWithLog(ctx, feed, class, version)
-	byHand := slices.DeleteFunc(slices.Clone(found.keys), func(c catalog.Change) bool { return !c.Unlogged || c.Expired })
+func (s *Store) survey(ctx context.Context, feed *catalog.Feed, class string, from resumePoint) (survey, error) {
+	found, err := s.compareWithLog(ctx, feed, class, from)
+	byHand := slices.DeleteFunc(slices.Clone(found.keys), func(c catalog.Change) bool { return !isByHand(c) })
 	if err != nil || s.ReadOnly || len(byHand) == 0 {
 		return found, err
 	}
 	if err := s.logByHand(ctx, byHand); err != nil { // they are reported all the same
 		s.Logger.Warn("changes by hand could not be logged", "store", s.Dir.Root, "error", err)
 	}
-	return s.compareWithLog(ctx, feed, class, version)
+	return s.compareWithLog(ctx, feed, class, from)
 }
 
-func (s *Store) compareWithLog(ctx context.Context, feed *catalog.Feed, class string, version *disk.Version) (found survey, err error) {
+func (s *Store) compareWithLog(ctx context.Context, feed *catalog.Feed, class string, from resumePoint) (found survey, err error) {
 	newest := map[disk.Key]disk.Version{}
 	err = feed.Snapshot(ctx, func(versions []disk.Version) { newest[versions[0].Key] = versions[len(versions)-1] })
 	if err != nil {
 		return found, err
 	}
-	if found.logSummary, err = s.summarizeLog(ctx, feed, class, version); err != nil {
+	if found.logSummary, err = s.summarizeLog(ctx, feed, class, from); err != nil {
 		return found, err
 	}
 	format, err := s.Dir.FS.Lstat(s.Dir.Meta(disk.FormatFile))

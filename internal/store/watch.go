@@ -59,7 +59,7 @@ func (s *Store) Watch(ctx context.Context, r catalog.Range, after *disk.Version,
 			}
 			return w.checkExpiry(func(disk.Version) {})
 		}
-		found, err := w.survey(ctx, after)
+		found, err := w.survey(ctx, resumePoint{version: after})
 		if err != nil {
 			return err
 		}
@@ -94,8 +94,8 @@ func (found survey) unedited(v disk.Version) (current bool) {
 }
 
 // survey starts the feed with a [Store.survey], whose expired keys are not reported again.
-func (w *Watcher) survey(ctx context.Context, after *disk.Version) (survey, error) {
-	found, err := w.s.survey(ctx, w.feed, w.class, after)
+func (w *Watcher) survey(ctx context.Context, from resumePoint) (survey, error) {
+	found, err := w.s.survey(ctx, w.feed, w.class, from)
 	w.expired = map[versionTime]bool{}
 	for _, c := range found.keys {
 		if c.Expired {
@@ -125,7 +125,7 @@ func (w *Watcher) Next(ctx context.Context) (changes []catalog.Change, err error
 
 // order puts changes that were found by listing in commit order, so that a watch can resume from any.
 func (w *Watcher) order(ctx context.Context, changes []catalog.Change) error {
-	log, err := w.s.summarizeLog(ctx, w.feed, w.class, nil)
+	log, err := w.s.summarizeLog(ctx, w.feed, w.class, resumePoint{})
 	if err != nil {
 		return err
 	}

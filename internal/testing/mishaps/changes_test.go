@@ -63,7 +63,8 @@ func (w *world) changes() {
 		all = append(all, sets[i].Changes...)
 	}
 	noticed := w.catchUp(p, c, &r.replica, all)
-	w.require(broken || r.purges != w.purges || !noticed, "no mishap explains the notice")
+	byHand := slices.ContainsFunc(w.classes, func(c *class) bool { return len(c.handled) > 0 })
+	w.require(broken || r.purges != w.purges || byHand || !noticed, "no mishap explains the notice")
 	if r.cursor != "" && !noticed {
 		w.verifyOrder(sets, w.commits[len(r.seen):])
 	}
@@ -71,7 +72,8 @@ func (w *world) changes() {
 	r.breaks, r.purges = w.breaks, w.purges
 }
 
-// verifyOrder finds each commit among the sets. Any other change must be an expiry or a person's.
+// verifyOrder finds each commit among the sets. Any other change must be an expiry, a person's,
+// or a repeat of a key's present state after a mishap.
 func (w *world) verifyOrder(sets []persist.ChangeSet, commits []*commit) {
 	var want []*commit
 	for _, c := range commits {
@@ -87,7 +89,9 @@ func (w *world) verifyOrder(sets []persist.ChangeSet, commits []*commit) {
 		}
 		for _, got := range set.Changes {
 			c := w.classNamed(got.Class)
-			w.require(got.Expired || c.handled[got.Key] || c.expiring[got.Key], "nothing explains the change to %s/%s of %v", got.Class, got.Key, got.Version)
+			newest := c.newest(got.Key)
+			repeat := w.breaks > 0 && newest != nil && newest.time.Equal(got.Time)
+			w.require(repeat || got.Expired || c.handled[got.Key] || c.expiring[got.Key], "nothing explains the change to %s/%s of %v", got.Class, got.Key, got.Version)
 		}
 	}
 	if len(want) > 0 {
