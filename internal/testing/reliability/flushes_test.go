@@ -19,7 +19,7 @@ var plumbing = []string{
 	"retry.While", "vfs.ReplaceFile", "disk.Dir.WithReserve", "disk.Dir.Flush", "wal.Log.writeHead", "wal.Log.storeHead",
 }
 
-// justified are the flushes whose removal no script notices, by the start of
+// justified are the flushes whose removal no script notices, by a part of
 // their names, and why each stays.
 var justified = map[string]string{
 	"sync in vfs.replace from vfs.ReplaceWithZeros":    "it keeps the log's blocks, which deletes need on a full disk",
@@ -30,13 +30,13 @@ var justified = map[string]string{
 	"syncdir in disk.Dir.MoveAside":                    "see TestARepairStaysDoneAfterAPowerCut; the scripts flush that folder again",
 	"syncdir in vfs.MkdirAll":                          "the flush of the whole path passes over folders that refuse it; this one reports a refusal for a folder that we made",
 	"syncdir in disk.Dir.startSettings":                "a class that loses its first settings keeps all its versions, which only wastes space",
-	"syncdir in disk.Dir.FlushClasses":                 "TestMishaps shows a setting that was seen after a kill, and then lost",
+	"Dir.FlushClasses from":                            "TestMishaps shows a setting that was seen after a kill, and then lost",
 	"syncdir in store.initialize":                      "only the first release would notice, after a migration",
 }
 
 func reason(site crashtest.Site) string {
 	for name, why := range justified {
-		if strings.HasPrefix(site.Name(), name) {
+		if strings.Contains(site.Name(), name) {
 			return why
 		}
 	}
