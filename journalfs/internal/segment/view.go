@@ -122,8 +122,9 @@ func (v *View) NextRecent(added []entry.Entry) *RecentFile {
 	return file
 }
 
-// SameFiles reports whether two views have the same file versions.
+// SameFiles reports whether two views have the same file versions, with the same edits by hand.
 func (v *View) SameFiles(other *View) bool {
-	return sameVersion(v.ManifestFile.Version, other.ManifestFile.Version) &&
-		slices.EqualFunc(v.Recent, other.Recent, func(a, b *RecentFile) bool { return sameVersion(a.Version, b.Version) })
+	same := func(a, b persist.Version) bool { return sameVersion(a, b) && a.Edited.Equal(b.Edited) }
+	return same(v.ManifestFile.Version, other.ManifestFile.Version) &&
+		slices.EqualFunc(v.Recent, other.Recent, func(a, b *RecentFile) bool { return same(a.Version, b.Version) })
 }
