@@ -1,9 +1,12 @@
 package collector
 
 import (
+	"errors"
+	"maps"
 	"slices"
 
 	"github.com/fsjournal/fsjournal/internal/disk"
+	"github.com/fsjournal/fsjournal/internal/wal"
 )
 
 const (
@@ -12,13 +15,38 @@ const (
 	maxReported  = 1 << 16
 )
 
-// commitExpiries logs each expiry among the plans once.
-func (s *sweep) commitExpiries(plans []plan) error {
+// commitExpiries logs each expiry among the plans once, and returns the plans that may go
+// ahead. A failure postpones only the expired keys of its class.
+func (s *sweep) commitExpiries(plans []plan) []plan {
+	byClass := map[string][]plan{}
+	for _, p := range plans {
+		if p.expired.Live() {
+			byClass[p.expired.Class] = append(byClass[p.expired.Class], p)
+		}
+	}
+	failures := map[string]error{}
+	var busy error // the log is, so the other classes would wait for it in vain
+	for _, class := range slices.Sorted(maps.Keys(byClass)) {
+		err := busy
+		if err == nil {
+			err = s.commitClassExpiries(byClass[class])
+		}
+		if errors.Is(err, wal.ErrTryLater) {
+			busy = err
+		}
+		failures[class] = err
+	}
+	return slices.DeleteFunc(plans, func(p plan) bool {
+		return p.expired.Live() && !s.succeeded(p.successor.Key, failures[p.expired.Class])
+	})
+}
+
+func (s *sweep) commitClassExpiries(plans []plan) error {
 	for _, tombstone := range []bool{false, true} {
 		var versions []disk.Version
 		s.mu.Lock()
 		for _, p := range plans {
-			if p.expired.Live() && p.dropKey != tombstone && !s.reported[p.expired] {
+			if p.dropKey != tombstone && !s.reported[p.expired] {
 				versions = append(versions, p.expired)
 			}
 		}

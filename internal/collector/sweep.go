@@ -28,8 +28,9 @@ func (s *sweep) run(keys []disk.Key) error {
 		return s.postponeAll(plans, err)
 	}
 	// Otherwise watchers would never hear that the keys have gone.
-	if err := s.commitExpiries(plans); err != nil {
-		return s.postponeAll(plans, err)
+	plans = s.commitExpiries(plans)
+	if len(plans) == 0 {
+		return s.err
 	}
 	// Otherwise a read of the past could return an older version in place of a removed one.
 	for _, p := range plans {
