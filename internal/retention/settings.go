@@ -22,12 +22,24 @@ type Settings struct {
 	cache    atomic.Pointer[cache]
 }
 
-// cache is never changed once it is in use.
+// cache only gains or replaces classes once it is in use, under the loading lock.
 type cache struct {
 	changes uint64 // the count of changes before any file was read
 	clock   *Clock
 	format1 map[string]Policy
-	classes map[string]Policy
+	classes sync.Map // from a class's name to its *cachedPolicy
+}
+
+type cachedPolicy struct {
+	Policy
+	bare bool // the class has keys and no settings
+}
+
+func (c *cache) policy(class string) (Policy, bool) {
+	if p, ok := c.classes.Load(class); ok {
+		return p.(*cachedPolicy).Policy, true
+	}
+	return Policy{}, false
 }
 
 // Load returns a store's settings. It reads those of each class on first use.
@@ -45,8 +57,16 @@ func (s *Settings) Reload() error {
 	return err
 }
 
-func (s *Settings) reload() (c *cache, err error) {
-	c = &cache{changes: s.dir.SettingsChanges(), classes: map[string]Policy{}}
+func (s *Settings) reload() (*cache, error) {
+	c, err := s.newCache()
+	if err == nil {
+		s.cache.Store(c)
+	}
+	return c, err
+}
+
+func (s *Settings) newCache() (c *cache, err error) {
+	c = &cache{changes: s.dir.SettingsChanges()}
 	if c.format1, err = readFormat1(s.dir); err != nil {
 		return nil, err
 	}
@@ -60,28 +80,30 @@ func (s *Settings) reload() (c *cache, err error) {
 		return nil, err
 	}
 	c.clock.lastTime = s.lastTime
-	s.cache.Store(c)
 	return c, nil
 }
 
 // Refresh reads again the policies that are in use, so that reads need not.
 func (s *Settings) Refresh() error {
-	used := s.cache.Load().classes
-	if err := s.Reload(); err != nil {
+	s.loading.Lock()
+	defer s.loading.Unlock()
+	next, err := s.newCache()
+	if err != nil {
 		return err
 	}
-	for class, p := range used {
-		if !p.absent {
-			_, _ = s.Of(class) // the class's next reader meets any error again
+	for class, value := range s.cache.Load().classes.Range {
+		if p := value.(*cachedPolicy); !p.absent {
+			_, _ = next.load(s.dir, class.(string), p.bare) // the class's next reader meets any error again
 		}
 	}
+	s.cache.Store(next)
 	return nil
 }
 
 // Of returns a class's policy. It makes no system call if that is cached.
 func (s *Settings) Of(class string) (Policy, error) {
 	if c := s.cache.Load(); c.changes == s.dir.SettingsChanges() {
-		if p, ok := c.classes[class]; ok {
+		if p, ok := c.policy(class); ok {
 			return p, nil
 		}
 	}
@@ -96,17 +118,7 @@ func (s *Settings) Read(class string) (p Policy, err error) {
 	if err != nil {
 		return p, err
 	}
-	if p, err = c.read(s.dir, class); err != nil {
-		return p, err
-	}
-	p.clock = c.clock
-	if old, ok := c.classes[class]; !ok || old != p {
-		next := *c
-		next.classes = maps.Clone(c.classes)
-		next.classes[class] = p
-		s.cache.Store(&next)
-	}
-	return p, nil
+	return c.load(s.dir, class, false)
 }
 
 func (s *Settings) current() (*cache, error) {
@@ -116,31 +128,45 @@ func (s *Settings) current() (*cache, error) {
 	return s.reload()
 }
 
-func (c *cache) read(d *disk.Dir, class string) (Policy, error) {
+// load reads a class's policy into the cache.
+func (c *cache) load(d *disk.Dir, class string, wasBare bool) (Policy, error) {
+	p, bare, err := c.read(d, class, wasBare)
+	if err == nil {
+		p.clock = c.clock
+		c.classes.Store(class, &cachedPolicy{p, bare})
+	}
+	return p, err
+}
+
+// read does not list the folder of a class that was bare, since that may be long. If the
+// class has been emptied meanwhile, its next writer gives it settings.
+func (c *cache) read(d *disk.Dir, class string, wasBare bool) (p Policy, bare bool, err error) {
 	if c.format1 != nil || class == "" {
-		return c.format1[class], nil
+		return c.format1[class], false, nil
 	}
 	read := func() (Policy, error) {
 		return readFile(d, policyPath(d, class), "the class keeps all its versions", parsePolicy)
 	}
 	if p, err := read(); !errors.Is(err, fs.ErrNotExist) {
-		return p, err
+		return p, false, err
 	}
-	if used, err := d.HasKeys(class); err != nil || !used {
-		return Policy{absent: true}, err
+	if _, err := d.StatFolder(disk.Folder{Class: class}); err != nil || !wasBare {
+		if used, err := d.HasKeys(class); err != nil || !used {
+			return Policy{absent: true}, false, err
+		}
 	}
 	// A writer may have started the class between those two looks.
-	p, err := read()
-	if errors.Is(err, fs.ErrNotExist) {
+	p, err = read()
+	bare = errors.Is(err, fs.ErrNotExist)
+	if bare {
 		p.Retention = gc.Retention{All: true}
 	}
-	return p, vfs.Ignore(err, fs.ErrNotExist)
+	return p, bare, vfs.Ignore(err, fs.ErrNotExist)
 }
 
 // Cached returns a class's policy as it was last read, if it was. It does no I/O.
 func (s *Settings) Cached(class string) (p Policy, ok bool) {
-	p, ok = s.cache.Load().classes[class]
-	return p, ok
+	return s.cache.Load().policy(class)
 }
 
 // Clock returns the record of wrong clocks, which must not be changed.

@@ -160,7 +160,7 @@ func FuzzSettings(f *testing.F) {
 		require.False(t, negative(first.Retention))
 		d, _ := openDir(t, simfs.New(simfs.Options{}))
 		require.NoError(t, writePolicy(d, "c", first))
-		second, err := new(cache).read(d, "c")
+		second, err := new(cache).load(d, "c", false)
 		require.NoError(t, err)
 		require.Equal(t, first, second)
 	})
