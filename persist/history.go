@@ -35,7 +35,7 @@ func (db *DB) History(ctx context.Context, class, key string) iter.Seq2[Version,
 				yield(Version{}, err)
 				return
 			}
-			if !yield(editedVersion(v, v.EditedAt(info)), nil) {
+			if !yield(editedVersion(v, db.store.Dir.EditedAt(v, info)), nil) {
 				return
 			}
 		}

@@ -29,7 +29,8 @@ type Query struct {
 // one moment, use [DB.FetchPrefix].
 func (db *DB) Search(ctx context.Context, q Query) iter.Seq2[Version, error] {
 	return func(yield func(Version, error) bool) {
-		if err := db.store.Search(ctx, store.Query(q), false, func(v disk.Version) bool { return yield(versionOf(v), nil) }); err != nil {
+		each := func(v disk.Version) bool { return yield(editedVersion(v, db.store.KnownEdit(v)), nil) }
+		if err := db.store.Search(ctx, store.Query(q), false, each); err != nil {
 			yield(Version{}, err)
 		}
 	}

@@ -46,7 +46,7 @@ func (db *DB) stream(f *store.File, err error) (*Stream, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Stream{editedVersion(f.Version, f.EditedAt(f.Info)), db, f, f.Reader(), infoOf(f.Version, f.Info)}, nil
+	return &Stream{editedVersion(f.Version, db.store.Dir.EditedAt(f.Version, f.Info)), db, f, f.Reader(), infoOf(f.Version, f.Info)}, nil
 }
 
 // Read implements [io.Reader].
@@ -67,7 +67,7 @@ func (s *Stream) Object() (Object, error) {
 	if err != nil {
 		return Object{}, err
 	}
-	return s.db.object(store.Value{Version: s.file.Version, Content: catalog.Content{Data: data, Edited: s.file.EditedAt(s.file.Info)}}), nil
+	return s.db.object(store.Value{Version: s.file.Version, Content: catalog.Content{Data: data, Edited: s.db.store.Dir.EditedAt(s.file.Version, s.file.Info)}}), nil
 }
 
 // Close releases the version. Calling it again does nothing.

@@ -22,7 +22,8 @@ type Version struct {
 	// TTL is how long after Time the key expires, or 0. See [TTL].
 	TTL time.Duration
 	// Edited is the modification time of a file that a person has made or edited, and
-	// otherwise zero. Only calls that look at the file set it; [DB.Search] does not.
+	// otherwise zero. [DB.Search] looks at no files, so it knows of an edit only once
+	// that has caused a conflict on the same handle.
 	Edited time.Time
 }
 

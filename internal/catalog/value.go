@@ -22,7 +22,7 @@ func (c *Catalog) Value(found Found) (Content, error) {
 		}
 	}
 	data, info, err := c.ReadFile(found.Version)
-	content := Content{data, found.EditedAt(info)}
+	content := Content{data, c.dir.EditedAt(found.Version, info)}
 	if err == nil && v != nil {
 		c.values.add(v, content)
 		c.noteRead()

@@ -121,7 +121,7 @@ func (s *copySearch) followRename(v disk.Version) error {
 	}
 	name, err := vfs.ReadFile(s.dir.FS, s.dir.Path(v))
 	target := disk.Key{Class: v.Class, Name: string(name)}
-	if upTo, renamedAgain := s.scope.oldNames[target]; err == nil && (s.scope.covers(target) || renamedAgain && v.Time < upTo) {
+	if upTo, renamedAgain := s.scope.oldNames[target]; err == nil && (s.scope.covers(target) || renamedAgain && v.Time <= upTo) {
 		s.scope.oldNames[v.Key], s.foundOldName = v.Time, true
 	}
 	return vfs.Ignore(err, fs.ErrNotExist)
@@ -146,7 +146,7 @@ func (s *copySearch) examineVersion(v disk.Version) error {
 	if err := s.measureOriginals(); err != nil || !sameTime || info.Size == 0 {
 		return err
 	}
-	byHand := !s.origins[0] || !v.Untouched(info) && !s.dir.CameWithCopy(info)
+	byHand := !s.origins[0] || !v.Untouched(info) && !s.dir.CameWithCopy(v, info)
 	if origin != 0 && s.origins[origin] || origin == 0 && byHand {
 		return s.compare(s.dir.Path(v), info.Size)
 	}

@@ -63,11 +63,14 @@ type attribute struct {
 	adopted bool  // the file is a copy, or a person made or changed it
 	modTime int64 // of an adopted file; any other has its version's time
 
+	cameWithCopy bool // of an adopted file; see [Dir.CameWithCopy]
+
 	hasOriginal bool
 	original    Checksum // of what the store wrote
 }
 
-// The lengths of an attribute. Each form adds to the one before.
+// The lengths of an attribute. Each form adds to the one before. One more byte after
+// either of the last two says that the file came with a copy of the store.
 const (
 	ownAttr     = 20 // checksum, size, inode
 	adoptedAttr = 28 // modification time
@@ -76,7 +79,7 @@ const (
 
 func (a attribute) encode() []byte {
 	le := binary.LittleEndian
-	b := le.AppendUint32(make([]byte, 0, editedAttr), a.CRC)
+	b := le.AppendUint32(make([]byte, 0, editedAttr+1), a.CRC)
 	b = le.AppendUint64(le.AppendUint64(b, uint64(a.Size)), a.inode)
 	if a.adopted {
 		b = le.AppendUint64(b, uint64(a.modTime))
@@ -84,10 +87,16 @@ func (a attribute) encode() []byte {
 	if a.adopted && a.hasOriginal {
 		b = le.AppendUint64(le.AppendUint32(b, a.original.CRC), uint64(a.original.Size))
 	}
+	if a.adopted && a.cameWithCopy {
+		b = append(b, 1)
+	}
 	return b
 }
 
 func decodeAttribute(b []byte) (a attribute, ok bool) {
+	if len(b) == adoptedAttr+1 || len(b) == editedAttr+1 {
+		a.cameWithCopy, b = true, b[:len(b)-1]
+	}
 	if len(b) != ownAttr && len(b) != adoptedAttr && len(b) != editedAttr {
 		return a, false
 	}

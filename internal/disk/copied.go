@@ -47,7 +47,33 @@ func (d *Dir) JustCopied() bool {
 
 // CameWithCopy reports whether a file was last changed before the store arrived here.
 // Its modification time then shows that the store was copied, not that it was edited.
-func (d *Dir) CameWithCopy(file vfs.Info) bool {
+func (d *Dir) CameWithCopy(v Version, file vfs.Info) bool {
+	return d.JustCopied() || d.predatesArrival(v, file)
+}
+
+// EditedAt is [Version.EditedAt], but also 0 for a file that is known to have come with a
+// copy of the store. Until a writer has opened the copy, that is not known of any file.
+func (d *Dir) EditedAt(v Version, file vfs.Info) int64 {
+	if v.Untouched(file) || d.predatesArrival(v, file) {
+		return 0
+	}
+	return file.ModTime
+}
+
+func (d *Dir) predatesArrival(v Version, file vfs.Info) bool {
 	t, arrived := d.arrival()
-	return !arrived || t <= time.Now().Add(time.Second).UnixNano() && max(file.ModTime, file.ChangeTime) < t
+	if !arrived || t > time.Now().Add(time.Second).UnixNano() || file.ModTime >= t {
+		return false
+	}
+	if file.ChangeTime < t {
+		return true
+	}
+	// [Dir.Adopt] moves the change time, and so records the answer. A file whose record
+	// cannot be read counts as edited, which loses nothing.
+	var a attribute
+	err := d.withFile(v, func(f vfs.File, _ vfs.Info) (err error) {
+		a, _, err = readAttribute(f)
+		return err
+	})
+	return err == nil && a.cameWithCopy && a.describes(v, file)
 }

@@ -70,6 +70,7 @@ func (d *Dir) Adopt(v Version, info vfs.Info) error {
 		if known && old.describes(v, info) && old.inode == info.ID.Inode {
 			return nil
 		}
+		old.cameWithCopy = d.predatesArrival(v, info)
 		record := func() (vfs.Info, error) {
 			sum, err := ReadChecksum(context.Background(), f, info.Size)
 			now, statErr := f.Stat()

@@ -47,10 +47,24 @@ func (w *commit) checkEdit(ctx context.Context, k disk.Key, c Condition) error {
 	if errors.Is(err, fs.ErrNotExist) {
 		return s.Catalog.Gone(v)
 	}
-	edited := v.EditedAt(info)
-	if err != nil || edited == c.Edited || c.Edited == 0 && s.Dir.CameWithCopy(info) {
+	if err != nil || c.Edited == v.EditedAt(info) || c.Edited == 0 && s.Dir.CameWithCopy(v, info) {
 		return err
 	}
+	edited := s.Dir.EditedAt(v, info)
+	s.edits.Store(v, edited)
+	s.anyEdits.Store(true)
 	s.Catalog.Uncache(v) // so that the caller reads the edit
 	return &ConflictError{v, edited}
+}
+
+// KnownEdit returns the time of the edit by hand that last made a condition on v fail,
+// or 0. It looks at no file. With it, a caller who searches again after a conflict gets
+// a version that will pass.
+func (s *Store) KnownEdit(v disk.Version) int64 {
+	if !s.anyEdits.Load() {
+		return 0
+	}
+	known, _ := s.edits.Load(v)
+	edited, _ := known.(int64)
+	return edited
 }

@@ -58,6 +58,9 @@ type Store struct {
 	background sync.WaitGroup
 
 	handles sync.Map // the open files and locks, which Close must close, as io.Closer keys
+
+	edits    sync.Map    // from disk.Version to int64; see [Store.KnownEdit]
+	anyEdits atomic.Bool // spares a search the look-ups while edits is empty
 }
 
 const closedBias = -1 << 40

@@ -74,7 +74,7 @@ func (s *Store) readUncached(ctx context.Context, k disk.Key) (value Value, file
 	err = s.WhileOpen(ctx, func() error {
 		return s.withNewest(ctx, k, func(found catalog.Found) error {
 			data, info, err := s.Catalog.ReadFile(found.Version)
-			value, file = Value{found.Version, catalog.Content{Data: data, Edited: found.EditedAt(info)}}, &info
+			value, file = Value{found.Version, catalog.Content{Data: data, Edited: s.Dir.EditedAt(found.Version, info)}}, &info
 			return err
 		})
 	})
