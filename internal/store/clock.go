@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/fsjournal/fsjournal/internal/disk"
 	"github.com/fsjournal/fsjournal/internal/retention"
 )
 
@@ -60,4 +61,21 @@ func (s *Store) followClock(ctx context.Context) error {
 		return err
 	}
 	return s.Log.SetTimeBack(ctx, now-1)
+}
+
+// firstLastTime returns the last time for a new log. Under a clock that has not been set,
+// writes continue from the newest of the files that were copied here, as far as those can be listed.
+func firstLastTime(d *disk.Dir, now int64) int64 {
+	last := now - 1
+	if now < retention.EarliestTime {
+		_ = d.Walk(disk.Folder{}, func(_ disk.Folder, entries []disk.Entry) error {
+			for _, e := range entries {
+				if e.Role == disk.VersionFile {
+					last = max(last, e.Time)
+				}
+			}
+			return nil
+		})
+	}
+	return last
 }

@@ -135,7 +135,7 @@ func initialize(d *disk.Dir, now int64) error {
 			return nil
 		}
 		if found == "" {
-			if err := wal.Create(d, wal.Past{LastTime: now - 1}); err != nil {
+			if err := wal.Create(d, wal.Past{LastTime: firstLastTime(d, now)}); err != nil {
 				return err
 			}
 			if err := d.FlushPath(d.MetaPath()); err != nil {

@@ -187,7 +187,7 @@ func (p *planner) add(newest disk.Version, c *content, ttl time.Duration, keepDe
 	case again:
 		v.Time = newest.Time
 	case newest.Ext != "" && newest.Time >= v.Time:
-		v.Time = policy.TimeAfter(newest.Time, ttl > 0 || keepDeadlineOf.TTL > 0)
+		v.Time = policy.TimeAfter(newest.Time, ttl > 0)
 	}
 	v.TTL = cmp.Or(ttl, policy.RemainingTTL(keepDeadlineOf, v.Time, p.now))
 	switch {

@@ -105,6 +105,9 @@ func (w *world) apply(p *process, effects []effect, clock time.Time) {
 			v.ttl, v.ttlFrom = old.ttl, old.ttlFrom
 			if !isSet(clock) {
 				v.ttlFrom.latest = time.Time{}
+			} else if v.written.behind { // what is left of the TTL may count from this write
+				v.ttlFrom = v.ttlFrom.including(clock).including(v.time)
+				v.ttlFrom.behind = true
 			}
 		}
 		follows := slices.ContainsFunc(e.class.keys[e.key], func(old *version) bool {
