@@ -78,7 +78,9 @@ var (
 
 func TestMishaps(t *testing.T) {
 	// Simulated disks are short-lived, and collecting them often would take half the time.
+	// Some survive one collection, so the heap needs a limit or it grows with each.
 	defer debug.SetGCPercent(debug.SetGCPercent(1000))
+	defer debug.SetMemoryLimit(debug.SetMemoryLimit(1 << 30))
 
 	first, count := (crashtest.Seed()-1)*1_000_000+1, uint64(crashtest.Scale(quickShare, 10_000))
 	if *only != 0 {
