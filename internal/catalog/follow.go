@@ -25,9 +25,7 @@ func (c *Catalog) Follow() error {
 
 func (c *Catalog) advance() error {
 	applied, err := c.log.Applied()
-	if err == nil && uint64(applied) < c.pos.Load() {
-		err = wal.ErrUnreadable // an older copy of the store has been put over this one
-	} else if err == nil {
+	if err == nil {
 		err = c.readAhead(applied)
 	}
 	if errors.Is(err, wal.ErrUnreadable) {

@@ -106,9 +106,11 @@ func (l *Log) readStatic(static *staticState) (err error) {
 func (l *Log) Applied() (Pos, error) {
 	static, err := l.staticView()
 	if static != nil {
-		return startOf(static.head.Begun + 1), err
+		applied := startOf(static.head.Begun + 1)
+		l.seenApplied.raise(uint64(applied))
+		return applied, err
 	}
-	applied := l.applied()
+	applied := Pos(l.loadRising(l.dir.Page().Applied, &l.seenApplied))
 	return applied, cmp.Or(err, l.dir.Err())
 }
 

@@ -3,7 +3,9 @@ package wal
 import (
 	"cmp"
 	"io"
+	"sync/atomic"
 
+	"github.com/fsjournal/fsjournal/internal/shm"
 	"github.com/fsjournal/fsjournal/internal/vfs"
 )
 
@@ -13,10 +15,13 @@ import (
 func (l *Log) Verify() error {
 	d := l.dir
 	l.recent.forgetRetired(d.Page().Retired.Load())
+	if _, err := l.Applied(); err != nil {
+		return err
+	}
+	if l.static.Load() == nil {
+		l.loadRising(d.Page().HeadSeq, &l.seenHeadSeq)
+	}
 	if !l.writable {
-		if _, err := l.staticView(); err != nil {
-			return err
-		}
 		return d.CheckIdentity()
 	}
 	if err := cmp.Or(d.CheckIdentity(), d.CheckJoined(), d.CheckSameFile(d.Meta(headFile), l.headID)); err != nil {
@@ -42,6 +47,27 @@ func (l *Log) checkNotOverwritten() error {
 			return l.overwritten()
 		}
 	}
+}
+
+// highWaterMark is the highest value that this process has seen in a word of the shared page.
+type highWaterMark struct{ atomic.Uint64 }
+
+func (m *highWaterMark) raise(value uint64) {
+	for seen := m.Load(); seen < value && !m.CompareAndSwap(seen, value); {
+		seen = m.Load()
+	}
+}
+
+// loadRising loads a word that no writer lowers, and fails the store if it has gone back. An older
+// copy that is written into the same files agrees with itself, so nothing else gives it away.
+func (l *Log) loadRising(word shm.Word[uint64], mark *highWaterMark) uint64 {
+	seen := mark.Load() // first, or another goroutine could raise it past the value
+	value := word.Load()
+	if value < seen {
+		_ = l.overwritten() // callers return the Dir's error
+	}
+	mark.raise(value)
+	return value
 }
 
 func (l *Log) overwritten() error {

@@ -51,6 +51,8 @@ type Log struct {
 	writable   bool
 	recent     recentValues
 
+	seenApplied, seenHeadSeq highWaterMark
+
 	appendLock, flushLock, applyLock, checkpointLock *lockfile.Mutex
 
 	flushing, applying groupcommit.Group
