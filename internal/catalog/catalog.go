@@ -47,6 +47,7 @@ type Catalog struct {
 	mu             sync.RWMutex
 	root           *folder
 	ahead          lookahead
+	skips          uint32  // counts the times that log records were missed
 	garbage        Garbage // may be nil
 	feeds          []*subscription
 	byHand         byHandQueue

@@ -153,7 +153,8 @@ func (c *Catalog) reportChange(before disk.Version, f *folder, leaf string) {
 
 func (c *Catalog) publishUnlogged(f *folder, found changelog.Change, before disk.Version) {
 	change := Change{Change: found, Unlogged: true, Before: before}
-	// A stale folder may have missed records, whose changes would pass for a person's.
-	change.Queued = c.garbage != nil && f.expires != 0 && c.byHand.put(change)
+	// A new or stale folder may lack logged versions. It keeps a deleted key only if records were skipped.
+	change.Unsure = f.expires == 0 && (found.Live() || f.skips != c.skips)
+	change.Queued = c.queueByHand(change)
 	c.publish(change)
 }

@@ -32,6 +32,7 @@ type folder struct {
 	listing    *listing                 // set while it is being listed
 	rebuilding *rebuilding              // set while it is being rebuilt
 	generation uint32                   // counts its listings; each one invalidates the cached values
+	skips      uint32                   // the catalog's count when it was last loaded
 	added      int                      // versions from the log since it was listed
 	removed    int                      // entries that may still take up memory
 	watched    bool                     // if so, its ancestors are watched too

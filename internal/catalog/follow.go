@@ -29,6 +29,7 @@ func (c *Catalog) advance() error {
 		err = c.readAhead(applied)
 	}
 	if errors.Is(err, wal.ErrUnreadable) {
+		c.skips++
 		c.invalidateAll()
 		c.restartAt(applied)
 		return nil

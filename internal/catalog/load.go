@@ -58,7 +58,7 @@ func (c *Catalog) load(ctx context.Context, id disk.Folder, view *View) error {
 	if listed != nil {
 		c.merge(f, listed, l)
 	}
-	f.stableStat, f.used = stableStat, c.now()
+	f.stableStat, f.used, f.skips = stableStat, c.now(), c.skips
 	switch {
 	case f.watched:
 		f.expires = forever

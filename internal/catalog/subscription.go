@@ -2,7 +2,6 @@ package catalog
 
 import (
 	"slices"
-	"sync"
 
 	"github.com/fsjournal/fsjournal/internal/changelog"
 	"github.com/fsjournal/fsjournal/internal/disk"
@@ -61,7 +60,8 @@ type Change struct {
 
 	// These are for a change that did not come through the log.
 	Unlogged bool
-	Queued   bool         // [Catalog.TakeByHand] gives it too
+	Queued   bool         // it will be logged from [Catalog.TakeByHand], unless the log has it
+	Unsure   bool         // the log may have it after all, in records that the catalog did not apply
 	Before   disk.Version // the key's newest version until then
 
 	created bool // the key had no version before those changes
@@ -121,31 +121,15 @@ type subscription struct {
 
 func (s *subscription) wake() { signal(s.woken) }
 
+func (s *subscription) wants(k disk.Key) bool { return s.started && s.keys.contains(k) }
+
 func (s *subscription) deliver(change Change) {
 	switch {
-	case !s.started || !s.keys.contains(change.Key):
+	case !s.wants(change.Key):
 	case s.dirty != nil:
 		s.dirty[change.Key] = nil
 	case !s.repeats.has(change):
 		s.backlog.add(change)
 		s.wake()
 	}
-}
-
-// byHandQueue holds each key's last change by hand, until a writer has logged it.
-type byHandQueue struct {
-	taking  sync.Mutex
-	changes map[disk.Key]Change // under the catalog's lock
-}
-
-// put ignores a change if the queue is full. The next reader of changes finds it by its file.
-func (q *byHandQueue) put(change Change) bool {
-	if len(q.changes) >= feedKeys {
-		return false
-	}
-	if q.changes == nil {
-		q.changes = map[disk.Key]Change{}
-	}
-	q.changes[change.Key] = change
-	return true
 }

@@ -1,12 +1,14 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
 	"slices"
 
 	"github.com/fsjournal/fsjournal/internal/catalog"
+	"github.com/fsjournal/fsjournal/internal/changelog"
 	"github.com/fsjournal/fsjournal/internal/disk"
 	"github.com/fsjournal/fsjournal/internal/vfs"
 	"github.com/fsjournal/fsjournal/internal/wal"
@@ -44,6 +46,10 @@ func (s *Store) logByHand(ctx context.Context, changes []catalog.Change) error {
 // logSeenByHand logs the changes by hand that the catalog has seen. After a failure they stay queued.
 func (s *Store) logSeenByHand(ctx context.Context) error {
 	return s.Catalog.TakeByHand(func(changes []catalog.Change) error {
+		changes, err := s.withoutLogged(ctx, changes)
+		if err != nil {
+			return err
+		}
 		return s.logByHand(ctx, slices.DeleteFunc(changes, func(c catalog.Change) bool {
 			if c.Version != c.Before {
 				return s.isExpiry(c)
@@ -52,6 +58,43 @@ func (s *Store) logSeenByHand(ctx context.Context) error {
 			return err == nil && provenance == disk.Own // a writer has logged it
 		}))
 	})
+}
+
+// withoutLogged leaves out the unsure changes that the change log explains.
+func (s *Store) withoutLogged(ctx context.Context, changes []catalog.Change) ([]catalog.Change, error) {
+	last, purged := map[disk.Key]changelog.Change{}, map[string]bool{}
+	for _, c := range changes {
+		if c.Unsure {
+			last[c.Key] = changelog.Change{}
+		}
+	}
+	if len(last) == 0 {
+		return changes, nil
+	}
+	applied, err := s.Log.Applied()
+	if err != nil {
+		return nil, err
+	}
+	reader, err := s.Log.AllChanges()
+	for more := true; more && err == nil; err = cmp.Or(err, ctx.Err()) {
+		var batches []changelog.Batch
+		batches, more, err = reader.Next(applied)
+		for _, batch := range batches {
+			for _, c := range batch.Changes {
+				if c.Kind == changelog.Purged {
+					purged[c.Class] = true
+				} else if _, wanted := last[c.Key]; wanted {
+					last[c.Key] = c
+				}
+			}
+		}
+	}
+	return slices.DeleteFunc(changes, func(c catalog.Change) bool {
+		if logged := last[c.Key]; logged.Ext != "" {
+			return c.Unsure && logged.SameState(c.Change)
+		}
+		return c.Unsure && c.Tombstone() && purged[c.Class] // the log must not name a purged key again
+	}), err
 }
 
 func (s *Store) keepLoggingByHand() {

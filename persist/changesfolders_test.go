@@ -1,0 +1,48 @@
+package persist_test
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/fsjournal/fsjournal/persist"
+)
+
+func TestAFollowerLogsTheFilesOfANewOrMovedFolder(t *testing.T) {
+	for name, c := range map[string]struct {
+		change, undo func(from, to string) error
+		seen, undone []string
+	}{
+		"copied": {
+			func(from, to string) error { return os.CopyFS(to, os.DirFS(from)) },
+			func(_, to string) error { return os.RemoveAll(to) },
+			[]string{"q/a"}, []string{"q/a:deleted"},
+		},
+		"moved": {
+			os.Rename,
+			func(from, to string) error { return os.Rename(to, from) },
+			[]string{"p/a:deleted", "q/a"}, []string{"p/a", "q/a:deleted"},
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			db, dir := newStore(t)
+			put(t, db, "p/a", "1")
+			from, to := filepath.Join(dir, "c", "p"), filepath.Join(dir, "c", "q")
+			next := followChanges(t, db)
+			require.NoError(t, c.change(from, to))
+			for seen := ""; !strings.Contains(seen, c.seen[0]) || !strings.Contains(seen, "q/a"); {
+				seen += strings.ReplaceAll(next(), ":edited", "") + " "
+			}
+			reader := open(t, dir, persist.Options{ReadOnly: true}) // which logs nothing itself
+			cursor := present(t, reader)
+			require.NoError(t, db.Close())
+
+			require.NoError(t, c.undo(from, to))
+			sets, _ := changesSince(t, open(t, dir), cursor)
+			require.ElementsMatch(t, c.undone, strings.Fields(strings.Join(sets, " ")))
+		})
+	}
+}
