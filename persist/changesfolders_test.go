@@ -1,6 +1,7 @@
 package persist_test
 
 import (
+	"maps"
 	"os"
 	"path/filepath"
 	"strings"
@@ -44,5 +45,27 @@ func TestAFollowerLogsTheFilesOfANewOrMovedFolder(t *testing.T) {
 			sets, _ := changesSince(t, open(t, dir), cursor)
 			require.ElementsMatch(t, c.undone, strings.Fields(strings.Join(sets, " ")))
 		})
+	}
+}
+
+func TestAFollowerSeesEveryKeyOfAClassThatIsRestoredByHand(t *testing.T) {
+	db, dir := newStore(t)
+	class, older := filepath.Join(dir, "c"), filepath.Join(t.TempDir(), "c")
+	for _, key := range []string{"a", "b", "d/c"} {
+		put(t, db, key, "1")
+	}
+	require.NoError(t, os.CopyFS(older, os.DirFS(class)))
+	put(t, db, "a", "2")
+	put(t, db, "new", "1")
+	next := followChanges(t, db)
+	require.NoError(t, os.RemoveAll(class))
+	require.NoError(t, os.Rename(older, class))
+
+	want, live := map[string]bool{"a": true, "b": true, "d/c": true, "new": false}, map[string]bool{"b": true, "d/c": true}
+	for !maps.Equal(want, live) {
+		for change := range strings.FieldsSeq(next()) {
+			key, how, _ := strings.Cut(change, ":")
+			live[key] = how != "deleted"
+		}
 	}
 }

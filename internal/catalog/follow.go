@@ -150,8 +150,25 @@ func (c *Catalog) applyNotes(r aheadRecord) {
 		c.addVersion(v)
 		record.Ops = append(record.Ops, wal.Op{Version: v})
 	}
+	last := map[disk.Key]changelog.Change{}
 	for _, change := range record.Changes() {
 		c.publish(Change{Change: change})
+		last[change.Key] = change
+	}
+	for _, change := range last {
+		c.correctNote(change)
+	}
+}
+
+// correctNote reports a key's state if a person has changed it again since a note was made. Otherwise
+// the note would be the last that the feeds and the log hear of the key.
+func (c *Catalog) correctNote(noted changelog.Change) {
+	f := c.find(noted.Folder())
+	if noted.Kind != changelog.Noted || noted.Expired || f == nil || f.entries == nil || len(c.ahead.byKey[noted.Key]) > 0 {
+		return
+	}
+	if now := f.newest(noted.Leaf()); now != noted.Version && (now.Live() || noted.Live()) {
+		c.reportChange(noted.Version, f, noted.Leaf())
 	}
 }
 

@@ -10,7 +10,7 @@ import (
 )
 
 // Note commits those notes that still hold: the version is its key's newest or, if it
-// was removed, is not.
+// was removed, the key has no value.
 func (s *Store) Note(ctx context.Context, notes []wal.Note) error {
 	ops := make([]Op, len(notes))
 	for i := range notes {

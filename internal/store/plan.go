@@ -107,6 +107,14 @@ func (s state) is(c Condition) bool {
 	return s.live && c.Time == s.Time
 }
 
+// bearsOut reports whether a note still holds. A removal says that the whole key is gone.
+func (s state) bearsOut(note *wal.Note) bool {
+	if note.Kind == wal.NoteRemoved {
+		return !s.Live()
+	}
+	return s.Version == note.Version && (note.Kind != wal.NoteExpired || !s.live)
+}
+
 func (p *planner) refuse(err error) (disk.Version, error) {
 	p.refused = true
 	return disk.Version{}, err
@@ -119,7 +127,7 @@ func (p *planner) operation(op *Op, logged []disk.Version) (disk.Version, error)
 		return disk.Version{}, err
 	}
 	if note := op.note; note != nil {
-		if (key.Version == note.Version) == (note.Kind == wal.NoteRemoved) || note.Kind == wal.NoteExpired && key.live {
+		if !key.bearsOut(note) {
 			return key.current(), nil
 		}
 		p.files = append(p.files, wal.Op{Version: note.Version, Note: note.Kind, Edited: note.Edited})
