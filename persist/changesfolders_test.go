@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -59,7 +60,12 @@ func TestAFollowerSeesEveryKeyOfAClassThatIsRestoredByHand(t *testing.T) {
 	put(t, db, "new", "1")
 	next := followChanges(t, db)
 	require.NoError(t, os.RemoveAll(class))
+	awaitKeys := func(n int) {
+		require.Eventually(t, func() bool { return len(found(t, db, persist.Query{Class: "c"})) == n }, 10*time.Second, 5*time.Millisecond)
+	}
+	awaitKeys(0) // the catalog sees both steps before the follower logs the first
 	require.NoError(t, os.Rename(older, class))
+	awaitKeys(3)
 
 	want, live := map[string]bool{"a": true, "b": true, "d/c": true, "new": false}, map[string]bool{"b": true, "d/c": true}
 	for !maps.Equal(want, live) {

@@ -47,14 +47,14 @@ func TestAnOlderCopyWrittenInPlaceFailsTheHandle(t *testing.T) {
 			copyInPlace(t, dir, older)
 			writer, err := persist.Open(dir, nil)
 			require.NoError(t, err)
-			defer writer.Close()
+			defer func() { _ = writer.Close() }()
 			put(t, writer, "a", "2")
 			if !c.writerStays {
 				require.NoError(t, writer.Close())
 			}
 			db, err := persist.Open(dir, &persist.Options{ReadOnly: c.readOnly})
 			require.NoError(t, err)
-			defer db.Close()
+			defer func() { _ = db.Close() }()
 			require.Equal(t, "2", text(t, db, "a"))
 
 			ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
