@@ -36,22 +36,22 @@ type Copied struct {
 // there that cannot be copied fails the backup, and so does a damaged file.
 func (db *DB) Backup(ctx context.Context, folder string, opts *BackupOptions) (Copied, error) {
 	opts = cmp.Or(opts, new(BackupOptions))
-	copied, err := backup.Run(ctx, db.store, folder, opts.Link, opts.Progress)
+	copied, err := backup.Run(ctx, db.store, folder, backup.Options{Link: opts.Link, Progress: opts.Progress})
 	return Copied(copied), err
 }
 
 // Restore copies a backup into a directory that is new or empty. If a file of the
 // backup is missing or has changed, it fails with a [DamageError] and copies nothing.
-func Restore(ctx context.Context, backup, dir string, progress Progress) (Copied, error) {
-	if err := store.RequireStore(backup); err != nil {
+func Restore(ctx context.Context, from, dir string, progress Progress) (Copied, error) {
+	if err := store.RequireStore(from); err != nil {
 		return Copied{}, err
 	}
-	source, err := Open(backup, &Options{ReadOnly: true})
+	source, err := Open(from, &Options{ReadOnly: true})
 	if err != nil {
 		return Copied{}, err
 	}
-	copied, err := source.Backup(ctx, dir, &BackupOptions{Progress: progress})
-	return copied, errors.Join(err, source.Close())
+	copied, err := backup.Run(ctx, source.store, dir, backup.Options{Restore: true, Progress: progress})
+	return Copied(copied), errors.Join(err, source.Close())
 }
 
 // Transfer is what [DB.Import] or [DB.Export] has done.

@@ -21,11 +21,17 @@ import (
 	"github.com/fsjournal/fsjournal/keys"
 )
 
-// Run copies a store into a folder that is new or empty. If link names an earlier
-// backup, unchanged files are shared with it.
-func Run(ctx context.Context, s *store.Store, folder, link string, progress func(done, total int64)) (Copied, error) {
-	b := &backup{store: s, earlierPath: link, list: List{}}
-	err := s.WithMeter(ctx, progress, func(ctx context.Context, meter *store.Meter) error {
+// Options are the settings of a copy.
+type Options struct {
+	Link     string // an earlier backup, with which unchanged files are shared
+	Restore  bool   // the copy is a store for use, and so gets no list of its files
+	Progress func(done, total int64)
+}
+
+// Run copies a store into a folder that is new or empty.
+func Run(ctx context.Context, s *store.Store, folder string, opts Options) (Copied, error) {
+	b := &backup{store: s, earlierPath: opts.Link, restore: opts.Restore, list: List{}}
+	err := s.WithMeter(ctx, opts.Progress, func(ctx context.Context, meter *store.Meter) error {
 		b.meter = meter
 		return s.WhileOpenCancelable(ctx, func(ctx context.Context) error { return b.run(ctx, folder) })
 	})
@@ -182,8 +188,10 @@ func (b *backup) finish(ctx context.Context) error {
 	if err := b.store.Settings.SaveTo(t); err != nil { // which also flushes the names before it
 		return err
 	}
-	if err := b.writeList(ctx); err != nil {
-		return err
+	if !b.restore {
+		if err := b.writeList(ctx); err != nil {
+			return err
+		}
 	}
 	return store.WriteFormat(t, disk.Format)
 }

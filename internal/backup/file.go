@@ -28,6 +28,7 @@ type Copied struct {
 type backup struct {
 	store           *store.Store
 	earlierPath     string // of a backup to share unchanged files with, or ""
+	restore         bool
 	target, earlier *disk.Dir
 	folders         disk.FlushSet
 	sourceList      List // nil unless the source is a backup

@@ -54,6 +54,8 @@ func (c *Catalog) Open(v disk.Version) (vfs.Source, error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		if goneErr := c.Gone(v); goneErr != nil {
 			err = goneErr
+		} else if _, stays := c.log.Unretired()[v]; stays {
+			err = &disk.DamageError{Path: c.dir.Path(v), Err: errors.New("it was written just before a crash, and has been removed; open the store for writing to get past that")}
 		}
 	}
 	if err != nil {

@@ -2,35 +2,53 @@ package store
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/fsjournal/fsjournal/internal/disk"
 	"github.com/fsjournal/fsjournal/internal/retention"
 )
 
-// checkClock deals with a clock that has been set, before anything is dated by it. If
-// that fails, writes go on with times that rise from the store's last, which is safe.
-func (s *Store) checkClock(ctx context.Context) {
+// checkClock deals with a clock that has been set, before anything is dated by it. It fails
+// if that cannot be recorded, since a value that is written then could expire too soon.
+func (s *Store) checkClock(ctx context.Context) error {
 	if observe, setBack := s.clockWork(); !observe && !setBack {
-		return
+		return nil
 	}
 	s.clockMu.Lock()
 	defer s.clockMu.Unlock()
-	if time.Now().Before(s.clockRetryAt) {
-		return
+	gateCtx, cancel := context.WithTimeout(ctx, time.Second) // its holder may be paused
+	defer cancel()
+	observe, setBack := s.clockWork()
+	now := s.Now()
+	if observe {
+		if err := s.Settings.ObserveClock(gateCtx, now, s.clockSeen.Load()); err != nil {
+			return fmt.Errorf("recording that the clock has been set: %w", err)
+		}
 	}
-	if err := s.followClock(ctx); err != nil && ctx.Err() == nil {
+	if !setBack || time.Now().Before(s.clockRetryAt) {
+		return nil
+	}
+	s.Logger.Warn("the clock has been set back; 'check' lists the versions that are dated in the future", "store", s.Dir.Root,
+		"by", time.Duration(s.Log.LastTime()-now).Round(time.Second))
+	err := s.Settings.SetTimeBack(gateCtx, now)
+	if err == nil {
+		err = s.Log.SetTimeBack(ctx, now-1)
+	}
+	if err != nil && ctx.Err() == nil { // times go on rising from the store's last, which is safe
 		s.clockRetryAt = time.Now().Add(time.Second)
 		s.Logger.Error("following the clock failed", "store", s.Dir.Root, "error", err)
 	}
+	return nil
 }
 
 // watchClock is checkClock for a background loop. Its readings tell a clock that has jumped
 // from a store that has been idle.
 func (s *Store) watchClock() {
 	now := s.Now()
-	s.checkClock(s.closing)
-	s.clockSeen.Store(now)
+	if s.checkClock(s.closing) == nil { // or else the next write reports it
+		s.clockSeen.Store(now)
+	}
 }
 
 // clockWork reports whether the record of wrong clocks is out of date, and whether the
@@ -40,27 +58,6 @@ func (s *Store) clockWork() (observe, setBack bool) {
 	now := s.Now()
 	clock, err := s.Settings.Clock()
 	return err == nil && clock.Observe(now, 0) != nil, retention.MustSetBack(now, lastTime)
-}
-
-func (s *Store) followClock(ctx context.Context) error {
-	gateCtx, cancel := context.WithTimeout(ctx, time.Second) // its holder may be paused
-	defer cancel()
-	observe, setBack := s.clockWork()
-	now := s.Now()
-	if observe {
-		if err := s.Settings.ObserveClock(gateCtx, now, s.clockSeen.Load()); err != nil {
-			return err
-		}
-	}
-	if !setBack {
-		return nil
-	}
-	s.Logger.Warn("the clock has been set back; 'check' lists the versions that are dated in the future", "store", s.Dir.Root,
-		"by", time.Duration(s.Log.LastTime()-now).Round(time.Second))
-	if err := s.Settings.SetTimeBack(gateCtx, now); err != nil {
-		return err
-	}
-	return s.Log.SetTimeBack(ctx, now-1)
 }
 
 // firstLastTime returns the last time for a new log. Under a clock that has not been set,

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/fsjournal/fsjournal/internal/disk"
@@ -36,7 +37,10 @@ func (s *Store) commit(ctx context.Context, ops []Op, p Preconditions) (versions
 	if err := cmp.Or(s.checkWritable(ops), s.checkUnedited(p)); err != nil {
 		return nil, err
 	}
-	s.checkClock(ctx)
+	addsValue := func(op Op) bool { return op.Kind == OpStore || op.Kind == OpRename }
+	if err := s.checkClock(ctx); err != nil && slices.ContainsFunc(ops, addsValue) {
+		return nil, err // deletes go on, to make room on a full disk
+	}
 	w := newCommit(s, ops, p)
 	defer func() { w.cleanUp(err) }()
 

@@ -45,7 +45,7 @@ func (s *Store) start() (err error) {
 		return err
 	}
 	if !s.ReadOnly {
-		s.checkClock(context.Background())
+		_ = s.checkClock(context.Background()) // the first write tries again
 		for _, class := range slices.Sorted(maps.Keys(s.Retention)) {
 			if err := s.Settings.Update(context.Background(), class, s.Now(), func(r *gc.Retention) { *r = s.Retention[class] }); err != nil {
 				return err

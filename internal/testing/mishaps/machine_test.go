@@ -142,6 +142,11 @@ func (w *world) shutDown() {
 func (w *world) reboot(disk *simfs.Disk) {
 	w.shutDown()
 	w.disk, w.shell, w.crashed = disk, disk.Start(nil), true
+	if w.copied {
+		// The attribute that says a file came with the copy may be lost. The file then counts
+		// as edited, and a version that was read earlier conflicts.
+		w.reads = nil
+	}
 }
 
 func (w *world) restart() {

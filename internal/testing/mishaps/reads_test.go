@@ -34,6 +34,9 @@ func (w *world) usedKey() (c *class, key string) {
 func (w *world) current(p *process, c *class, key string) *version {
 	w.age(w.now())
 	v := c.newest(key)
+	if v != nil && !c.hasExpired(v, w.now()) && c.hasExpired(v, w.now().Add(3*slack)) {
+		w.sleep(3 * slack) // or it could expire in the middle of the next call
+	}
 	if v == nil || v.deleted || c.hasExpired(v, w.now()) {
 		return nil
 	}

@@ -135,9 +135,7 @@ func clockUnset(w *workload) {
 	m := w.lane("a")
 	c, setClock := w.startAt(time.Unix(10, 0))
 	if c.retain("e", persist.Retention{Expire: time.Hour}) && c.stored("e/k", sized("early", small)) {
-		if !w.machine.Faulty() { // a write goes on even if the state of the clock cannot be recorded
-			w.promise(keysAt(today.Add(30*time.Minute), "e", "k"))
-		}
+		w.promise(keysAt(today.Add(30*time.Minute), "e", "k"))
 		setClock(today)
 		if c.write(m, put("a/k", "k1", small)) && !w.machine.Faulty() {
 			w.promise(keysAt(today.Add(2*time.Hour), "e"))
