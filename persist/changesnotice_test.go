@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -99,4 +100,12 @@ func TestChangesToKeysThatTheLogLackedGiveNoNotice(t *testing.T) {
 			assert.Len(t, rest, len(writes)-i-1)
 		}
 	}
+}
+
+func TestWatchNoticesThatTheEditItResumesFromIsUnknown(t *testing.T) {
+	db, _ := newStore(t)
+	seen := put(t, db, "k", "1")
+	seen.Edited = seen.Time.Add(time.Second) // as before a restore
+	put(t, db, "k", "2")
+	assert.Equal(t, "notice", describeChange(watch(t, db, "", seen)()))
 }

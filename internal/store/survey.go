@@ -45,6 +45,7 @@ type logSummary struct {
 	purged    bool  // there is a purge after that mark
 	lastPurge int   // the number of the last purge
 	resume    int   // the number of the write that was looked for; 0 if it is not there
+	edited    bool  // the log has an edit of that write's file
 }
 
 // summarizeLog reads the whole change log, and looks for the point at which a reader left off.
@@ -86,6 +87,7 @@ func (sum *logSummary) add(batch []changelog.Change, feed *catalog.Feed, class s
 	}
 	for _, c := range batch {
 		sum.count++
+		sum.edited = sum.edited || isEditOf(c, version)
 		if c.Kind == changelog.Written && sum.firstTime == math.MaxInt64 {
 			sum.firstTime = c.Time
 		}

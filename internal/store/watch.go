@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/fsjournal/fsjournal/internal/catalog"
+	"github.com/fsjournal/fsjournal/internal/changelog"
 	"github.com/fsjournal/fsjournal/internal/disk"
 	"github.com/fsjournal/fsjournal/keys"
 )
@@ -63,8 +64,9 @@ func (s *Store) Watch(ctx context.Context, r catalog.Range, after *disk.Version,
 		if err != nil {
 			return err
 		}
-		if edited && found.unedited(*after) {
-			found.resume = 0 // a restore has undone the edit, and perhaps more
+		isEdit := func(c catalog.Change) bool { return isEditOf(c.Change, after) }
+		if edited && !found.edited && !slices.ContainsFunc(found.keys, isEdit) {
+			found.resume = 0 // a restore may have undone the edit, and perhaps more
 		}
 		if found.resume == 0 || found.lastPurge > found.resume {
 			missed = append(missed, catalog.Gap(r.Class))
@@ -80,17 +82,9 @@ func (s *Store) Watch(ctx context.Context, r catalog.Range, after *disk.Version,
 	return w, missed, err
 }
 
-// unedited reports whether a version, which may have no key, is current and as it was written.
-func (found survey) unedited(v disk.Version) (current bool) {
-	for _, c := range found.keys {
-		if c.Time == v.Time && c.Live() && (v.Name == "" || c.Key == v.Key) {
-			if c.Edited != 0 {
-				return false
-			}
-			current = true
-		}
-	}
-	return current
+// isEditOf reports whether a change is an edit of a version, which may have no key.
+func isEditOf(c changelog.Change, v *disk.Version) bool {
+	return v != nil && c.Edited != 0 && c.Time == v.Time && (v.Name == "" || c.Key == v.Key)
 }
 
 // survey starts the feed with a [Store.survey], whose expired keys are not reported again.

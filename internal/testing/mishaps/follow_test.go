@@ -19,6 +19,9 @@ type replica struct {
 type follower struct {
 	replica
 	last persist.Version // from which it resumes
+	// If last is a removal or an expiry, it has the version of a write, and these say so.
+	removal bool
+	breaks  int // the world's count when it got last
 
 	process *process // nil while it is away
 	cancel  context.CancelFunc
@@ -76,6 +79,9 @@ func (w *world) watch() {
 		f.replica, f.last = replica{class: c.name}, persist.Version{}
 	}
 	if f.process == nil {
+		if f.removal && f.breaks != w.breaks {
+			f.keys = nil // A watch cannot tell that a restore went back to between the write and its removal.
+		}
 		p := w.anyProcess()
 		w.logf("%v: Watch %s after %q", p, c.name, f.last)
 		f.start(p)
@@ -89,7 +95,9 @@ func (w *world) watch() {
 		w.require(w.breaks+w.purges > 0 || w.full || len(c.handled) > 0, "no mishap explains the notice")
 	}
 	if len(changes) > 0 {
-		f.last = changes[len(changes)-1].Version
+		last := changes[len(changes)-1]
+		f.last, f.breaks = last.Version, w.breaks
+		f.removal = last.Deleted() && (last.Expired || c.handled[last.Key])
 	}
 	if w.oneIn(2) {
 		w.logf("  the watch ends")
