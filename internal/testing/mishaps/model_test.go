@@ -47,6 +47,7 @@ type version struct {
 	ttlFrom interval
 
 	mayBeCollected bool
+	mayBePurged    bool // with the key that it was renamed to
 	mayHaveExpired bool
 	wasAhead       bool // of the clock, so that its time does not say when it was current
 	lapsed         bool // it expired under an earlier retention

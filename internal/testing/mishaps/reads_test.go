@@ -159,7 +159,7 @@ func (w *world) verifyPast(p *process, c *class, key string, v *version) {
 		w.require(c.gaps || !c.retention.All, "GetAt of %v in a class that has kept everything: %v", v, err)
 		return
 	}
-	if v.deleted || v.mayHaveExpired && errors.Is(err, persist.ErrNotFound) {
+	if v.deleted || (v.mayHaveExpired || v.mayBePurged) && errors.Is(err, persist.ErrNotFound) {
 		v = nil
 	}
 	w.verifyObject(o, err, v)

@@ -68,7 +68,7 @@ func (w *world) purge() {
 		for i, v := range versions {
 			if v.deleted {
 				for _, older := range versions[:i+1] {
-					older.mayBeCollected = true
+					older.mayBeCollected, older.mayBePurged = true, true
 				}
 			}
 		}
