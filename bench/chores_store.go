@@ -32,14 +32,10 @@ const versionedKey = "versioned"
 
 // storeVersions gives one key n versions, all kept.
 func storeVersions(ctx context.Context, db *persist.DB, n int) error {
-	var b persist.Batch
-	for i := range n {
-		b.Store(kv.Class, versionedKey, fmt.Sprint(i))
+	err := db.SetRetention(ctx, kv.Class, persist.Retention{All: true})
+	for i := 0; i < n && err == nil; i++ {
+		_, err = db.Store(ctx, kv.Class, versionedKey, fmt.Sprint(i))
 	}
-	if err := db.SetRetention(ctx, kv.Class, persist.Retention{All: true}); err != nil {
-		return err
-	}
-	_, err := db.Commit(ctx, &b)
 	return err
 }
 
