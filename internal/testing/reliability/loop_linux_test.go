@@ -220,10 +220,14 @@ func TestRealDeviceThatRefusesWrites(t *testing.T) {
 			command(t, "sync", "-f", d.dir)
 			command(t, "fstrim", d.mounts[0])
 			holdsAll := a.putMany(count)
-			for i := range count { // large enough to need blocks of their own on btrfs
-				a.put(fmt.Sprint("d/", i), strings.Repeat("x", 8<<10))
+			// btrfs may have written the files already, and then the device has nothing to refuse.
+			written := 0
+			for ; d.refused == 0 && written < 10*count; d.refuseWrites() {
+				for range count { // large enough to need blocks of their own on btrfs
+					a.put(fmt.Sprint("d/", written), strings.Repeat("x", 8<<10))
+					written++
+				}
 			}
-			d.refuseWrites()
 			require.Positive(t, d.refused, "the device took every write")
 			if err := a.Close(); err != nil {
 				t.Log("the file system has stopped, so the log must bring the files back:", err)
@@ -232,7 +236,7 @@ func TestRealDeviceThatRefusesWrites(t *testing.T) {
 			d.mount()
 			a = onHost(t, a.dir, persist.Options{})
 			holdsAll(a)
-			for i := range count {
+			for i := range written {
 				a.expect(fmt.Sprint("d/", i), strings.Repeat("x", 8<<10))
 			}
 			a.ok(a.Close())
