@@ -154,7 +154,8 @@ func (c *Catalog) reportChange(before disk.Version, f *folder, leaf string) {
 func (c *Catalog) publishUnlogged(f *folder, found changelog.Change, before disk.Version) {
 	change := Change{Change: found, Unlogged: true, Before: before}
 	// A new or stale folder may lack logged versions. It keeps a deleted key only if records were skipped.
-	change.Unsure = f.expires == 0 && (found.Live() || f.skips != c.skips)
+	hasFile := found.Live() || found.Time != before.Time // a removal has the time of what was removed
+	change.Unsure = f.expires == 0 && (hasFile || f.skips != c.skips)
 	change.Queued = c.queueByHand(change)
 	c.publish(change)
 }
