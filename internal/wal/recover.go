@@ -71,10 +71,9 @@ func (l *Log) restore(op Op) error {
 		return err
 	}
 	switch state {
-	case same: // it may still not be on the disk, if a flush has failed
-		return l.dir.Rewrite(op.Version, op.Data)
-	case torn, emptied:
-		// A rewrite that is cut off could leave a short file with a new time, like an edit.
+	case same, torn, emptied:
+		// A file that reads right may still not be on the disk, if a flush has failed. It is made
+		// anew, since a rewrite that is cut off could leave garbage with a new time, like an edit.
 		if err := l.dir.FS.Remove(l.dir.Path(op.Version)); err != nil {
 			return err
 		}
