@@ -63,10 +63,14 @@ func TestSearchMatchesAFilterOfAllKeys(t *testing.T) {
 			if random.IntN(2) == 0 {
 				q.After = "a" + word(4)
 			}
+			if random.IntN(2) == 0 {
+				q.Before = "a" + word(4)
+			}
 			var want []string
 			for key, isLive := range live {
 				past := q.After == "" || key != q.After && key > q.After != q.Reverse
-				if isLive && past && strings.HasPrefix(key, q.Prefix) && strings.Contains(key, q.Contains) {
+				short := q.Before == "" || key != q.Before && key < q.Before != q.Reverse
+				if isLive && past && short && strings.HasPrefix(key, q.Prefix) && strings.Contains(key, q.Contains) {
 					want = append(want, key)
 				}
 			}

@@ -16,8 +16,14 @@ type Query struct {
 	Contains string
 	Glob     string // as for [path.Match], against the whole key
 	After    string // start past this key, in the direction of travel
+	Before   string // stop short of this key, in the direction of travel
 	Reverse  bool
 	Limit    int // 0 is no limit
+
+	// AfterClass is the class of the key After, for paging through every class. The search
+	// starts in that class, and goes on with the first key of each class that follows.
+	// Without it, After applies in each class, as Before always does.
+	AfterClass string
 
 	// At searches the store as it was then. That fails with [ErrCollected] unless
 	// the class's retention reaches back so far, or GC has removed nothing since.

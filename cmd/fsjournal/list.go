@@ -34,6 +34,7 @@ func lsCommand(a *app) *cobra.Command {
 	cmd.Flags().StringVar(&q.Contains, "contains", "", "only keys that hold this `text`")
 	cmd.Flags().StringVar(&q.Glob, "glob", "", "only keys that match this `pattern`; * stops at a slash")
 	cmd.Flags().StringVar(&q.After, "after", "", "start past this `key`")
+	cmd.Flags().StringVar(&q.Before, "before", "", "stop short of this `key`")
 	cmd.Flags().IntVar(&q.Limit, "limit", 0, "list at most this many")
 	cmd.Flags().BoolVar(&q.Reverse, "reverse", false, "last key first")
 	cmd.Flags().Var(&at, "at", "the keys as they were then")

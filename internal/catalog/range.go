@@ -11,6 +11,7 @@ import (
 type Range struct {
 	Class, Prefix string
 	After         string // only keys that come after this one, if it is set
+	Before        string // only keys that come before this one, if it is set
 	Reverse       bool
 	Deleted       bool // include keys whose newest version is a tombstone
 	Shallow       bool // give subfolders as names that end in a slash, not their keys
@@ -18,6 +19,19 @@ type Range struct {
 
 func (r Range) contains(k disk.Key) bool {
 	return (r.Class == "" || k.Class == r.Class) && strings.HasPrefix(k.Name, r.Prefix)
+}
+
+// endsAt reports whether a walk of the range stops when it comes to a key or a subfolder.
+func (r Range) endsAt(name string, subfolder bool) bool {
+	switch {
+	case r.Before == "":
+		return false
+	case !r.Reverse:
+		return name >= r.Before
+	case subfolder && strings.HasPrefix(r.Before, name):
+		return false // a subfolder that holds Before may also hold greater keys
+	}
+	return name <= r.Before
 }
 
 // visits reports whether a walk of the range visits a folder.

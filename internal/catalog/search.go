@@ -37,6 +37,8 @@ func (c *Catalog) page(ctx context.Context, view *View, r Range, id disk.Folder,
 		err := c.inOrder(ctx, view, id, r.order(), func(names *btree.BTreeG[*entry]) {
 			bound.scan(names, func(e *entry) bool {
 				switch k := id.Key(e.name); {
+				case r.endsAt(k.Name, e.subfolder()):
+					return false
 				case !e.subfolder():
 					page = append(page, e.of(k))
 				case r.Shallow:

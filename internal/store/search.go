@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"path"
+	"slices"
 	"strings"
 	"time"
 
@@ -15,10 +16,11 @@ import (
 
 // Query has the fields and meanings of persist.Query.
 type Query struct {
-	Class, Prefix, Contains, Glob, After string
-	Reverse                              bool
-	Limit                                int
-	At                                   time.Time
+	Class, Prefix, Contains, Glob, After, Before string
+	Reverse                                      bool
+	Limit                                        int
+	AfterClass                                   string
+	At                                           time.Time
 }
 
 func (q Query) check() error {
@@ -32,6 +34,15 @@ func (q Query) check() error {
 		return nil
 	}
 	return keys.CheckClass(q.Class)
+}
+
+// StartIn returns the key past which the search starts in a class, or "" if it starts at the
+// first. It reports false if the class comes before AfterClass, and so is left out.
+func (q Query) StartIn(class string) (after string, ok bool) {
+	if q.AfterClass == "" || class == q.AfterClass {
+		return q.After, true
+	}
+	return "", (class > q.AfterClass) != q.Reverse
 }
 
 func (q Query) matches(key string) bool {
@@ -55,18 +66,19 @@ func (s *Store) Search(ctx context.Context, q Query, shallow bool, yield func(di
 			return err
 		}
 	}
-	r := catalog.Range{Prefix: q.Prefix, Reverse: q.Reverse, Shallow: shallow, Deleted: !q.At.IsZero()}
+	r := catalog.Range{Prefix: q.Prefix, Before: q.Before, Reverse: q.Reverse, Shallow: shallow, Deleted: !q.At.IsZero()}
 	if literal := q.Glob[:strings.IndexAny(q.Glob+"*", `*?[\`)]; strings.HasPrefix(literal, r.Prefix) {
 		r.Prefix = literal
 	}
 	const pageSize = 128
 	page, left := make([]disk.Version, 0, min(cmp.Or(q.Limit, pageSize), pageSize)), q.Limit
-	for i := range classes {
-		r.Class, r.After = classes[i], q.After
-		if q.Reverse {
-			r.Class = classes[len(classes)-1-i]
-		}
-		for more := true; more; {
+	if q.Reverse {
+		slices.Reverse(classes)
+	}
+	for _, r.Class = range classes {
+		var more bool
+		r.After, more = q.StartIn(r.Class)
+		for more {
 			if page, more, err = s.searchPage(ctx, q, &r, page); err != nil {
 				return err
 			}
