@@ -13,7 +13,7 @@ import (
 // optionsField is the name of a field whose tag holds options for its whole struct.
 const optionsField = "_msgpack"
 
-// layout is how a struct is written in MessagePack. Names, tags and embedding
+// layout is how a struct is written. In MessagePack, names, tags and embedding
 // follow github.com/vmihailenco/msgpack, so that each reads what the other writes.
 type layout struct {
 	fields  []*structField
@@ -29,7 +29,7 @@ type structField struct {
 	interned  bool
 }
 
-// layoutOf returns the layout of t, which is embedded in the structs that outer lists.
+// layoutOf returns the MessagePack layout of t, which is embedded in the structs that outer lists.
 func layoutOf(t reflect.Type, outer []reflect.Type) *layout {
 	l := &layout{byName: map[string]*structField{}}
 	outer = append(outer, t)

@@ -20,7 +20,7 @@ type traits struct {
 	lossless bool
 
 	forms  []form  // for MessagePack
-	layout *layout // for a struct in MessagePack
+	layout *layout // for a struct
 }
 
 // pairs returns the methods that the type has for both directions.
@@ -66,6 +66,8 @@ func (tr *traits) classifyFields(t reflect.Type, ext string) {
 	tr.opaque = tr.hidden && !hasVisibleField(t, nil)
 	if ext == Msgpack {
 		tr.layout = layoutOf(t, nil)
+	} else {
+		tr.layout = jsonLayoutOf(t)
 	}
 }
 

@@ -11,6 +11,9 @@ import (
 	"github.com/vmihailenco/msgpack/v5"
 )
 
+// internedExt is the extension type of a reference to an interned string.
+const internedExt = -128
+
 // unpacker reads valid MessagePack into Go values, in any of their forms.
 type unpacker struct {
 	scanner
@@ -27,7 +30,6 @@ func unpack(data []byte, v reflect.Value) error {
 
 // token is next, with a reference to an interned string resolved.
 func (u *unpacker) token() token {
-	const internedExt = -128
 	t := u.next()
 	if t.kind != kindExt || t.ext != internedExt || len(t.data) > 4 {
 		return t
