@@ -66,6 +66,11 @@ func (c *Catalog) Open(v disk.Version) (vfs.Source, error) {
 	if _, err := f.TryLock(false); err != nil {
 		return nil, errors.Join(err, f.Close())
 	}
+	// A checkpoint restores a lost file only for the readers that have locked it by then.
+	if c.log.FlushHasFailed() && c.dir.Replaced(v, f) {
+		_ = f.Close() // it was only opened
+		return c.Open(v)
+	}
 	return c.log.Checked(v, f), nil
 }
 

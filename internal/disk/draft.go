@@ -95,14 +95,19 @@ func (draft *Draft) Publish(v Version) error {
 		}
 		return vfs.Ignore(err, fs.ErrExist)
 	}
-	if err := d.setVersionTime(draft.temp, v); err != nil {
+	return vfs.Ignore(draft.moveTo(v, d.FS.Rename), fs.ErrExist)
+}
+
+// moveTo turns the draft's temporary name into that of v.
+func (draft *Draft) moveTo(v Version, move func(from, to string) error) error {
+	if err := draft.dir.setVersionTime(draft.temp, v); err != nil {
 		return err
 	}
-	err := d.FS.Rename(draft.temp, d.Path(v))
+	err := move(draft.temp, draft.dir.Path(v))
 	if err == nil {
 		draft.temp = ""
 	}
-	return vfs.Ignore(err, fs.ErrExist)
+	return err
 }
 
 // setVersionTime marks a file as the store's own; see [Version.Untouched]. Recovery

@@ -36,11 +36,7 @@ func (d *Dir) Recorded(v Version) (sum Checksum, ok bool, err error) {
 // checksum want. It keeps the old file aside, and returns the path of that.
 func (d *Dir) Restore(ctx context.Context, v Version, content io.Reader, modTime int64, want Checksum) (aside string, err error) {
 	err = d.withFile(v, func(old vfs.File, _ vfs.Info) error {
-		// The lock keeps GC and purges away, which the new file would undo.
-		if locked, err := old.TryLock(false); err != nil || !locked {
-			return errors.Join(err, errors.New("it is being removed"))
-		}
-		if _, err := d.FS.Lstat(d.Path(v)); err != nil {
+		if err := d.keepFromGC(v, old); err != nil {
 			return err
 		}
 		temp := d.In(v.Folder(), d.tempName())

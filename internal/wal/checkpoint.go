@@ -8,6 +8,7 @@ import (
 
 	"github.com/fsjournal/fsjournal/internal/disk"
 	"github.com/fsjournal/fsjournal/internal/vfs"
+	"github.com/fsjournal/fsjournal/lockfile"
 )
 
 // Backlog returns the size of the current generation, and whether a checkpoint
@@ -109,7 +110,7 @@ func (l *Log) retire(w waiter, final bool) error {
 		files.add(r)
 		changes.add(r)
 		if suspect {
-			return l.rewriteFiles(r)
+			return l.rewriteFiles(w, r)
 		}
 		return nil
 	})
@@ -167,7 +168,7 @@ func (l *Log) shrink(gen uint32, size int64) error {
 
 // rewriteFiles has a record's files written again after a failed flush. In a live
 // store, one that is missing or edited was meant to be.
-func (l *Log) rewriteFiles(r Record) error {
+func (l *Log) rewriteFiles(w waiter, r Record) error {
 	for _, op := range r.Ops {
 		if op.Temp != "" {
 			continue // flushed before it was logged
@@ -176,7 +177,9 @@ func (l *Log) rewriteFiles(r Record) error {
 		if err == nil && (state == edited || state == garbled || state == emptied) {
 			err = l.dir.Redirty(op.Version)
 		} else if err == nil && state != missing {
-			err = l.dir.Rewrite(op.Version, op.Data)
+			err = w.wait(func(ctx context.Context) error {
+				return lockfile.Poll(ctx, func() error { return l.dir.Rewrite(op.Version, op.Data) })
+			})
 		}
 		if vfs.Ignore(err, fs.ErrNotExist) != nil {
 			return err

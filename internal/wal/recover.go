@@ -1,5 +1,13 @@
 package wal
 
+import (
+	"errors"
+	"io/fs"
+
+	"github.com/fsjournal/fsjournal/internal/vfs"
+	"github.com/fsjournal/fsjournal/lockfile"
+)
+
 // recover makes the files match every unretired record, and retires those. It
 // may be cut off anywhere, and counts only once the new head is durable.
 func (l *Log) recover(h head, now int64) (head, error) {
@@ -72,8 +80,12 @@ func (l *Log) restore(op Op) error {
 	}
 	switch state {
 	case same, torn, emptied:
-		// A file that reads right may still not be on the disk, if a flush has failed. It is made
-		// anew, since a rewrite that is cut off could leave garbage with a new time, like an edit.
+		// A file that reads right may still not be on the disk, if a flush has failed.
+		err := l.dir.Rewrite(op.Version, op.Data)
+		if !vfs.IsFull(err) && !errors.Is(err, fs.ErrPermission) && !errors.Is(err, lockfile.ErrBusy) {
+			return err
+		}
+		// Removing it first needs no room, no write access to the file and no lock.
 		if err := l.dir.FS.Remove(l.dir.Path(op.Version)); err != nil {
 			return err
 		}
