@@ -20,6 +20,7 @@ type writeOptions struct {
 	keep   *Object // the value whose format to keep, if that suits the new one
 
 	useReserve bool
+	held       store.Locks
 }
 
 func optionsOf(opts []WriteOption) (o writeOptions) {
@@ -130,8 +131,24 @@ func (b *Batch) Len() int {
 // A reader that is stored in this way must be able to seek.
 func UseReserve() WriteOption { return func(o *writeOptions) { o.useReserve = true } }
 
+// Holding says that the caller holds a lock, so that this write, and the rest of its batch or
+// transaction, does not wait for it.
+func Holding(l *Lock) WriteOption { return func(o *writeOptions) { o.held = append(o.held, l.held) } }
+
 func (b *Batch) usesReserve() bool {
 	return slices.ContainsFunc(b.requests, func(r request) bool { return r.useReserve })
+}
+
+// addHeld adds the locks that the batch's writes name.
+func (b *Batch) addHeld(held store.Locks) store.Locks {
+	for i := range b.requests {
+		for _, l := range b.requests[i].held {
+			if !slices.Contains(held, l) {
+				held = append(held, l)
+			}
+		}
+	}
+	return held
 }
 
 func (b *Batch) onlyDeletes() bool {

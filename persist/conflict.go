@@ -1,6 +1,10 @@
 package persist
 
-import "github.com/fsjournal/fsjournal/internal/store"
+import (
+	"errors"
+
+	"github.com/fsjournal/fsjournal/internal/store"
+)
 
 // ConflictError names a key whose condition did not hold.
 type ConflictError struct {
@@ -18,7 +22,12 @@ func (e *ConflictError) Error() string {
 // Unwrap returns [ErrConflict].
 func (e *ConflictError) Unwrap() error { return ErrConflict }
 
-func conflictAt(conflict *store.ConflictError) error {
+// publicError turns the engine's conflict into a [ConflictError], and returns any other error as it is.
+func publicError(failure error) error {
+	conflict, ok := errors.AsType[*store.ConflictError](failure)
+	if !ok {
+		return failure
+	}
 	current := conflict.Current
 	err := &ConflictError{Class: current.Class, Key: current.Name}
 	if current.Live() {

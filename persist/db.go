@@ -71,6 +71,9 @@ func IsStore(dir string) (bool, error) { return store.IsStore(dir) }
 // ReadOnly reports whether the store was opened with [Options.ReadOnly].
 func (db *DB) ReadOnly() bool { return db.store.ReadOnly }
 
+// Now returns the time by [Options.Clock].
+func (db *DB) Now() time.Time { return time.Unix(0, db.store.Now()).UTC() }
+
 // Logger returns where the store reports what happens in the background.
 func (db *DB) Logger() *slog.Logger { return db.store.Logger }
 

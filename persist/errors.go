@@ -42,6 +42,9 @@ var (
 	ErrReadOnly = store.ErrReadOnly
 	ErrClosed   = store.ErrClosed
 
+	// ErrOwnLock means that a write would wait for a lock that its own goroutine holds. See [Holding].
+	ErrOwnLock = store.ErrOwnLock
+
 	// ErrNoChange is for the function given to [DB.Update] to return, so that
 	// nothing is written.
 	ErrNoChange = errors.New("no change")

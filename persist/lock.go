@@ -10,7 +10,8 @@ import (
 // it lasts, other Locks, [DB.Update], [DB.FetchLatest] and writes with a condition
 // on those keys wait. Reads and plain writes do not. It ends with its process.
 //
-// The holder makes its own conditional writes through the Lock.
+// The holder makes its own conditional writes through the Lock, or with [Holding]. Any other
+// by the goroutine that took the lock fails with [ErrOwnLock] after a second.
 type Lock struct {
 	db    *DB
 	class string
@@ -43,12 +44,12 @@ func (db *DB) lock(ctx context.Context, class string, keys []string, wait bool) 
 
 // Store is [DB.Store] in the Lock's class, for its holder.
 func (l *Lock) Store(ctx context.Context, key string, value any, opts ...WriteOption) (Version, error) {
-	return l.db.commitOne(ctx, request{kind: store.OpStore, class: l.class, key: key, value: value, writeOptions: optionsOf(opts)}, l.held)
+	return l.db.commitOne(ctx, request{kind: store.OpStore, class: l.class, key: key, value: value, writeOptions: optionsOf(opts)}, store.Locks{l.held})
 }
 
 // Commit is [DB.Commit] for the Lock's holder.
 func (l *Lock) Commit(ctx context.Context, b *Batch) ([]Version, error) {
-	return l.db.commit(ctx, b, store.Preconditions{Held: l.held})
+	return l.db.commit(ctx, b, store.Locks{l.held})
 }
 
 // Unlock releases the keys. Calling it again does nothing.

@@ -122,13 +122,6 @@ func (t *Table[T]) owner(ctx context.Context, name string) (entry Object, row Ro
 	return entry, row, ignoreAbsence(err)
 }
 
-func ignoreAbsence(err error) error {
-	if errors.Is(err, ErrNotFound) {
-		return nil
-	}
-	return err
-}
-
 func (t *Table[T]) nameOf(row Row[T]) string {
 	if row.Ext == "" || t.index == nil {
 		return ""
@@ -174,7 +167,11 @@ func (t *Table[T]) Delete(ctx context.Context, key string, opts ...WriteOption) 
 
 // change replaces a row with what fn returns, or deletes it for nil, and updates the index.
 func (t *Table[T]) change(ctx context.Context, key string, fn func(Row[T]) (*T, error), opts []WriteOption) (Version, error) {
-	return t.db.update(ctx, t.class, key, func(o Object, b *updateBatch) error {
+	return t.db.update(ctx, t.class, key, func(tx *Tx, o Object, err error) error {
+		if err != nil {
+			return err
+		}
+		b := new(Batch)
 		old := Row[T]{Version: o.Version}
 		if err := ignoreAbsence(o.Decode(&old.Value)); err != nil {
 			return err
@@ -193,32 +190,35 @@ func (t *Table[T]) change(ctx context.Context, key string, fn func(Row[T]) (*T, 
 			}
 		}
 		if oldName != "" && oldName != newName {
-			if err := t.release(ctx, b, oldName, o.Key); err != nil {
+			if err := t.release(ctx, tx, b, oldName, o.Key); err != nil {
 				return err
 			}
 		}
-		if newName == "" {
-			return nil
+		if newName != "" {
+			if err := t.claim(ctx, tx, b, newName, o.Key); err != nil {
+				return err
+			}
 		}
-		return t.claim(ctx, b, newName, o.Key)
+		return tx.Apply(ctx, b)
 	})
 }
 
-func (t *Table[T]) release(ctx context.Context, b *updateBatch, name, key string) error {
-	entry, err := t.db.Get(ctx, t.indexClass, name)
+func (t *Table[T]) release(ctx context.Context, tx *Tx, b *Batch, name, key string) error {
+	entry, err := tx.Get(ctx, t.indexClass, name)
 	if err == nil && string(entry.Data) == key {
-		b.assume(entry.Version)
 		b.Delete(t.indexClass, name)
 	}
 	return ignoreAbsence(err)
 }
 
-func (t *Table[T]) claim(ctx context.Context, b *updateBatch, name, key string) error {
+func (t *Table[T]) claim(ctx context.Context, tx *Tx, b *Batch, name, key string) error {
+	if _, err := tx.Get(ctx, t.indexClass, name); ignoreAbsence(err) != nil {
+		return err
+	}
 	entry, owner, err := t.owner(ctx, name)
 	if err != nil {
 		return err
 	}
-	b.assume(entry.Version)
 	if owner.Key == key {
 		return nil
 	}
@@ -226,7 +226,7 @@ func (t *Table[T]) claim(ctx context.Context, b *updateBatch, name, key string) 
 		return &ConflictError{Class: t.indexClass, Key: entry.Key, Current: entry.Version}
 	}
 	if entry.Exists() {
-		b.assume(owner.Version)
+		b.Check(t.class, owner.Key)
 	}
 	b.Store(t.indexClass, name, key)
 	return nil

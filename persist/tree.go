@@ -10,10 +10,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fsjournal/fsjournal/internal/catalog"
 	"github.com/fsjournal/fsjournal/internal/codec"
 	"github.com/fsjournal/fsjournal/internal/disk"
 	"github.com/fsjournal/fsjournal/internal/store"
+	"github.com/fsjournal/fsjournal/internal/vfs"
 	"github.com/fsjournal/fsjournal/keys"
 )
 
@@ -123,13 +123,13 @@ func (db *DB) StoreTree(ctx context.Context, class, folder string, tree map[stri
 	if err := flat.add(reflect.ValueOf(tree), prefix, true); err != nil {
 		return err
 	}
-	return db.rewriteTree(ctx, class, prefix, func(b *Batch, existing []string) error {
+	return db.rewriteTree(ctx, class, prefix, func(tx *Tx, b *Batch, existing []string) error {
 		wanted := slices.Sorted(maps.Keys(flat.leaves))
 		for _, key := range existing {
 			if _, kept := flat.leaves[key]; kept {
 				continue
 			}
-			whole, err := db.holdsMap(ctx, class, key, flat.folders[key+"/"])
+			whole, err := tx.holdsMap(ctx, class, key, flat.folders[key+"/"])
 			if err != nil {
 				return err
 			}
@@ -141,38 +141,41 @@ func (db *DB) StoreTree(ctx context.Context, class, folder string, tree map[stri
 				b.Delete(class, key)
 			}
 		}
-		return db.storeChanged(ctx, b, class, wanted, flat.leaves)
+		return tx.storeChanged(ctx, b, class, wanted, flat.leaves)
 	})
 }
 
 // holdsMap reports whether a key's value is a given map, which may be nil for none.
-func (db *DB) holdsMap(ctx context.Context, class, key string, m any) (bool, error) {
+func (tx *Tx) holdsMap(ctx context.Context, class, key string, m any) (bool, error) {
 	if m == nil {
 		return false, nil
 	}
-	old, err := db.Get(ctx, class, key)
+	old, err := tx.Get(ctx, class, key)
 	if err != nil {
-		return false, ignoreAbsence(err)
+		return false, vfs.Ignore(ignoreAbsence(err), ErrDamaged)
 	}
 	encoded, err := codec.Encode(m, codec.Choice{Keep: old.Ext})
 	return err == nil && codec.Holds(old.Ext, old.Data, m, encoded), nil
 }
 
 // storeChanged adds a store for each wanted key that does not hold its leaf yet.
-func (db *DB) storeChanged(ctx context.Context, b *Batch, class string, wanted []string, leaves map[string]any) error {
-	olds, err := db.Fetch(ctx, class, wanted...)
-	for _, old := range olds {
-		leaf, err := codec.Encode(leaves[old.Key], codec.Choice{JSON: db.json})
+func (tx *Tx) storeChanged(ctx context.Context, b *Batch, class string, wanted []string, leaves map[string]any) error {
+	for _, key := range wanted {
+		old, readErr := tx.Get(ctx, class, key)
+		if err := vfs.Ignore(ignoreAbsence(readErr), ErrDamaged); err != nil {
+			return err
+		}
+		leaf, err := codec.Encode(leaves[key], codec.Choice{JSON: tx.db.json})
 		switch {
 		case err != nil:
 			return store.KeyError(old.file().Key, err)
 		case leaf.Stream != nil:
 			return store.KeyError(old.file().Key, &UnserializableError{Part: "a stream", Reason: "a tree's leaves must be in memory"})
-		case !old.Exists() || !codec.Holds(old.Ext, old.Data, leaves[old.Key], leaf):
+		case readErr != nil || !codec.Holds(old.Ext, old.Data, leaves[old.Key], leaf):
 			b.Store(class, old.Key, leaf.Data, Ext(leaf.Ext))
 		}
 	}
-	return err
+	return nil
 }
 
 // flatTree is the leaves of nested maps by their valid keys, and the maps by their prefixes.
@@ -215,7 +218,7 @@ func (db *DB) DeleteTree(ctx context.Context, class, folder string) (count int, 
 	if err != nil {
 		return 0, err
 	}
-	err = db.rewriteTree(ctx, class, prefix, func(b *Batch, existing []string) error {
+	err = db.rewriteTree(ctx, class, prefix, func(_ *Tx, b *Batch, existing []string) error {
 		for _, key := range existing {
 			b.Delete(class, key)
 		}
@@ -239,7 +242,7 @@ func (db *DB) RenameTree(ctx context.Context, class, from, to string) (count int
 	if err != nil {
 		return 0, err
 	}
-	err = db.rewriteTree(ctx, class, source, func(b *Batch, existing []string) error {
+	err = db.rewriteTree(ctx, class, source, func(_ *Tx, b *Batch, existing []string) error {
 		// Where one folder lies in the other, a key must move before another takes its place.
 		slices.SortStableFunc(existing, func(a, b string) int { return (len(b) - len(a)) * cmp.Compare(len(target), len(source)) })
 		for _, key := range existing {
@@ -254,15 +257,20 @@ func (db *DB) RenameTree(ctx context.Context, class, from, to string) (count int
 	return count, nil
 }
 
-// rewriteTree commits what plan makes of a folder's live keys, provided that
-// none has been added, changed or deleted since. Otherwise it plans again.
-func (db *DB) rewriteTree(ctx context.Context, class, prefix string, plan func(b *Batch, existing []string) error) error {
-	return db.store.UpdateRange(ctx, catalog.Range{Class: class, Prefix: prefix}, func(existing []string, p store.Preconditions) error {
+// rewriteTree commits what plan makes of a folder's live keys, in one transaction.
+func (db *DB) rewriteTree(ctx context.Context, class, prefix string, plan func(tx *Tx, b *Batch, existing []string) error) error {
+	return db.Transact(ctx, func(tx *Tx) error {
+		var existing []string
+		for v, err := range tx.Search(ctx, Query{Class: class, Prefix: prefix}) {
+			if err != nil {
+				return err
+			}
+			existing = append(existing, v.Key)
+		}
 		var b Batch
-		if err := plan(&b, existing); err != nil {
+		if err := plan(tx, &b, existing); err != nil {
 			return err
 		}
-		_, err := db.commit(ctx, &b, p)
-		return err
+		return tx.Apply(ctx, &b)
 	})
 }

@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 
-	"github.com/fsjournal/fsjournal/internal/store"
+	"github.com/fsjournal/fsjournal/internal/vfs"
 )
 
 // Update stores what fn makes of a key's value, holding the key's [Lock] from the
@@ -18,42 +18,37 @@ import (
 // keys what they were. If fn returns [ErrNoChange], Update writes nothing and
 // returns the version that fn was given. Any other error of fn is returned as it is.
 func (db *DB) Update(ctx context.Context, class, key string, fn func(Object) (any, error), opts ...WriteOption) (Version, error) {
-	return db.update(ctx, class, key, func(old Object, b *updateBatch) error {
+	return db.update(ctx, class, key, func(tx *Tx, old Object, err error) error {
+		if err != nil {
+			return err
+		}
 		value, err := fn(old)
-		b.Store(class, key, value, append([]WriteOption{keepFormat(old)}, opts...)...)
+		if err == nil {
+			_, err = tx.Store(ctx, class, key, value, append([]WriteOption{keepFormat(old)}, opts...)...)
+		}
 		return err
 	})
 }
 
-// updateBatch is a batch together with the state that it was worked out from.
-type updateBatch struct {
-	Batch
-	store.Preconditions
-}
-
-func (b *updateBatch) assume(v Version) { b.Assume(v.file()) }
-
-// update commits the batch that fill makes from a key's value, and returns the
-// version of its first operation. It starts again if that value, or anything
-// else that the batch assumes, has changed.
-func (db *DB) update(ctx context.Context, class, key string, fill func(Object, *updateBatch) error) (result Version, err error) {
+// update runs a transaction that holds a key's lock, and returns the version of its first write. It gives
+// change the key's value, or why that cannot be read.
+func (db *DB) update(ctx context.Context, class, key string, change func(*Tx, Object, error) error) (result Version, err error) {
 	k, err := validKey(class, key)
 	if err != nil {
 		return Version{}, err
 	}
-	err = db.store.Update(ctx, k, func(old store.Value, p store.Preconditions) error {
-		b := updateBatch{Preconditions: p}
-		if err := fill(db.object(old), &b); errors.Is(err, ErrNoChange) {
-			result = editedVersion(old.Version, old.Edited)
-			return nil
-		} else if err != nil {
-			return err
-		}
-		versions, err := db.commit(ctx, &b.Batch, b.Preconditions)
-		if err == nil {
-			result = versions[0]
-		}
-		return err
+	written, err := db.transact(ctx, k, func(tx *Tx) error {
+		old, err := tx.Get(ctx, class, key)
+		result = old.Version
+		return change(tx, old, ignoreAbsence(err))
 	})
-	return result, err
+	switch {
+	case errors.Is(err, ErrNoChange):
+		return result, nil
+	case err != nil:
+		return Version{}, err
+	}
+	return written[0], nil
 }
+
+func ignoreAbsence(err error) error { return vfs.Ignore(err, ErrNotFound) }

@@ -45,6 +45,7 @@ func editedVersion(v disk.Version, edited int64) Version {
 
 func (v Version) condition() store.Condition {
 	c := store.Condition{Absent: v.IsZero() || v.Deleted(), Time: store.Nanos(v.Time)}
+	c.Own = v.IsZero() && v.Ext != "" && !v.Deleted()
 	if !v.Edited.IsZero() {
 		c.Edited = store.Nanos(v.Edited)
 	}

@@ -2,10 +2,11 @@ package persist
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
+	"slices"
 
+	"github.com/fsjournal/fsjournal/internal/disk"
 	"github.com/fsjournal/fsjournal/internal/store"
 )
 
@@ -44,53 +45,62 @@ func (db *DB) Rename(ctx context.Context, class, from, to string, opts ...WriteO
 // Commit makes all of a batch's writes or none, and returns a Version for each
 // operation, in order.
 func (db *DB) Commit(ctx context.Context, b *Batch) ([]Version, error) {
-	return db.commit(ctx, b, store.Preconditions{})
+	return db.commit(ctx, b, nil)
 }
 
-func (db *DB) commitOne(ctx context.Context, r request, held *store.Lock) (Version, error) {
+func (db *DB) commitOne(ctx context.Context, r request, held store.Locks) (Version, error) {
 	if reader, ok := r.value.(io.Reader); ok && r.useReserve {
 		r.value = &store.Rewindable{Source: reader} // it may have to be read again
 	}
-	versions, err := db.commit(ctx, &Batch{requests: []request{r}}, store.Preconditions{Held: held})
+	versions, err := db.commit(ctx, &Batch{requests: []request{r}}, held)
 	if err != nil {
 		return Version{}, err
 	}
 	return versions[0], nil
 }
 
-func (db *DB) commit(ctx context.Context, b *Batch, p store.Preconditions) (versions []Version, err error) {
-	switch {
-	case db.store.ReadOnly:
+func (db *DB) commit(ctx context.Context, b *Batch, held store.Locks) ([]Version, error) {
+	if db.store.ReadOnly {
 		return nil, ErrReadOnly
-	case b.Len() > MaxBatch:
-		return nil, fmt.Errorf("the batch has %d operations, over the limit of %d", b.Len(), MaxBatch)
-	case b.Len() == 0 || !b.onlyDeletes() && !b.usesReserve():
-		return db.encodeAndCommit(ctx, b, p)
 	}
-	err = db.store.WithRoom(ctx, b.onlyDeletes(), func() (err error) {
-		versions, err = db.encodeAndCommit(ctx, b, p)
+	var written []disk.Version
+	write := func() error {
+		ops, err := db.encodeBatch(b, 0)
+		if len(ops) > 0 {
+			held = b.addHeld(held)
+		}
+		if err == nil {
+			written, err = db.store.Commit(ctx, ops, store.Writer{Held: held})
+		}
 		return err
-	})
-	return versions, err
+	}
+	var err error
+	if b.Len() > 0 && (b.onlyDeletes() || b.usesReserve()) {
+		err = db.store.WithRoom(ctx, b.onlyDeletes(), write)
+	} else {
+		err = write()
+	}
+	return versionsOf(written), publicError(err)
 }
 
-func (db *DB) encodeAndCommit(ctx context.Context, b *Batch, p store.Preconditions) ([]Version, error) {
+// encodeBatch returns the operations of a batch, which follow some earlier ones in their commit.
+func (db *DB) encodeBatch(b *Batch, earlier int) ([]store.Op, error) {
+	if count := earlier + b.Len(); count > MaxBatch {
+		return nil, fmt.Errorf("the batch has %d operations, over the limit of %d", count, MaxBatch)
+	}
 	ops := make([]store.Op, b.Len())
 	for i := range ops {
 		if err := b.requests[i].encode(&ops[i], db.json); err != nil {
 			return nil, err
 		}
 	}
-	written, err := db.store.Commit(ctx, ops, p)
-	if conflict, ok := errors.AsType[*store.ConflictError](err); ok {
-		return nil, conflictAt(conflict)
+	return ops, nil
+}
+
+func versionsOf(files []disk.Version) (versions []Version) {
+	versions = slices.Grow(versions, len(files))
+	for _, v := range files {
+		versions = append(versions, versionOf(v))
 	}
-	if len(written) == 0 {
-		return nil, err
-	}
-	versions := make([]Version, len(written))
-	for i, v := range written {
-		versions[i] = versionOf(v)
-	}
-	return versions, nil
+	return versions
 }

@@ -42,6 +42,7 @@ type Catalog struct {
 	values  cache
 	reads   atomic.Int32 // files read into the cache, counted up to busyReads
 	busy    atomic.Bool
+	tails   atomic.Int32  // the number that are open
 	pos     atomic.Uint64 // the log position that the folders reflect
 
 	mu             sync.RWMutex
@@ -50,6 +51,7 @@ type Catalog struct {
 	skips          uint32  // counts the times that log records were missed
 	garbage        Garbage // may be nil
 	feeds          []*subscription
+	lastLink       *link // the end of the list that tails read
 	byHand         byHandQueue
 	watcher        vfs.Watcher // nil until one is needed, and where there can be none
 	watched        map[string]*folder
@@ -79,7 +81,7 @@ type aheadRecord struct {
 
 // New returns an empty catalog that caches up to cacheSize bytes of values.
 func New(d *disk.Dir, log *wal.Log, cacheSize int64) (*Catalog, error) {
-	c := &Catalog{dir: d, log: log, started: time.Now(), values: cache{limit: cacheSize}, watched: map[string]*folder{}}
+	c := &Catalog{dir: d, log: log, started: time.Now(), values: cache{limit: cacheSize}, watched: map[string]*folder{}, lastLink: new(link)}
 	c.root = &folder{path: d.Root}
 	pos, err := log.Applied()
 	c.restartAt(pos)

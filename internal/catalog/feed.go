@@ -165,20 +165,6 @@ func (feed *Feed) Wait(ctx context.Context) {
 	}
 }
 
-// Changed reports whether the range may have changed since the feed's snapshot. It counts the log
-// records that [Catalog.NewestInLog] has read ahead.
-func (feed *Feed) Changed() bool {
-	c := feed.c
-	c.mu.RLock()
-	defer c.mu.RUnlock()
-	for k := range c.ahead.byKey {
-		if feed.keys.contains(k) {
-			return true
-		}
-	}
-	return !feed.backlog.empty() || feed.lost
-}
-
 // eachFolder visits the nodes that cover the feed's range, including those removed from disk, each
 // with the prefix that its names must have. It returns the folders that have no node yet.
 func (feed *Feed) eachFolder(p *pacer, visit func(f *folder, prefix string)) (unknown []disk.Folder) {

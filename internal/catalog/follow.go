@@ -30,6 +30,7 @@ func (c *Catalog) advance() error {
 	}
 	if errors.Is(err, wal.ErrUnreadable) {
 		c.skips++
+		c.appendLink(changelog.Change{}, wal.Pos(c.pos.Load()), applied)
 		c.invalidateAll()
 		c.restartAt(applied)
 		return nil
@@ -234,6 +235,7 @@ func (c *Catalog) registerFolder(id disk.Folder, create bool) *folder {
 }
 
 func (c *Catalog) publish(change Change) {
+	c.appendLink(change.Change, 0, 0)
 	for _, feed := range c.feeds {
 		feed.deliver(change)
 	}

@@ -68,7 +68,7 @@ func TestWritesGoOnDuringASnapshotWhichIsOfOneMoment(t *testing.T) {
 		assert.Contains(t, *live, "new0")
 		want := slices.DeleteFunc(*live, func(name string) bool { return name[:len(prefix)] != prefix })
 		assert.Equal(t, slices.Sorted(slices.Values(want)), slices.Sorted(slices.Values(found)))
-		assert.False(t, feed.Changed())
+		assert.False(t, feed.hasBacklog())
 		feed.Close()
 	}
 }

@@ -21,6 +21,14 @@ func (r Range) contains(k disk.Key) bool {
 	return (r.Class == "" || k.Class == r.Class) && strings.HasPrefix(k.Name, r.Prefix)
 }
 
+// Precedes reports whether a walk of the range comes to one key before another.
+func (r Range) Precedes(a, b string) bool { return a != b && (a < b) != r.Reverse }
+
+// Holds reports whether a walk of the range would give a key of its class.
+func (r Range) Holds(name string) bool {
+	return strings.HasPrefix(name, r.Prefix) && (r.After == "" || r.Precedes(r.After, name)) && !r.endsAt(name, false)
+}
+
 // endsAt reports whether a walk of the range stops when it comes to a key or a subfolder.
 func (r Range) endsAt(name string, subfolder bool) bool {
 	switch {

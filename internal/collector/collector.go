@@ -30,6 +30,7 @@ type Collector struct {
 	now      func() int64
 	queue    *workQueue
 	expire   Expire
+	views    viewGrace
 
 	passing  sync.Mutex   // held while keys are out of the queue
 	scanning atomic.Int32 // scans of the whole store under way

@@ -47,6 +47,7 @@ type sweep struct {
 // plan is what a sweep means to do with one key.
 type plan struct {
 	garbage   []disk.Version // oldest first
+	spared    []disk.Version // the garbage after that, which a view may need
 	successor disk.Version   // the oldest version that stays, or that goes last
 	dropKey   bool           // the successor goes too: it is a tombstone, or has expired
 	needFlush bool           // some garbage is no longer in the log

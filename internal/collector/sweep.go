@@ -27,8 +27,12 @@ func (s *sweep) run(keys []disk.Key) error {
 	if err := s.checkAllowed(plans); err != nil {
 		return s.postponeAll(plans, err)
 	}
+	allowed, err := s.spareViews(plans)
+	if err != nil {
+		return s.postponeAll(plans, err)
+	}
 	// Otherwise watchers would never hear that the keys have gone.
-	plans = s.commitExpiries(plans)
+	plans = s.commitExpiries(allowed)
 	if len(plans) == 0 {
 		return s.err
 	}
@@ -95,7 +99,7 @@ func (s *sweep) checkAllowed(plans []plan) error {
 			return errSettingsChanged
 		}
 	}
-	return s.held()
+	return s.held(holdFile)
 }
 
 // try calls step once, or for a purge until it is no longer busy.
@@ -156,7 +160,11 @@ func (s *sweep) removeGarbage(plans []plan) []error {
 		goroutines = 1
 	}
 	_ = parallel.For(len(plans), goroutines, func(i int) error { // one key's failure does not stop the others
-		errs[i] = s.removeAll(plans[i], plans[i].garbage, plans[i].successor)
+		p, after := plans[i], plans[i].successor
+		if len(p.spared) > 0 {
+			after = p.spared[0]
+		}
+		errs[i] = s.removeAll(p, p.garbage, after)
 		return nil
 	})
 	return errs

@@ -56,7 +56,7 @@ func (draft *Draft) finish(data []byte) error {
 
 func (draft *Draft) makeNamed(data []byte) error {
 	d := draft.dir
-	temp := d.In(draft.folder, d.tempName())
+	temp := d.In(draft.folder, d.TempName())
 	file, err := d.FS.Create(temp, d.Perm)
 	if err != nil {
 		return err

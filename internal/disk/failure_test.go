@@ -17,7 +17,7 @@ import (
 func TestADeadWriterIsToldFromALiveOne(t *testing.T) {
 	x := newFixture(t)
 	other := join(t, x.sim)
-	temp := other.tempName()
+	temp := other.TempName()
 	for _, dead := range []bool{false, true} {
 		if dead {
 			other.process.Kill()

@@ -196,7 +196,7 @@ func (d *Dir) startSettings(class Folder) error {
 
 // writeNew makes a flushed file, whole or not at all, unless its name is taken.
 func (d *Dir) writeNew(path string, data []byte) error {
-	temp := vfs.Join(filepath.Dir(path), d.tempName())
+	temp := vfs.Join(filepath.Dir(path), d.TempName())
 	f, err := d.FS.Create(temp, d.Perm)
 	if err != nil {
 		return err

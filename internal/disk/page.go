@@ -40,6 +40,7 @@ type Page struct {
 	GCHorizon         shm.Word[int64]  // no version that GC removed was current at this time or later
 	TombstoneRemovals shm.Word[uint64] // rises before a tombstone is removed
 	FolderRemovals    shm.Word[uint64] // rises after a folder is removed
+	Leases            shm.Word[uint64] // rises after a lease is taken or removed
 }
 
 // pageIn lays the page out. The offsets are a part of the format, since processes of
@@ -53,7 +54,7 @@ func pageIn(r *shm.Region) Page {
 		Begun: u32(r, 112), Retired: u32(r, 116), Suspect: u32(r, 120),
 		HeadSeq: u64(r, 128), SealedTime: i64(r, 136), RetiredTime: i64(r, 144),
 		LogSizes:  [2]shm.Word[int64]{i64(r, 280), i64(r, 288)},
-		GCHorizon: i64(r, 296), TombstoneRemovals: u64(r, 312), FolderRemovals: u64(r, 320),
+		GCHorizon: i64(r, 296), TombstoneRemovals: u64(r, 312), FolderRemovals: u64(r, 320), Leases: u64(r, 328),
 	}
 	for i := range p.Ends {
 		p.Ends[i] = u64(r, 152+8*i)

@@ -39,7 +39,7 @@ func (d *Dir) Restore(ctx context.Context, v Version, content io.Reader, modTime
 		if err := d.keepFromGC(v, old); err != nil {
 			return err
 		}
-		temp := d.In(v.Folder(), d.tempName())
+		temp := d.In(v.Folder(), d.TempName())
 		f, err := d.FS.Create(temp, d.Perm)
 		if err != nil {
 			return err

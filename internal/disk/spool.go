@@ -13,7 +13,7 @@ import (
 // its name once file and name are durable. The log then only refers to it.
 func (d *Dir) Spool(ctx context.Context, f Folder, r io.Reader) (temp string, err error) {
 	var file vfs.File
-	temp = d.tempName()
+	temp = d.TempName()
 	err = d.InFolder(f, func() (err error) {
 		file, err = d.FS.Create(d.In(f, temp), d.Perm)
 		return err

@@ -87,7 +87,8 @@ func (d *Dir) RemoveDeadWriters() (found bool, err error) {
 	return found, err
 }
 
-func (d *Dir) tempName() string {
+// TempName returns a new name for a temporary file, which shows its writer.
+func (d *Dir) TempName() string {
 	return tempPrefix + d.writer.id + "-" + strconv.FormatUint(d.writer.temps.Add(1), 10)
 }
 

@@ -18,7 +18,7 @@ import (
 
 // Commit makes all of some operations or none, and returns a version for each. The
 // version has no Ext where the key is absent afterwards and nothing was written.
-func (s *Store) Commit(ctx context.Context, ops []Op, p Preconditions) ([]disk.Version, error) {
+func (s *Store) Commit(ctx context.Context, ops []Op, by Writer) ([]disk.Version, error) {
 	if s.ReadOnly {
 		return nil, ErrReadOnly
 	}
@@ -29,19 +29,18 @@ func (s *Store) Commit(ctx context.Context, ops []Op, p Preconditions) ([]disk.V
 	if len(ops) == 0 {
 		return nil, nil
 	}
-	return s.commit(ctx, ops, p)
+	return s.commit(ctx, ops, by)
 }
 
 // commit is the commit protocol, and [wal.Log.Write] is the log's part of it.
-func (s *Store) commit(ctx context.Context, ops []Op, p Preconditions) (versions []disk.Version, err error) {
-	if err := cmp.Or(s.checkWritable(ops), s.checkUnedited(p)); err != nil {
+func (s *Store) commit(ctx context.Context, ops []Op, by Writer) (versions []disk.Version, err error) {
+	if err := s.checkWritable(ops); err != nil {
 		return nil, err
 	}
-	addsValue := func(op Op) bool { return op.Kind == OpStore || op.Kind == OpRename }
-	if err := s.checkClock(ctx); err != nil && slices.ContainsFunc(ops, addsValue) {
+	if err := s.checkClock(ctx); err != nil && slices.ContainsFunc(ops, Op.addsValue) {
 		return nil, err // deletes go on, to make room on a full disk
 	}
-	w := newCommit(s, ops, p)
+	w := newCommit(s, ops, by)
 	defer func() { w.cleanUp(err) }()
 
 	for retries := (retries{}); ; {
@@ -64,6 +63,7 @@ func (s *Store) commit(ctx context.Context, ops []Op, p Preconditions) (versions
 		if err == nil {
 			return w.versions, nil
 		}
+		w.notePlanned(nil)
 		if err = w.handleWriteError(ctx, err, &retries); err != nil {
 			return nil, err
 		}
@@ -103,7 +103,11 @@ func (w *commit) handleWriteError(ctx context.Context, err error, tried *retries
 	case isBusy:
 		// Waiting with a lock in hand could deadlock with another such writer.
 		w.unlockFirstKey()
-		return s.cancelOnClose(ctx, func(ctx context.Context) error { return s.awaitUnlocked(ctx, busy.key) })
+		return s.awaitKey(ctx, busy.key, func(ctx context.Context) error { return s.awaitUnlocked(ctx, busy.key) })
+
+	case errors.Is(err, errLeased):
+		w.unlockFirstKey() // the lease's holder may be waiting for it
+		return s.cancelOnClose(ctx, func(ctx context.Context) error { return awaitFalse(ctx, w.awaitLease) })
 
 	case errors.Is(err, errSourceChanged):
 		w.forgetSources()

@@ -7,25 +7,26 @@ import (
 
 	"github.com/fsjournal/fsjournal/internal/catalog"
 	"github.com/fsjournal/fsjournal/internal/disk"
+	"github.com/fsjournal/fsjournal/internal/vfs"
 )
-
-func (s *Store) checkUnedited(p Preconditions) error {
-	if p.unedited == nil {
-		return nil
-	}
-	now, err := s.Catalog.Stat(p.assumed[0])
-	if errors.Is(err, fs.ErrNotExist) || err == nil && !now.SameContent(*p.unedited) {
-		return errOutdated
-	}
-	return err
-}
 
 // checkEdits fails with a conflict if a person has edited the file of a version that a
 // condition names, since the caller read it.
 func (w *commit) checkEdits(ctx context.Context) error {
+	if w.tx != nil {
+		return w.tx.checkUnedited()
+	}
 	for i := range w.ops {
 		for _, c := range w.ops[i].Expect {
-			if err := w.checkEdit(ctx, w.ops[i].Key, c); err != nil {
+			if c.Absent {
+				continue
+			}
+			var found [1]catalog.Found
+			err := w.store.Catalog.Lookup(ctx, &w.view, []disk.Key{w.ops[i].Key}, found[:])
+			if err == nil && found[0].Live() && found[0].Time == c.Time { // the plan refuses another version
+				err = w.store.checkEdit(found[0].Version, c)
+			}
+			if err != nil {
 				return err
 			}
 		}
@@ -33,21 +34,12 @@ func (w *commit) checkEdits(ctx context.Context) error {
 	return nil
 }
 
-func (w *commit) checkEdit(ctx context.Context, k disk.Key, c Condition) error {
-	if c.Absent {
-		return nil
-	}
-	s := w.store
-	var found [1]catalog.Found
-	if err := s.Catalog.Lookup(ctx, &w.view, []disk.Key{k}, found[:]); err != nil || !found[0].Live() || found[0].Time != c.Time {
-		return err // the plan refuses another version
-	}
-	v := found[0].Version
+func (s *Store) checkEdit(v disk.Version, c Condition) error {
 	info, err := s.Catalog.Stat(v)
 	if errors.Is(err, fs.ErrNotExist) {
 		return s.Catalog.Gone(v)
 	}
-	if err != nil || c.Edited == v.EditedAt(info) || c.Edited == 0 && s.Dir.CameWithCopy(v, info) {
+	if err != nil || !s.editedSince(v, info, c.Edited) {
 		return err
 	}
 	edited := s.Dir.EditedAt(v, info)
@@ -55,6 +47,11 @@ func (w *commit) checkEdit(ctx context.Context, k disk.Key, c Condition) error {
 	s.anyEdits.Store(true)
 	s.Catalog.Uncache(v) // so that the caller reads the edit
 	return &ConflictError{v, edited}
+}
+
+// editedSince reports whether a file has been edited since a read that gave a time of edit, or 0.
+func (s *Store) editedSince(v disk.Version, info vfs.Info, edited int64) bool {
+	return edited != v.EditedAt(info) && (edited != 0 || !s.Dir.CameWithCopy(v, info))
 }
 
 // KnownEdit returns the time of the edit by hand that last made a condition on v fail,

@@ -15,6 +15,7 @@ var (
 	ErrFormat    = errors.New("unknown store format")
 	ErrReadOnly  = errors.New("the store is open read-only")
 	ErrClosed    = errors.New("the store is closed")
+	ErrOwnLock   = errors.New("this goroutine holds the key's lock, so the write would wait for ever; pass the lock with persist.Holding")
 )
 
 // ConflictError means that a condition did not hold. It gives the key's newest
@@ -44,6 +45,3 @@ func (e *NotFoundError) Error() string {
 
 // Unwrap returns [ErrNotFound].
 func (e *NotFoundError) Unwrap() error { return ErrNotFound }
-
-// errOutdated means that a commit's preconditions no longer hold.
-var errOutdated = errors.New("the keys keep changing")

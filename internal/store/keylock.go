@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -89,11 +90,19 @@ func (s *Store) awaitUnlocked(ctx context.Context, k disk.Key) error {
 }
 
 func (s *Store) awaitLockFile(ctx context.Context, k disk.Key) error {
+	var err error
+	waitErr := awaitFalse(ctx, func() (held bool) {
+		held, err = lockfile.Held(s.Dir.LockPath(k))
+		return held
+	})
+	return cmp.Or(waitErr, err)
+}
+
+func awaitFalse(ctx context.Context, busy func() bool) error {
 	return lockfile.Poll(ctx, func() error {
-		held, err := lockfile.Held(s.Dir.LockPath(k))
-		if held {
+		if busy() {
 			return lockfile.ErrBusy
 		}
-		return err
+		return nil
 	})
 }

@@ -5,6 +5,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/petermattis/goid"
+
 	"github.com/fsjournal/fsjournal/internal/disk"
 	"github.com/fsjournal/fsjournal/lockfile"
 )
@@ -18,8 +20,9 @@ type keyMutexes struct {
 
 type keyMutex struct {
 	held     chan struct{}
-	users    int         // the holder and those who wait
-	fileless atomic.Bool // the holder is an Update without the lock file
+	users    int          // the holder and those who wait
+	holder   atomic.Int64 // the goroutine that took it
+	fileless atomic.Bool  // the holder is an Update without the lock file
 }
 
 func (m *keyMutexes) lock(ctx context.Context, k disk.Key, wait bool) error {
@@ -32,6 +35,7 @@ func (m *keyMutexes) lock(ctx context.Context, k disk.Key, wait bool) error {
 		}
 		mutex = &keyMutex{held: make(chan struct{}, 1), users: 1}
 		mutex.held <- struct{}{}
+		mutex.holder.Store(goid.Get())
 		m.inUse[k] = mutex
 		return nil
 	}
@@ -44,6 +48,7 @@ func (m *keyMutexes) lock(ctx context.Context, k disk.Key, wait bool) error {
 
 	select {
 	case mutex.held <- struct{}{}:
+		mutex.holder.Store(goid.Get())
 		return nil
 	case <-ctx.Done():
 		m.leave(k)
@@ -54,6 +59,7 @@ func (m *keyMutexes) lock(ctx context.Context, k disk.Key, wait bool) error {
 func (m *keyMutexes) unlock(k disk.Key) {
 	mutex := m.leave(k)
 	mutex.fileless.Store(false)
+	mutex.holder.Store(0)
 	<-mutex.held
 }
 
@@ -74,6 +80,12 @@ func (m *keyMutexes) markFileless(k disk.Key) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.inUse[k].fileless.Store(true)
+}
+
+func (m *keyMutexes) heldByCaller(k disk.Key) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.inUse[k] != nil && m.inUse[k].holder.Load() == goid.Get()
 }
 
 func (m *keyMutexes) fileless(k disk.Key) bool {

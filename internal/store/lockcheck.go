@@ -2,7 +2,9 @@ package store
 
 import (
 	"context"
+	"errors"
 	"slices"
+	"time"
 
 	"github.com/fsjournal/fsjournal/internal/disk"
 	"github.com/fsjournal/fsjournal/lockfile"
@@ -15,17 +17,34 @@ import (
 // only looked at, by checkLocks: holding them all would take a descriptor each.
 func (w *commit) lockFirstKey(ctx context.Context) error {
 	i := slices.IndexFunc(w.ops, func(op Op) bool { return op.conditional() && op.Kind != OpCheck })
-	if i < 0 || w.Held != nil || w.lockTried {
+	if i < 0 || len(w.Held) > 0 || w.tx != nil || w.lockTried {
 		return nil
 	}
 	w.lockTried = true
-	return w.store.cancelOnClose(ctx, func(ctx context.Context) (err error) {
+	return w.store.awaitKey(ctx, w.ops[i].Key, func(ctx context.Context) (err error) {
 		w.firstLock, err = w.store.lockMutex(ctx, w.ops[i].Key, true)
 		if err != nil {
 			return err
 		}
 		return w.firstLock.lockFileIfSpare(ctx)
 	})
+}
+
+// ownLockWait is how long a write waits for a lock that its own goroutine took. That may have handed it to another.
+const ownLockWait = time.Second
+
+// awaitKey runs a wait for a key's lock, and fails with [ErrOwnLock] if that would never end.
+func (s *Store) awaitKey(ctx context.Context, k disk.Key, wait func(context.Context) error) error {
+	if s.keyMutexes.heldByCaller(k) {
+		var cancel func()
+		ctx, cancel = context.WithTimeoutCause(ctx, ownLockWait, ErrOwnLock)
+		defer cancel()
+	}
+	err := s.cancelOnClose(ctx, wait)
+	if err != nil && errors.Is(context.Cause(ctx), ErrOwnLock) {
+		return KeyError(k, ErrOwnLock)
+	}
+	return err
 }
 
 func (w *commit) unlockFirstKey() {
@@ -43,9 +62,9 @@ func (e *keyBusyError) Error() string { return KeyError(e.key, lockfile.ErrBusy)
 // checkLocks runs under the append lock. Whoever takes a key's lock passes
 // through that next, so either this sees the holder or the holder sees the write.
 func (w *commit) checkLocks() error {
-	for _, v := range w.assumed {
-		k := v.Key
-		if !w.Held.holds(func(l *keyLock) bool { return l.key == k && l.file == nil }) {
+	for _, a := range w.assumed() {
+		k := a.Key
+		if !w.Held.hold(func(l *keyLock) bool { return l.key == k && l.file == nil }) {
 			continue
 		}
 		// An Update without the lock file starts again if someone has taken that.
@@ -62,7 +81,7 @@ func (w *commit) checkLocks() error {
 		for _, k := range w.ops[i].keys() {
 			if busy, err := w.lockedByOthers(k); err != nil {
 				return err
-			} else if busy && w.Held.holds(func(l *keyLock) bool { return l.key == k }) {
+			} else if busy && w.Held.hold(func(l *keyLock) bool { return l.key == k }) {
 				return errOutdated // waiting for the key would be waiting for ourselves
 			} else if busy {
 				return &keyBusyError{k}
@@ -74,7 +93,7 @@ func (w *commit) checkLocks() error {
 
 func (w *commit) lockedByOthers(k disk.Key) (bool, error) {
 	ours := func(match func(*keyLock) bool) bool {
-		return w.firstLock != nil && match(w.firstLock) || w.Held.holds(match)
+		return w.firstLock != nil && match(w.firstLock) || w.Held.hold(match)
 	}
 	if ours(func(l *keyLock) bool { return l.key == k && l.file != nil }) {
 		return false, nil

@@ -16,7 +16,7 @@ func (s *Store) Note(ctx context.Context, notes []wal.Note) error {
 	for i := range notes {
 		ops[i] = Op{Kind: OpCheck, Key: notes[i].Key, note: &notes[i]}
 	}
-	_, err := s.Commit(ctx, ops, Preconditions{})
+	_, err := s.Commit(ctx, ops, Writer{})
 	return err
 }
 
@@ -32,7 +32,7 @@ func (s *Store) expire(ctx context.Context, versions []disk.Version, tombstone b
 				ops[i].Kind, ops[i].evenExpired = OpDelete, true
 			}
 		}
-		_, err := s.commit(ctx, ops, Preconditions{})
+		_, err := s.commit(ctx, ops, Writer{})
 		return err
 	})
 	if errors.Is(err, context.DeadlineExceeded) {

@@ -1,12 +1,11 @@
 package store
 
 import (
+	"bytes"
 	"time"
 
-	"github.com/fsjournal/fsjournal/internal/catalog"
 	"github.com/fsjournal/fsjournal/internal/codec"
 	"github.com/fsjournal/fsjournal/internal/disk"
-	"github.com/fsjournal/fsjournal/internal/vfs"
 	"github.com/fsjournal/fsjournal/internal/wal"
 )
 
@@ -29,18 +28,24 @@ type Op struct {
 	TTL     time.Duration // of a store
 	KeepTTL bool          // the new version takes over the old one's deadline instead, as in a rename
 
-	note        *wal.Note    // logged if it still holds; otherwise the operation does nothing
-	evenExpired bool         // delete the key though it has expired
-	value       content      // of a store, or what a rename moves
-	tombstone   content      // of a delete or a rename
-	source      disk.Version // where a rename's value came from, unless from this commit
+	respectsLock bool         // though it has no condition
+	note         *wal.Note    // logged if it still holds; otherwise the operation does nothing
+	evenExpired  bool         // delete the key though it has expired
+	value        content      // of a store, or what a rename moves
+	tombstone    content      // of a delete or a rename
+	source       disk.Version // where a rename's value came from, unless from this commit
 }
 
 // SetValue gives a store its value.
 func (op *Op) SetValue(value codec.Encoded) { op.value.Encoded = value }
 
+// CopyValue makes a store's bytes its own.
+func (op *Op) CopyValue() { op.value.Data = bytes.Clone(op.value.Data) }
+
 // conditional reports whether the operation must respect its keys' locks.
-func (op *Op) conditional() bool { return len(op.Expect) > 0 || op.Kind == OpRename }
+func (op *Op) conditional() bool { return len(op.Expect) > 0 || op.Kind == OpRename || op.respectsLock }
+
+func (op Op) addsValue() bool { return op.Kind == OpStore || op.Kind == OpRename }
 
 // keys returns the keys that the operation reads or writes.
 func (op *Op) keys() []disk.Key {
@@ -55,21 +60,14 @@ type Condition struct {
 	Absent bool
 	Time   int64
 	Edited int64 // see [disk.Version.EditedAt]
+	Own    bool  // in a transaction, it says instead that the key has a value that the transaction wrote
 }
 
-// Preconditions is the state that a commit was worked out from. [Store.Update] and
-// [Store.UpdateRange] start again if any of it has changed. Unlike conditions, they
-// wait for no locks.
-type Preconditions struct {
-	Held *Lock // the caller's, or nil
-
-	assumed   []disk.Version // each is its key's newest, or has no Ext for an absent key
-	unedited  *vfs.Info      // the file of the first of those, as it was read; may be nil
-	unchanged *catalog.Feed  // no key in its range has changed; may be nil
+// Writer is who makes a commit. The zero value holds no lock, and has read nothing.
+type Writer struct {
+	Held Locks
+	tx   *Tx // whose reads must still hold; may be nil
 }
-
-// Assume adds that v is its key's newest version or, if it has no Ext, that the key is absent.
-func (p *Preconditions) Assume(v disk.Version) { p.assumed = append(p.assumed, v) }
 
 // content is what a new file holds, and the file once it is made.
 type content struct {

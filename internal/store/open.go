@@ -10,6 +10,7 @@ import (
 	"github.com/fsjournal/fsjournal/gc"
 	"github.com/fsjournal/fsjournal/internal/catalog"
 	"github.com/fsjournal/fsjournal/internal/collector"
+	"github.com/fsjournal/fsjournal/internal/lease"
 	"github.com/fsjournal/fsjournal/internal/retention"
 	"github.com/fsjournal/fsjournal/internal/vfs"
 )
@@ -45,6 +46,7 @@ func (s *Store) start() (err error) {
 		return err
 	}
 	if !s.ReadOnly {
+		s.leases = lease.NewTable(s.Dir)
 		_ = s.checkClock(context.Background()) // the first write tries again
 		for _, class := range slices.Sorted(maps.Keys(s.Retention)) {
 			if err := s.Settings.Update(context.Background(), class, s.Now(), func(r *gc.Retention) { *r = s.Retention[class] }); err != nil {

@@ -31,16 +31,22 @@ func (w *commit) plan(tail wal.Pos, lastTime int64) ([]wal.Op, int64, error) {
 	if err := w.checkLocks(); err != nil {
 		return nil, 0, err
 	}
+	if err := w.checkLeases(); err != nil {
+		return nil, 0, err
+	}
 	logged, err := w.store.Catalog.NewestInLog(&w.view, tail, w.keys)
 	if err != nil {
 		return nil, 0, err
 	}
 	now := w.store.Now()
 	p := planner{commit: w, now: now, time: max(now, lastTime+1), files: make([]wal.Op, 0, len(w.keys))}
-	if err := p.checkPreconditions(logged); err != nil {
-		return nil, 0, err
+	if w.tx != nil {
+		if err := p.checkAssumed(logged); err != nil {
+			w.refused = true
+			return nil, 0, err
+		}
 	}
-	logged = logged[len(w.assumed):]
+	logged = logged[len(w.assumed()):]
 	if len(w.ops) > 1 {
 		p.added = make(map[disk.Key]addition, len(w.keys))
 	}
@@ -59,23 +65,14 @@ func (w *commit) plan(tail wal.Pos, lastTime int64) ([]wal.Op, int64, error) {
 		p.dateAfterTombstones()
 	}
 	w.logging = true
+	w.notePlanned(w.versions)
 	return p.files, p.time, nil
 }
 
-func (p *planner) checkPreconditions(logged []disk.Version) error {
-	outdated := p.unchanged != nil && p.unchanged.Changed()
-	for i, v := range p.assumed {
-		s, err := p.stateOf(logged[i])
-		if err != nil {
-			return err
-		}
-		outdated = outdated || !s.is(Condition{Absent: !v.Live(), Time: v.Time})
+func (w *commit) notePlanned(versions []disk.Version) {
+	if w.tx != nil && w.tx.Planned != nil {
+		w.tx.Planned(versions)
 	}
-	p.refused = outdated
-	if outdated {
-		return errOutdated
-	}
-	return nil
 }
 
 // state is a key's newest version, and whether that counts as a value.
@@ -89,8 +86,15 @@ func (p *planner) stateOf(logged disk.Version) (state, error) {
 		v := p.files[a.file].Version
 		return state{v, v.Live(), true}, nil
 	}
-	live, err := p.store.Live(logged)
-	return state{logged, live, false}, err
+	if !logged.Live() {
+		return state{Version: logged}, nil
+	}
+	now := p.now
+	if p.tx != nil && p.tx.lease != nil {
+		now = p.tx.now // no lease can stop the clock, so keys that keep expiring would starve it
+	}
+	policy, err := p.store.Settings.Of(logged.Class)
+	return state{logged, policy.Live(logged, func() int64 { return now }), false}, err
 }
 
 func (s state) current() disk.Version {

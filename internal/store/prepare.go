@@ -28,7 +28,7 @@ const (
 type commit struct {
 	store *Store
 	ops   []Op
-	Preconditions
+	Writer
 	keys []disk.Key // of every assumption and then every operation, in order
 	view catalog.View
 
@@ -38,6 +38,7 @@ type commit struct {
 	smallTotal atomic.Int64
 	firstLock  *keyLock
 	lockTried  bool
+	awaitLease func() bool // reports whether the lease that stopped the last attempt still does
 
 	logging    bool       // the last attempt had got as far as the log
 	refused    bool       // and was turned down for what the keys hold
@@ -45,10 +46,10 @@ type commit struct {
 	versions   []disk.Version
 }
 
-func newCommit(s *Store, ops []Op, p Preconditions) *commit {
-	w := &commit{store: s, ops: ops, Preconditions: p, keys: make([]disk.Key, 0, len(ops))}
-	for _, v := range p.assumed {
-		w.keys = append(w.keys, v.Key)
+func newCommit(s *Store, ops []Op, by Writer) *commit {
+	w := &commit{store: s, ops: ops, Writer: by, keys: make([]disk.Key, 0, len(ops))}
+	for _, a := range w.assumed() {
+		w.keys = append(w.keys, a.Key)
 	}
 	for i := range ops {
 		op := &ops[i]
@@ -62,6 +63,13 @@ func newCommit(s *Store, ops []Op, p Preconditions) *commit {
 		}
 	}
 	return w
+}
+
+func (w *commit) assumed() []assumption {
+	if w.tx == nil {
+		return nil
+	}
+	return w.tx.assumed
 }
 
 // prepare makes the files that are not made yet, and lists the keys' folders.

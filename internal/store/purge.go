@@ -14,7 +14,7 @@ func (s *Store) Purge(ctx context.Context, class string, keys []disk.Key) error 
 			ops[i] = Op{Kind: OpDelete, Key: k, evenExpired: true}
 			s.Catalog.MarkStale(k.Folder())
 		}
-		_, err := s.Commit(ctx, ops, Preconditions{})
+		_, err := s.Commit(ctx, ops, Writer{})
 		return err
 	}
 	return s.WhileOpenWritable(ctx, func(ctx context.Context) error {

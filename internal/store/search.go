@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"iter"
 	"path"
 	"slices"
 	"strings"
@@ -54,6 +55,28 @@ func (q Query) matches(key string) bool {
 	return strings.Contains(key, q.Contains)
 }
 
+const pageSize = 128
+
+// ranges yields what the search covers in each of some classes, which it may reorder.
+func (q Query) ranges(classes []string) iter.Seq[catalog.Range] {
+	r := catalog.Range{Prefix: q.Prefix, Before: q.Before, Reverse: q.Reverse, Deleted: !q.At.IsZero()}
+	if literal := q.Glob[:strings.IndexAny(q.Glob+"*", `*?[\`)]; strings.HasPrefix(literal, r.Prefix) {
+		r.Prefix = literal
+	}
+	if q.Reverse {
+		slices.Reverse(classes)
+	}
+	return func(yield func(catalog.Range) bool) {
+		for _, r.Class = range classes {
+			var included bool
+			r.After, included = q.StartIn(r.Class)
+			if included && !yield(r) {
+				return
+			}
+		}
+	}
+}
+
 // Search calls yield with the newest version of each live key that matches, in byte
 // order. If shallow, it gives each subfolder, as a name with no Ext, in place of its keys.
 func (s *Store) Search(ctx context.Context, q Query, shallow bool, yield func(disk.Version) bool) (err error) {
@@ -66,19 +89,10 @@ func (s *Store) Search(ctx context.Context, q Query, shallow bool, yield func(di
 			return err
 		}
 	}
-	r := catalog.Range{Prefix: q.Prefix, Before: q.Before, Reverse: q.Reverse, Shallow: shallow, Deleted: !q.At.IsZero()}
-	if literal := q.Glob[:strings.IndexAny(q.Glob+"*", `*?[\`)]; strings.HasPrefix(literal, r.Prefix) {
-		r.Prefix = literal
-	}
-	const pageSize = 128
 	page, left := make([]disk.Version, 0, min(cmp.Or(q.Limit, pageSize), pageSize)), q.Limit
-	if q.Reverse {
-		slices.Reverse(classes)
-	}
-	for _, r.Class = range classes {
-		var more bool
-		r.After, more = q.StartIn(r.Class)
-		for more {
+	for r := range q.ranges(classes) {
+		r.Shallow = shallow
+		for more := true; more; {
 			if page, more, err = s.searchPage(ctx, q, &r, page); err != nil {
 				return err
 			}

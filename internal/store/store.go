@@ -5,7 +5,7 @@
 // has no effect, unless its error matches [wal.ErrUnknownOutcome].
 //
 // Start with [Store.Commit] in commit.go for a write, [Store.Get] in read.go for a read,
-// and [Open] in open.go for a store's life.
+// [Store.Transact] in transact.go for a transaction, and [Open] in open.go for a store's life.
 package store
 
 import (
@@ -20,6 +20,7 @@ import (
 	"github.com/fsjournal/fsjournal/internal/catalog"
 	"github.com/fsjournal/fsjournal/internal/collector"
 	"github.com/fsjournal/fsjournal/internal/disk"
+	"github.com/fsjournal/fsjournal/internal/lease"
 	"github.com/fsjournal/fsjournal/internal/retention"
 	"github.com/fsjournal/fsjournal/internal/wal"
 )
@@ -49,6 +50,8 @@ type Store struct {
 	clockSeen    atomic.Int64 // the background loop's last reading
 
 	keyMutexes keyMutexes
+	turns      keyMutexes    // for transactions that have lost on a key
+	leases     *lease.Table  // nil if read-only
 	lockFiles  chan struct{} // a semaphore for the lock files that updates and conditions keep open
 
 	closing    context.Context // ends when Close is called

@@ -149,7 +149,7 @@ func (im *importer) add(key string, value codec.Encoded) {
 }
 
 func (im *importer) commit(ctx context.Context) error {
-	versions, err := im.store.Commit(ctx, im.batch, store.Preconditions{})
+	versions, err := im.store.Commit(ctx, im.batch, store.Writer{})
 	im.Written += len(versions)
 	im.batch, im.batchBytes = nil, 0
 	return err
