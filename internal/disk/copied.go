@@ -16,13 +16,10 @@ var copiedFileTime = time.Date(2001, 1, 1, 0, 0, 0, 0, time.UTC)
 // failure is ignored, since it only makes edits by hand look like files of a copy.
 func (d *Dir) NoteArrival() {
 	path := d.Meta(copiedFile)
-	info, err := d.FS.Lstat(path)
-	if err == nil && info.ModTime == copiedFileTime.UnixNano() || vfs.Touch(d.FS, path, d.Perm) != nil {
+	if !d.JustCopied() || vfs.Touch(d.FS, path, d.Perm) != nil {
 		return
 	}
-	hasClasses := false
-	_ = d.List(Folder{}, func(e Entry) { hasClasses = hasClasses || e.Role == Subfolder })
-	if hasClasses {
+	if classes, _ := d.Classes(); len(classes) > 0 {
 		time.Sleep(kernelTick) // so that even the copy's last file is older
 	}
 	if d.FS.SetModTime(path, copiedFileTime) == nil && d.FS.SyncFile(path) == nil {

@@ -60,9 +60,8 @@ func (d *Dir) FlushPath(dir string) error {
 // FlushClasses makes the settings durable that a killed writer has left visible. It passes
 // over a class that cannot be reached, which must not keep the store from opening.
 func (d *Dir) FlushClasses() {
-	_ = d.List(Folder{}, func(e Entry) {
-		if e.Role == Subfolder {
-			_ = d.FS.SyncDir(d.FolderPath(Folder{Class: e.Segment}))
-		}
-	})
+	classes, _ := d.Classes()
+	for _, class := range classes {
+		_ = d.FS.SyncDir(d.FolderPath(Folder{Class: class}))
+	}
 }

@@ -138,6 +138,16 @@ func (d *Dir) List(f Folder, each func(Entry)) error {
 	return vfs.Ignore(err, fs.ErrNotExist)
 }
 
+// Classes returns the classes that have a folder, in no order.
+func (d *Dir) Classes() (classes []string, err error) {
+	err = d.List(Folder{}, func(e Entry) {
+		if e.Role == Subfolder {
+			classes = append(classes, e.Segment)
+		}
+	})
+	return classes, err
+}
+
 // Walk calls visit with the entries of f and of each folder below it, parents first.
 func (d *Dir) Walk(f Folder, visit func(Folder, []Entry) error) error {
 	var entries []Entry

@@ -12,13 +12,13 @@ const pageFile = "page"
 type Page struct {
 	// Applied is the log position up to which every file has its name. Each read
 	// loads it, so it shares its cache line only with words that seldom change.
-	Applied  shm.Word[uint64]
+	Applied  Position
 	Session  shm.Word[uint64] // changes whenever a writer has opened the store
 	Settings shm.Word[uint64] // changes with the retention settings
 	Salt     shm.Word[uint64] // opens each record of this store's log
 
 	Tail        shm.Word[uint64] // where the next record goes
-	Flushed     shm.Word[uint64] // the position up to which the log is durable
+	Flushed     Position         // the position up to which the log is durable
 	LastTime    shm.Word[int64]  // no later write gets this time or an earlier one
 	LostRecords shm.Word[uint64] // counts the times that unflushed records were given up
 
@@ -41,6 +41,43 @@ type Page struct {
 	TombstoneRemovals shm.Word[uint64] // rises before a tombstone is removed
 	FolderRemovals    shm.Word[uint64] // rises after a folder is removed
 	Leases            shm.Word[uint64] // rises after a lease is taken or removed
+
+	// Joins counts the writers that have opened the store. The nth is in RecentJoins, at n modulo its length.
+	Joins       shm.Word[uint64]
+	RecentJoins [128]Join
+}
+
+// Join records that a writer has opened the store.
+type Join struct {
+	ID   shm.Word[uint64] // a random number
+	Tail shm.Word[uint64] // of the log, once the join was counted
+}
+
+// Position is a log position that formats 1 and 2 keep at different offsets.
+//
+// A reader of the first release holds no lock, so a migration cannot wait for it. A writer
+// therefore leaves positions at the old offsets that lead to no record. That reader then
+// drops what it knows, and fails to list any folder, where it would otherwise misread format 2.
+type Position struct {
+	word, format1 shm.Word[uint64]
+	moved         uint64 // what format1 holds once word counts
+}
+
+// nowhere is the start of a generation that no log reaches.
+const nowhere = 0xffff_fff0 << 32
+
+// Load returns the position, also beside a writer of the first release.
+func (p *Position) Load() uint64 {
+	if old := p.format1.Load(); old != p.moved {
+		return old
+	}
+	return p.word.Load()
+}
+
+// Store sets the position.
+func (p *Position) Store(pos uint64) {
+	p.word.Store(pos)
+	p.format1.Store(p.moved)
 }
 
 // pageIn lays the page out. The offsets are a part of the format, since processes of
@@ -48,16 +85,20 @@ type Page struct {
 func pageIn(r *shm.Region) Page {
 	u32, u64, i64 := shm.WordAt[uint32], shm.WordAt[uint64], shm.WordAt[int64]
 	p := Page{
-		Applied: u64(r, 0), Session: u64(r, 8), Settings: u64(r, 16), Salt: u64(r, 24),
-		Tail: u64(r, 64), Flushed: u64(r, 72), LastTime: i64(r, 80), LostRecords: u64(r, 88),
+		Applied: Position{u64(r, 32), u64(r, 0), nowhere}, Session: u64(r, 8), Settings: u64(r, 16), Salt: u64(r, 24),
+		Tail: u64(r, 64), Flushed: Position{u64(r, 2040), u64(r, 72), nowhere + 1024}, LastTime: i64(r, 80), LostRecords: u64(r, 88),
 		Appending: shm.FlagAt(r, 96), Flushing: shm.FlagAt(r, 100), FlushingFiles: shm.FlagAt(r, 104), ApplyFailed: shm.FlagAt(r, 108),
 		Begun: u32(r, 112), Retired: u32(r, 116), Suspect: u32(r, 120),
 		HeadSeq: u64(r, 128), SealedTime: i64(r, 136), RetiredTime: i64(r, 144),
 		LogSizes:  [2]shm.Word[int64]{i64(r, 280), i64(r, 288)},
 		GCHorizon: i64(r, 296), TombstoneRemovals: u64(r, 312), FolderRemovals: u64(r, 320), Leases: u64(r, 328),
+		Joins: u64(r, 40),
 	}
 	for i := range p.Ends {
 		p.Ends[i] = u64(r, 152+8*i)
+	}
+	for i := range p.RecentJoins {
+		p.RecentJoins[i] = Join{u64(r, 2048+16*i), u64(r, 2056+16*i)}
 	}
 	return p
 }

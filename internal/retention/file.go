@@ -115,13 +115,3 @@ func SetFor(d *disk.Dir, class string) (string, error) {
 	})
 	return stored.Class, vfs.Ignore(err, fs.ErrNotExist)
 }
-
-// classesIn returns the classes that have a folder.
-func classesIn(d *disk.Dir) (classes []string, err error) {
-	err = d.List(disk.Folder{}, func(e disk.Entry) {
-		if e.Role == disk.Subfolder {
-			classes = append(classes, e.Segment)
-		}
-	})
-	return classes, err
-}

@@ -47,28 +47,26 @@ func parseFormat1(data []byte) (map[string]Policy, error) {
 	return classes, nil
 }
 
-// Migrate moves the settings of format 1, if there are any, into the classes' folders.
-// It calls markMigrated once those are durable, and then removes the old file. It may be
-// cut off anywhere and run again. The caller holds the gate.
-func Migrate(d *disk.Dir, markMigrated func() error) error {
+// Migrate durably copies the settings of format 1, if they count, into the classes' folders.
+// It may be cut off anywhere and run again. The caller holds the gate.
+func Migrate(d *disk.Dir) error {
 	policies, err := readFormat1(d)
-	if err != nil {
+	if err != nil || policies == nil {
 		return err
 	}
-	if policies != nil {
-		err = writeAll(d, policies)
-	}
-	if err != nil {
+	if err := writeAll(d, policies); err != nil {
 		return fmt.Errorf("upgrading to format 2, which writes to every class's folder: %w", err)
 	}
-	if err := markMigrated(); err != nil {
-		return err
-	}
+	return nil
+}
+
+// RemoveFormat1 removes the settings of format 1 from a store that is durably in format 2.
+func RemoveFormat1(d *disk.Dir) error {
 	return vfs.Ignore(d.FS.Remove(d.Meta(format1File)), fs.ErrNotExist)
 }
 
 func writeAll(d *disk.Dir, policies map[string]Policy) error {
-	classes, err := classesIn(d)
+	classes, err := d.Classes()
 	if err != nil {
 		return err
 	}

@@ -33,6 +33,12 @@ func (p Policy) Deadline(v disk.Version, now int64) int64 {
 	return deadline
 }
 
+// EarliestDeadline is [Policy.Deadline] without the corrections of the clock, which only put it off.
+func (p Policy) EarliestDeadline(v disk.Version) int64 {
+	p.clock = nil
+	return p.Deadline(v, 0)
+}
+
 // RemainingTTL returns the TTL with which a version written at time t keeps v's own deadline.
 func (p Policy) RemainingTTL(v disk.Version, t, now int64) time.Duration {
 	if v.TTL == 0 {

@@ -186,7 +186,7 @@ func (s *Settings) Clock() (*Clock, error) {
 // All reads the policy of every class that has a folder. It leaves out those that cannot
 // be read, and returns their errors.
 func (s *Settings) All() (map[string]Policy, error) {
-	classes, err := classesIn(s.dir)
+	classes, err := s.dir.Classes()
 	policies := make(map[string]Policy, len(classes))
 	for _, class := range classes {
 		p, readErr := s.Read(class)

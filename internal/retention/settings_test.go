@@ -98,7 +98,7 @@ func TestAMalformedFileOfFormat1IsDamage(t *testing.T) {
 		require.NoError(t, vfs.ReplaceFile(d.FS, d.Meta(format1File), []byte(text), d.Perm))
 		_, err := Load(d, clockAt(0))
 		require.ErrorIs(t, err, disk.ErrDamaged, text)
-		require.ErrorIs(t, Migrate(d, nil), disk.ErrDamaged, text)
+		require.ErrorIs(t, Migrate(d), disk.ErrDamaged, text)
 	}
 }
 

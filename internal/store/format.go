@@ -73,10 +73,13 @@ func OpenLog(d *disk.Dir, logger *slog.Logger, now int64) (log *wal.Log, err err
 		if err := initialize(d, now); err != nil {
 			return err
 		}
-		if log, err = wal.Open(d, logger, now); err == nil {
-			d.NoteArrival() // after recovery, which must know whether the store has just been copied
+		if log, err = wal.Open(d, logger, now); err != nil {
+			return err
 		}
-		return err
+		d.NoteArrival() // after recovery, which must know whether the store has just been copied
+		// Only now do readers of the first release fail; see [disk.Position]. Without their
+		// settings they would show expired keys.
+		return retention.RemoveFormat1(d)
 	})
 	if err != nil && log != nil {
 		err = errors.Join(err, log.Close())
@@ -130,24 +133,29 @@ func initialize(d *disk.Dir, now int64) error {
 	if err := d.RemoveBackupList(); err != nil {
 		return err
 	}
-	return retention.Migrate(d, func() error {
-		if found == disk.Format {
-			return nil
-		}
-		if found == "" {
-			if err := wal.Create(d, wal.Past{LastTime: firstLastTime(d, now)}); err != nil {
-				return err
-			}
-			if err := d.FlushPath(d.MetaPath()); err != nil {
-				return err
-			}
-		}
-		if err := d.WithReserve(func() error { return WriteFormat(d, disk.Format) }); err != nil {
+	if found == disk.Format {
+		return nil
+	}
+	if err := retention.Migrate(d); err != nil {
+		return err
+	}
+	if found == "" {
+		classes, err := d.Classes()
+		if err != nil {
 			return err
 		}
-		// Otherwise the first release could open the store after a power cut, and misread it.
-		return d.FS.SyncDir(d.MetaPath())
-	})
+		if err := wal.Create(d, wal.Past{LastTime: firstLastTime(d, now), Empty: len(classes) == 0}); err != nil {
+			return err
+		}
+		if err := d.FlushPath(d.MetaPath()); err != nil {
+			return err
+		}
+	}
+	if err := d.WithReserve(func() error { return WriteFormat(d, disk.Format) }); err != nil {
+		return err
+	}
+	// Otherwise the first release could open the store after a power cut, and misread it.
+	return d.FS.SyncDir(d.MetaPath())
 }
 
 // WriteFormat replaces the format file. The caller flushes its folder.

@@ -5,18 +5,16 @@ import (
 	"path/filepath"
 
 	"github.com/fsjournal/fsjournal/internal/disk"
-	"github.com/fsjournal/fsjournal/internal/vfs"
 )
 
 // RequireOutside refuses a folder in the store, where its files would pass for
 // keys. Links count as what they lead to, those of classes included.
 func (s *Store) RequireOutside(path string) error {
 	roots := []string{s.Dir.Root}
-	err := s.Dir.List(disk.Folder{}, func(e disk.Entry) {
-		if e.Role == disk.Subfolder {
-			roots = append(roots, vfs.Join(s.Dir.Root, e.Name))
-		}
-	})
+	classes, err := s.Dir.Classes()
+	for _, class := range classes {
+		roots = append(roots, s.Dir.FolderPath(disk.Folder{Class: class}))
+	}
 	resolved := resolveLinks(path)
 	for _, root := range roots {
 		if inside, err := filepath.Rel(resolveLinks(root), resolved); err == nil && filepath.IsLocal(inside) {

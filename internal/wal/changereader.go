@@ -31,6 +31,15 @@ func (l *Log) AllChanges() (*ChangeReader, error) {
 	return l.ChangesAfter(Cursor{changes.History, oldest}), err
 }
 
+// IsFirstMark reports whether every write that the store has ever had follows a mark.
+func (l *Log) IsFirstMark(m changelog.Mark) bool {
+	salt := l.dir.Page().Salt.Load()
+	if static := l.static.Load(); static != nil {
+		salt = static.head.Salt
+	}
+	return m == changelog.StartOf(1) && salt&inheritedKeys == 0
+}
+
 func (l *Log) retiredChanges(static *staticState) changelog.Log {
 	if static != nil {
 		return l.changeLog(static.head.Salt, static.head.Retired)

@@ -32,6 +32,7 @@ func (l *Log) attachReadOnly(formatted bool) error {
 		// A writer announces itself before it changes the session, so one that
 		// the count misses is seen below.
 		static := &staticState{session: l.dir.Page().Session.Load()}
+		joins := l.dir.Page().Joins.Load()
 		writers, _, err := l.dir.Writers()
 		if err != nil {
 			return err
@@ -48,6 +49,7 @@ func (l *Log) attachReadOnly(formatted bool) error {
 		}
 		if l.dir.Page().Session.Load() == static.session {
 			l.static.Store(static)
+			l.seenJoin.start(l.dir, joins, startOf(static.head.Begun+1))
 			return err
 		}
 		formatted = true
@@ -110,8 +112,11 @@ func (l *Log) Applied() (Pos, error) {
 		l.seenApplied.raise(uint64(applied))
 		return applied, err
 	}
-	applied := Pos(l.loadRising(l.dir.Page().Applied, &l.seenApplied))
-	return applied, cmp.Or(err, l.dir.Err())
+	applied, rose := l.loadRising(l.dir.Page().Applied.Load, &l.seenApplied)
+	if rose {
+		l.checkJoins()
+	}
+	return Pos(applied), cmp.Or(err, l.dir.Err())
 }
 
 // Flushed returns the position up to which writes may have files.

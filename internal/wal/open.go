@@ -19,9 +19,14 @@ const (
 	checkpointLockFile = "checkpoint.lock"
 )
 
-// Past is what a new log takes over from the store's history. Its fields are
-// those of the [disk.Page].
-type Past struct{ LastTime, GCHorizon int64 }
+// Past is what a new log takes over from the store's history.
+type Past struct {
+	LastTime, GCHorizon int64 // as in the [disk.Page]
+	Empty               bool  // the store has no keys
+}
+
+// inheritedKeys is the bit of a salt which says that the store may have had keys before its log.
+const inheritedKeys = 1
 
 // Create gives a store an empty log, unless it has one. The caller holds the
 // gate, and flushes the folder.
@@ -32,7 +37,10 @@ func Create(d *disk.Dir, past Past) error {
 	if err := createLogFiles(d); err != nil {
 		return err
 	}
-	h := head{Seq: 1, Salt: rand.Uint64() | 1, LastTime: past.LastTime, GCHorizon: past.GCHorizon}
+	h := head{Seq: 1, Salt: rand.Uint64() | 2 | inheritedKeys, LastTime: past.LastTime, GCHorizon: past.GCHorizon}
+	if past.Empty {
+		h.Salt &^= inheritedKeys
+	}
 	return vfs.ReplaceFile(d.FS, d.Meta(headFile), h.newFile(), d.Perm)
 }
 
@@ -83,6 +91,7 @@ func (l *Log) join(now int64) error {
 	if err := l.dir.Join(); err != nil {
 		return err
 	}
+	l.recordJoin()
 	l.dir.Page().Session.Store(rand.Uint64())
 	// A record from here on is applied after that change, so its files are made after it too.
 	l.joinedAt = l.tail()

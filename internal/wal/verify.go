@@ -5,7 +5,6 @@ import (
 	"io"
 	"sync/atomic"
 
-	"github.com/fsjournal/fsjournal/internal/shm"
 	"github.com/fsjournal/fsjournal/internal/vfs"
 )
 
@@ -19,7 +18,8 @@ func (l *Log) Verify() error {
 		return err
 	}
 	if l.static.Load() == nil {
-		l.loadRising(d.Page().HeadSeq, &l.seenHeadSeq)
+		l.loadRising(d.Page().HeadSeq.Load, &l.seenHeadSeq)
+		l.checkJoins()
 	}
 	if !l.writable {
 		return d.CheckIdentity()
@@ -59,15 +59,15 @@ func (m *highWaterMark) raise(value uint64) {
 }
 
 // loadRising loads a word that no writer lowers, and fails the store if it has gone back. An older
-// copy that is written into the same files agrees with itself, so nothing else gives it away.
-func (l *Log) loadRising(word shm.Word[uint64], mark *highWaterMark) uint64 {
+// copy that is written into the same files agrees with itself, so only this and [Log.checkJoins] give it away.
+func (l *Log) loadRising(load func() uint64, mark *highWaterMark) (value uint64, rose bool) {
 	seen := mark.Load() // first, or another goroutine could raise it past the value
-	value := word.Load()
+	value = load()
 	if value < seen {
 		_ = l.overwritten() // callers return the Dir's error
 	}
 	mark.raise(value)
-	return value
+	return value, value > seen
 }
 
 func (l *Log) overwritten() error {

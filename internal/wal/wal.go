@@ -52,6 +52,7 @@ type Log struct {
 	recent     recentValues
 
 	seenApplied, seenHeadSeq highWaterMark
+	seenJoin                 seenJoin
 
 	appendLock, flushLock, applyLock, checkpointLock *lockfile.Mutex
 
