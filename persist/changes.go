@@ -30,7 +30,7 @@ type Cursor struct{ at store.Cursor }
 
 var cursorEncoding = base32.StdEncoding.WithPadding(base32.NoPadding)
 
-// String returns the cursor as 103 letters and digits, or "" for the zero Cursor.
+// String returns the cursor as 128 letters and digits, or "" for the zero Cursor.
 func (c Cursor) String() string {
 	if c == (Cursor{}) {
 		return ""

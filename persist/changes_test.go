@@ -122,7 +122,7 @@ func TestChangesOutliveGCAndRestarts(t *testing.T) {
 		db := open(t, dir, opts)
 		end := expectChanges(t, db, start, "a", "b a:deleted", renamed[0])
 		assert.Equal(t, end, expectChanges(t, db, end))
-		assert.Equal(t, end, expectChanges(t, db, persist.Cursor{}, "in/b"))
+		expectChanges(t, db, expectChanges(t, db, persist.Cursor{}, "in/b"))
 		sets := collect(t, db.Changes(t.Context(), start, persist.ChangeQuery{Prefix: "x"}))
 		require.Len(t, sets, 2)
 		assert.Equal(t, "x", describeSet(sets[0]))

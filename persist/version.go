@@ -25,6 +25,9 @@ type Version struct {
 	// otherwise zero. [DB.Search] looks at no files, so it knows of an edit only once
 	// that has caused a conflict on the same handle.
 	Edited time.Time
+	// Provisional is set only by [DB.Watch], which begins with a notice if it resumes from such a version.
+	// It marks an expiry or a removal by hand, and all that follows a change which no writer has logged.
+	Provisional bool
 }
 
 func versionOf(v disk.Version) Version {
@@ -64,40 +67,47 @@ func (v Version) Deleted() bool { return disk.Version{Ext: v.Ext}.Tombstone() }
 
 // String returns the version's time as its file's name spells it, or "" for the
 // zero Version. That identifies it among its key's versions, for a form or a script.
-// After an edit by hand, a tilde and the time of that follow.
+// After an edit by hand, a tilde and the time of that follow. A provisional version ends in a tilde.
 func (v Version) String() string {
 	if v.IsZero() {
 		return ""
 	}
+	text := keys.FormatTime(v.Time)
 	if !v.Edited.IsZero() {
-		return keys.FormatTime(v.Time) + "~" + keys.FormatTime(v.Edited)
+		text += "~" + keys.FormatTime(v.Edited)
 	}
-	return keys.FormatTime(v.Time)
+	if v.Provisional {
+		text += "~"
+	}
+	return text
 }
 
 // ParseVersion reverses [Version.String], for [IfVersion], [DB.GetAt] and
-// [DB.Watch]. It also takes RFC 3339. Only Time and Edited are set in the result.
-func ParseVersion(text string) (Version, error) {
+// [DB.Watch]. It also takes RFC 3339. Only Time, Edited and Provisional are set in the result.
+func ParseVersion(text string) (v Version, err error) {
 	text = strings.ToUpper(strings.TrimSpace(text))
 	if text == "" {
 		return Version{}, nil
 	}
-	if written, edited, found := strings.Cut(text, "~"); found {
-		first, err := ParseVersion(written)
-		second, editErr := ParseVersion(edited)
-		if err != nil || editErr != nil || first.IsZero() || second.IsZero() || !second.Edited.IsZero() {
-			return Version{}, fmt.Errorf("%q is %w", text, keys.ErrTime)
-		}
-		return Version{Time: first.Time, Edited: second.Time}, nil
+	times, provisional := strings.CutSuffix(text, "~")
+	written, edited, isEdited := strings.Cut(times, "~")
+	v.Provisional = provisional
+	v.Time, err = parseTime(written)
+	if err == nil && isEdited {
+		v.Edited, err = parseTime(edited)
+	}
+	if err != nil {
+		return Version{}, fmt.Errorf("%q is %w", text, err)
+	}
+	return v, nil
+}
+
+func parseTime(text string) (time.Time, error) {
+	if t, err := time.Parse(time.RFC3339Nano, text); err == nil {
+		return t.UTC(), nil
 	}
 	t, err := keys.ParseTime(text)
-	if err != nil {
-		var rfcErr error
-		if t, rfcErr = time.Parse(time.RFC3339Nano, text); rfcErr != nil {
-			return Version{}, fmt.Errorf("%q is %w", text, err)
-		}
-	}
-	return Version{Time: t.UTC()}, nil
+	return t.UTC(), err
 }
 
 // Object is a key's value. For an absent key only Class and Key are set.

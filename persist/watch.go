@@ -9,7 +9,7 @@ import (
 
 	"github.com/fsjournal/fsjournal/internal/catalog"
 	"github.com/fsjournal/fsjournal/internal/changelog"
-	"github.com/fsjournal/fsjournal/internal/disk"
+	"github.com/fsjournal/fsjournal/internal/store"
 )
 
 // Change is a key's new newest version, which is a tombstone if [Version.Deleted]. A key
@@ -43,20 +43,21 @@ func changeOf(c changelog.Change, skipped bool) Change {
 // With a non-zero after, such as the last Change that an earlier watch handled,
 // it first yields the newest version of each key that has changed since that was
 // written. It may repeat changes, but skips none. If it cannot find that write, as
-// after a restore, it yields a notice and then the state of every key.
+// after a restore, it yields a notice and then the state of every key. It also begins with a notice if
+// after is provisional, or if the store has had keys that its change log lacks: a person may have removed one.
 //
 // A slow reader holds up no writer: it gets each key's latest state, marked
 // Skipped. An expiry, and a file that a person adds, edits or removes, are changes too.
 // For every single change, and for a position that is exact, use [DB.Changes].
 func (db *DB) Watch(ctx context.Context, class, prefix string, after Version) iter.Seq2[Change, error] {
-	var from *disk.Version
+	var from *store.WatchPoint
 	if !after.IsZero() {
-		from = new(after.file())
+		from = &store.WatchPoint{Version: after.file(), Edited: !after.Edited.IsZero(), Provisional: after.Provisional}
 	}
 	if after.Time.Equal(noticeTime) {
 		from.Time = math.MinInt64 // no write has it, whatever the clock said
 	}
-	feed, changes, err := db.store.Watch(ctx, catalog.Range{Class: class, Prefix: prefix}, from, !after.Edited.IsZero())
+	feed, changes, err := db.store.Watch(ctx, catalog.Range{Class: class, Prefix: prefix}, from)
 	if err != nil {
 		return func(yield func(Change, error) bool) { yield(Change{}, err) }
 	}
@@ -75,7 +76,9 @@ func (db *DB) Watch(ctx context.Context, class, prefix string, after Version) it
 		defer end()
 		for {
 			for _, change := range changes {
-				if !yield(changeOf(change.Change, change.Skipped), nil) {
+				next := changeOf(change.Change, change.Skipped)
+				next.Provisional = change.Provisional && change.Name != ""
+				if !yield(next, nil) {
 					return
 				}
 			}

@@ -8,16 +8,20 @@ import (
 	"github.com/fsjournal/fsjournal/persist"
 )
 
-// afterFlag is a time flag that also takes the version of an edited file.
-type afterFlag struct{ timeFlag }
+// afterFlag is a time flag that also takes any version that a watch prints.
+type afterFlag struct {
+	timeFlag
+	version persist.Version
+}
 
 func (f *afterFlag) Set(text string) error {
 	v, err := persist.ParseVersion(text)
 	if err != nil || v.IsZero() {
-		return f.timeFlag.Set(text)
+		err = f.timeFlag.Set(text)
+		v = persist.Version{Time: f.Time}
 	}
-	f.Time = v.Time
-	return nil
+	f.Time, f.version = v.Time, v
+	return err
 }
 
 func watchCommand(a *app) *cobra.Command {
@@ -32,7 +36,7 @@ file that a person has edited includes the time of the edit.`,
   fsjournal watch orders --json --after 20270102T143605_123456789Z`,
 		RunE: a.withStore(reading, func(ctx context.Context, db *persist.DB, args []string) error {
 			t := a.table("VERSION", "EXT    ", "CLASS", "KEY")
-			changes := db.Watch(ctx, arg(args, 0), arg(args, 1), persist.Version{Time: after.Time})
+			changes := db.Watch(ctx, arg(args, 0), arg(args, 1), after.version)
 			if lacksClass(ctx, db, arg(args, 0)) {
 				a.message("there is no class %q yet; waiting for it", args[0])
 			}

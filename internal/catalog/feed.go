@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/fsjournal/fsjournal/internal/changelog"
 	"github.com/fsjournal/fsjournal/internal/disk"
 	"github.com/fsjournal/fsjournal/internal/vfs"
 	"github.com/fsjournal/fsjournal/internal/wal"
@@ -141,12 +140,12 @@ func (feed *Feed) hasBacklog() bool {
 // Covers reports whether a key is in the feed's range.
 func (feed *Feed) Covers(k disk.Key) bool { return feed.keys.contains(k) }
 
-// Expire adds the change that says that a version has expired, if it is still its key's newest.
-func (feed *Feed) Expire(v disk.Version) {
+// Report adds a change that the clock has made to its version Before, if that is still its key's newest.
+func (feed *Feed) Report(change Change) {
 	feed.c.mu.Lock()
 	defer feed.c.mu.Unlock()
-	if f := feed.c.find(v.Folder()); f != nil && f.newest(v.Leaf()) == v {
-		feed.deliver(Change{Change: changelog.Removal(v, true), Unlogged: true, Before: v})
+	if f := feed.c.find(change.Folder()); f != nil && f.newest(change.Leaf()) == change.Before {
+		feed.deliver(change)
 	}
 }
 

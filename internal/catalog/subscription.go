@@ -63,6 +63,9 @@ type Change struct {
 	Queued   bool         // it will be logged from [Catalog.TakeByHand], unless the log has it
 	Unsure   bool         // the log may have it after all, in records that the catalog did not apply
 	Before   disk.Version // the key's newest version until then
+	Revived  bool         // the version had expired, by a clock that was ahead
+
+	Provisional bool // see persist.Version; a watcher sets it
 
 	created bool // the key had no version before those changes
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/fsjournal/fsjournal/internal/catalog"
 	"github.com/fsjournal/fsjournal/internal/changelog"
 	"github.com/fsjournal/fsjournal/internal/disk"
+	"github.com/fsjournal/fsjournal/internal/retention"
 	"github.com/fsjournal/fsjournal/internal/wal"
 )
 
@@ -15,6 +16,11 @@ import (
 type Cursor struct {
 	wal.Cursor
 	Digest digest
+	// Reversible is the earliest position at which any key that may have an older file last changed,
+	// or 0 if the log lacks one. While the log reaches back to it, it shows every key's return to such a file.
+	Reversible uint64
+	// ExpiredBy is the latest deadline of the keys that the reader knows to have expired, and the log does not.
+	ExpiredBy int64
 }
 
 // ChangeSet has the meanings of persist.ChangeSet.
@@ -27,8 +33,13 @@ type ChangeSet struct {
 // ChangeStream reads a range's changes from the log, in rounds. Each round goes up to the position
 // of a feed, and ends with the changes that the feed has found and the log lacks.
 type ChangeStream struct {
-	watcher  *Watcher
-	reader   *wal.ChangeReader
+	watcher *Watcher
+	reader  *wal.ChangeReader
+	// These are for the cursor after the sets that are ready.
+	reversible uint64
+	expiredBy  int64
+	resumed    *survey // until the first round after a cursor is over
+
 	replica  *replica    // after the sets that are ready
 	notice   []ChangeSet // to come first, once the cursor has proved valid
 	ready    []ChangeSet
@@ -51,27 +62,66 @@ func (s *Store) Changes(ctx context.Context, r catalog.Range, after Cursor) (*Ch
 		}
 		stream.watcher, stream.replica = w, newReplica(found)
 		if from.mark != nil {
+			stream.reversible, stream.expiredBy, stream.resumed = after.Reversible, after.ExpiredBy, &found
 			// The notice of a purge will do, if it is for the whole range.
-			if !stream.replica.reconcile(after.Digest, found) && (!found.purged || r.Class == "") {
+			if !stream.replica.reconcile(after, found) && (!found.purged || r.Class == "") {
 				stream.notice = []ChangeSet{{Changes: []changelog.Change{catalog.Gap(r.Class).Change}, Cursor: stream.cursor(after.Cursor)}}
 			}
 			stream.reader = s.Log.ChangesAfter(after.Cursor)
 			stream.setUnlogged(found.keys, false)
-			return nil
+			return stream.findRevived(found, after.ExpiredBy)
 		}
-		state := ChangeSet{Cursor: stream.cursor(found.reader.Cursor)}
+		var state ChangeSet
 		for _, c := range found.keys {
+			if err := stream.noteExpiry(c); err != nil {
+				return err
+			}
 			if c.Live() {
 				state.Changes = append(state.Changes, c.Change)
 			}
 		}
+		stream.reversible = found.reversible()
+		state.Cursor = stream.cursor(found.reader.Cursor)
 		stream.reader, stream.ready = found.reader, []ChangeSet{state}
 		return nil
 	})
 	return stream, err
 }
 
-func (c *ChangeStream) cursor(at wal.Cursor) Cursor { return Cursor{at, c.replica.digest} }
+func (c *ChangeStream) cursor(at wal.Cursor) Cursor {
+	return Cursor{at, c.replica.digest, c.reversible, c.expiredBy}
+}
+
+// noteExpiry raises the cursor's ExpiredBy, if a change is an expiry that the log lacks.
+func (c *ChangeStream) noteExpiry(change catalog.Change) error {
+	if !change.Expired || !change.Unlogged {
+		return nil
+	}
+	policy, err := c.watcher.s.Settings.Of(change.Class)
+	// A retention that was changed since the key expired may give it no deadline.
+	if deadline := policy.EarliestDeadline(change.Before); deadline != retention.Never {
+		c.expiredBy = max(c.expiredBy, deadline)
+	}
+	return err
+}
+
+// findRevived has the first round report the live keys that the reader may take for expired.
+func (c *ChangeStream) findRevived(found survey, expiredBy int64) error {
+	for _, change := range found.keys {
+		if _, changed := found.next[change.Key]; expiredBy == 0 || changed || change.Unlogged || !change.Live() {
+			continue
+		}
+		policy, err := c.watcher.s.Settings.Of(change.Class)
+		if err != nil {
+			return err
+		}
+		if policy.EarliestDeadline(change.Version) <= expiredBy {
+			change.Unlogged, change.Revived = true, true
+			c.unlogged[change.Key] = change
+		}
+	}
+	return nil
+}
 
 // Close ends the stream.
 func (c *ChangeStream) Close() { c.watcher.Close() }
@@ -104,8 +154,7 @@ func (c *ChangeStream) beginRound(ctx context.Context) error {
 			return err
 		}
 		// What this process logs comes in the next round.
-		willCome := !w.s.ReadOnly && slices.ContainsFunc(changes, func(c catalog.Change) bool { return c.Queued }) && w.s.logSeenByHand(ctx) == nil
-		c.setUnlogged(changes, willCome)
+		c.setUnlogged(changes, w.logQueued(ctx, changes))
 		if w.feed.Pos != pos || len(c.unlogged) > 0 {
 			c.reading = true
 			break
@@ -146,22 +195,32 @@ func (c *ChangeStream) read() error {
 			}
 		}
 		if len(changes) > 0 {
+			c.reversible = min(c.reversible, batch.Pos)
 			c.ready = append(c.ready, ChangeSet{Changes: changes, Cursor: c.cursor(wal.Cursor{History: c.reader.History, Mark: batch.Mark})})
 		}
 	}
 	c.reading = more
-	if !more {
-		c.endRound()
+	if more {
+		return nil
 	}
-	return nil
+	return c.endRound()
 }
 
-func (c *ChangeStream) endRound() {
+func (c *ChangeStream) endRound() error {
+	if found := c.resumed; found != nil {
+		c.resumed, c.expiredBy = nil, 0 // this round reports every such key again
+		if c.reversible <= found.oldest.Pos {
+			c.reversible = found.reversible()
+		}
+	}
 	var changes []changelog.Change
 	for _, change := range c.unlogged {
 		if change.Unlogged {
 			changes = append(changes, change.Change)
-			c.replica.applyUnlogged(change.Change)
+			c.replica.applyUnlogged(change)
+		}
+		if err := c.noteExpiry(change); err != nil {
+			return err
 		}
 	}
 	clear(c.unlogged)
@@ -175,4 +234,5 @@ func (c *ChangeStream) endRound() {
 	if len(changes) > 0 || cursor != c.caughtUp {
 		c.ready, c.caughtUp = append(c.ready, ChangeSet{Cursor: cursor, CaughtUp: true}), cursor
 	}
+	return nil
 }

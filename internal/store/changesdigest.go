@@ -68,9 +68,9 @@ func loggedState(c changelog.Change) keyState {
 }
 
 // applyUnlogged records the report of a change that the log lacks.
-func (r *replica) applyUnlogged(c changelog.Change) {
+func (r *replica) applyUnlogged(c catalog.Change) {
 	state := r.keys[c.Key]
-	state.byHand = !c.Expired
+	state.byHand = !c.Expired && (!c.Revived || !state.live || state.byHand)
 	if !state.logged && c.Tombstone() && !c.Expired {
 		state = keyState{} // nothing is left of the key, in the log or on disk
 	}
@@ -88,7 +88,7 @@ func newReplica(found survey) *replica {
 		case changed && next.before.number != 0:
 			state = loggedState(next.before.Change)
 		case changed:
-			state.live = next.Tombstone()
+			state = keyState{time: timeBefore(next.Change, found.versions[c.Key]), live: next.Tombstone()}
 		case logged:
 			state = loggedState(last.Change)
 		default:
@@ -98,6 +98,16 @@ func newReplica(found survey) *replica {
 		r.set(c.Key, state)
 	}
 	return r
+}
+
+// timeBefore returns the time of the version that a change has most likely replaced, or 0.
+func timeBefore(c changelog.Change, versions []disk.Version) int64 {
+	for _, v := range slices.Backward(versions) {
+		if v.Time < c.Time {
+			return v.Time
+		}
+	}
+	return 0
 }
 
 func isByHand(c catalog.Change) bool { return c.Unlogged && !c.Expired }
@@ -143,7 +153,8 @@ func unknowns(found survey) []unknown {
 
 // reconcile corrects the replica so that it has a cursor's digest, and reports whether that can be done.
 // The log does not say whether a key's first change replaced a value, nor what was reported without it.
-func (r *replica) reconcile(want digest, found survey) bool {
+func (r *replica) reconcile(cursor Cursor, found survey) bool {
+	want := cursor.Digest
 	if r.digest == want {
 		return true
 	}
@@ -168,15 +179,24 @@ func (r *replica) reconcile(want digest, found survey) bool {
 		for _, k := range u.keys {
 			state := r.keys[k]
 			state.live, state.byHand = state.live != u.live, state.byHand == u.live
+			if next, changed := found.next[k]; changed && u.live {
+				state.time = timeBefore(next.Change, found.versions[k])
+			}
 			r.set(k, state)
 		}
 	}
-	for _, state := range r.keys {
-		if state.live && state.time == 0 {
-			return true // the versions cannot be compared
-		}
+	if r.digest == want {
+		return true
 	}
-	return r.digest == want
+	// The versions differ. That is no news if the log cannot say what a key had before it changed,
+	// unless a key that it lacks may have gone back to an earlier file.
+	var unknown, lacking bool
+	for k, state := range r.keys {
+		_, changed := found.next[k]
+		unknown = unknown || state.live && !state.logged && changed
+		lacking = lacking || state.live && !state.logged && !changed
+	}
+	return unknown && (!lacking || cursor.Reversible > found.oldest.Pos)
 }
 
 // solveXOR finds vectors whose XOR is the target, by Gaussian elimination. It returns a bit for each vector.

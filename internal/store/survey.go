@@ -20,7 +20,8 @@ import (
 // loggedChange is the last change to a key in the change log. Changes are numbered from 1.
 type loggedChange struct {
 	changelog.Change
-	number, previous int // previous is that of the key's change before; 0 for none
+	number, previous int    // previous is that of the key's change before; 0 for none
+	pos              uint64 // of its batch's mark
 }
 
 // nextChange is the first change to a key after a cursor.
@@ -38,6 +39,7 @@ type resumePoint struct {
 // logSummary is what the change log says about a feed's range, up to the feed's position.
 type logSummary struct {
 	reader    *wal.ChangeReader // at that position
+	oldest    changelog.Mark    // after which the log begins
 	last      map[disk.Key]loggedChange
 	next      map[disk.Key]nextChange // of the keys that changed after the mark that was looked for
 	count     int
@@ -52,13 +54,13 @@ type logSummary struct {
 func (s *Store) summarizeLog(ctx context.Context, feed *catalog.Feed, class string, from resumePoint) (*logSummary, error) {
 	for {
 		reader, err := s.Log.AllChanges()
-		sum := &logSummary{reader: reader, last: map[disk.Key]loggedChange{}, next: map[disk.Key]nextChange{}, firstTime: math.MaxInt64}
+		sum := &logSummary{reader: reader, oldest: reader.Mark, last: map[disk.Key]loggedChange{}, next: map[disk.Key]nextChange{}, firstTime: math.MaxInt64}
 		start := reader.Cursor
 		for more := true; more && err == nil; err = cmp.Or(err, ctx.Err()) {
 			var batches []changelog.Batch
 			batches, more, err = reader.Next(feed.Pos)
 			for _, batch := range batches {
-				sum.add(batch.Changes, feed, class, from.version, from.mark != nil && batch.Pos > from.mark.Pos)
+				sum.add(batch, feed, class, from.version, from.mark != nil && batch.Pos > from.mark.Pos)
 			}
 		}
 		if errors.Is(err, changelog.ErrTooOld) || errors.Is(err, changelog.ErrDiverged) {
@@ -70,22 +72,22 @@ func (s *Store) summarizeLog(ctx context.Context, feed *catalog.Feed, class stri
 	}
 }
 
-func (sum *logSummary) add(batch []changelog.Change, feed *catalog.Feed, class string, version *disk.Version, afterMark bool) {
+func (sum *logSummary) add(batch changelog.Batch, feed *catalog.Feed, class string, version *disk.Version, afterMark bool) {
 	// Only a write can be resumed from. A reader may have seen any other change long before it was logged.
 	isWrite := func(c changelog.Change) bool {
 		return c.Kind == changelog.Written && c.Time == version.Time && (version.Name == "" || c.Key == version.Key)
 	}
 	if version != nil && sum.resume == 0 {
 		// The writes of a batch share their time, so a time alone proves only that the first was seen.
-		i := slices.IndexFunc(batch, func(c changelog.Change) bool { return isWrite(c) && feed.Covers(c.Key) })
+		i := slices.IndexFunc(batch.Changes, func(c changelog.Change) bool { return isWrite(c) && feed.Covers(c.Key) })
 		if i < 0 {
-			i = slices.IndexFunc(batch, isWrite)
+			i = slices.IndexFunc(batch.Changes, isWrite)
 		}
 		if i >= 0 {
 			sum.resume = sum.count + i + 1
 		}
 	}
-	for _, c := range batch {
+	for _, c := range batch.Changes {
 		sum.count++
 		sum.edited = sum.edited || isEditOf(c, version)
 		if c.Kind == changelog.Written && sum.firstTime == math.MaxInt64 {
@@ -99,7 +101,7 @@ func (sum *logSummary) add(batch []changelog.Change, feed *catalog.Feed, class s
 			if _, seen := sum.next[c.Key]; afterMark && !seen {
 				sum.next[c.Key] = nextChange{c, sum.last[c.Key]}
 			}
-			sum.last[c.Key] = loggedChange{c, sum.count, sum.last[c.Key].number}
+			sum.last[c.Key] = loggedChange{c, sum.count, sum.last[c.Key].number, batch.Pos}
 		}
 	}
 }
@@ -113,7 +115,8 @@ func inRange(c changelog.Change, feed *catalog.Feed, class string) bool {
 // up to that state. A key whose state the log does not explain is marked Unlogged.
 type survey struct {
 	*logSummary
-	keys []catalog.Change // oldest change first, and those that are Unlogged last
+	keys     []catalog.Change            // oldest change first, and those that are Unlogged last
+	versions map[disk.Key][]disk.Version // of the keys that have more than one, oldest first
 }
 
 // survey starts a feed, and compares the files with the change log. A writable store first logs
@@ -132,7 +135,13 @@ func (s *Store) survey(ctx context.Context, feed *catalog.Feed, class string, fr
 
 func (s *Store) compareWithLog(ctx context.Context, feed *catalog.Feed, class string, from resumePoint) (found survey, err error) {
 	newest := map[disk.Key]disk.Version{}
-	err = feed.Snapshot(ctx, func(versions []disk.Version) { newest[versions[0].Key] = versions[len(versions)-1] })
+	found.versions = map[disk.Key][]disk.Version{}
+	err = feed.Snapshot(ctx, func(versions []disk.Version) {
+		newest[versions[0].Key] = versions[len(versions)-1]
+		if len(versions) > 1 {
+			found.versions[versions[0].Key] = versions
+		}
+	})
 	if err != nil {
 		return found, err
 	}
@@ -156,6 +165,15 @@ func (s *Store) compareWithLog(ctx context.Context, feed *catalog.Feed, class st
 	})
 	found.sort(found.keys, func(c catalog.Change) bool { return c.Unlogged })
 	return found, err
+}
+
+// reversible returns a [Cursor.Reversible] for the survey's position.
+func (found survey) reversible() uint64 {
+	pos := uint64(math.MaxUint64)
+	for k := range found.versions {
+		pos = min(pos, found.last[k].pos)
+	}
+	return pos
 }
 
 // sort puts changes in the order of their keys' last logged changes, and then those that go last.
@@ -195,7 +213,7 @@ func (s *Store) stateOf(v disk.Version, log *logSummary, formatted int64) (catal
 	case v.Ext == "":
 		state.Change = changelog.Removal(last.Version, false)
 	case v.Live() && !live:
-		state.Change, state.Unlogged = changelog.Removal(v, true), !logged
+		state.Change, state.Unlogged, state.Before = changelog.Removal(v, true), !logged, v
 	case !onlyInLog || op.Temp != "":
 		provenance, info, err := s.Dir.Provenance(v)
 		if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) {

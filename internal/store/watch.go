@@ -11,21 +11,15 @@ import (
 	"github.com/fsjournal/fsjournal/keys"
 )
 
-const expiryCheckEvery = 500 * time.Millisecond
-
 // Watcher follows the changes to a range. It must be closed, and only one goroutine may read it.
 type Watcher struct {
 	s     *Store
 	feed  *catalog.Feed
 	class string
 
-	expired         map[versionTime]bool // at the last check
+	expired         map[versionTime]bool // as far as the reader knows
 	nextExpiryCheck time.Time
-}
-
-type versionTime struct {
-	disk.Key
-	time int64
+	aheadOfLog      bool // the reader knows of a change that the log lacks
 }
 
 // newWatcher calls start with a new watcher, to take its feed's snapshot.
@@ -35,7 +29,7 @@ func (s *Store) newWatcher(ctx context.Context, r catalog.Range, start func(cont
 			return nil, err
 		}
 	}
-	w := &Watcher{s: s, feed: s.Catalog.Subscribe(r), class: r.Class}
+	w := &Watcher{s: s, feed: s.Catalog.Subscribe(r), class: r.Class, expired: map[versionTime]bool{}}
 	err := s.WhileOpenCancelable(ctx, func(ctx context.Context) error {
 		w.feed.WatchFolders()
 		return start(ctx, w)
@@ -49,26 +43,34 @@ func (s *Store) newWatcher(ctx context.Context, r catalog.Range, start func(cont
 // Close ends the watcher.
 func (w *Watcher) Close() { w.feed.Close() }
 
+// WatchPoint is the version from which a watch resumes. It may have no key.
+type WatchPoint struct {
+	disk.Version
+	Edited      bool // the caller saw it after a person's edit
+	Provisional bool
+}
+
 // Watch starts a watcher. Unless after is nil, it also returns the state of each key that has changed
-// since that version was written. If that is not known, it returns a gap and then every key's state.
-// edited says that the caller saw the version after a person's edit.
-func (s *Store) Watch(ctx context.Context, r catalog.Range, after *disk.Version, edited bool) (w *Watcher, missed []catalog.Change, err error) {
+// since that version was written, after a gap if there may be others. If the write is not known, it
+// returns a gap and then every key's state.
+func (s *Store) Watch(ctx context.Context, r catalog.Range, after *WatchPoint) (w *Watcher, missed []catalog.Change, err error) {
 	w, err = s.newWatcher(ctx, r, func(ctx context.Context, w *Watcher) error {
 		if after == nil {
 			if err := w.feed.Snapshot(ctx, nil); err != nil {
 				return err
 			}
-			return w.checkExpiry(func(disk.Version) {})
+			return w.checkExpiry(ctx, func(catalog.Change) { w.aheadOfLog = true })
 		}
-		found, err := w.survey(ctx, resumePoint{version: after})
+		found, err := w.survey(ctx, resumePoint{version: &after.Version})
 		if err != nil {
 			return err
 		}
-		isEdit := func(c catalog.Change) bool { return isEditOf(c.Change, after) }
-		if edited && !found.edited && !slices.ContainsFunc(found.keys, isEdit) {
+		isEdit := func(c catalog.Change) bool { return isEditOf(c.Change, &after.Version) }
+		if after.Edited && !found.edited && !slices.ContainsFunc(found.keys, isEdit) {
 			found.resume = 0 // a restore may have undone the edit, and perhaps more
 		}
-		if found.resume == 0 || found.lastPurge > found.resume {
+		// A key that the log lacks leaves no trace when a person removes it.
+		if found.resume == 0 || found.lastPurge > found.resume || after.Provisional || !s.Log.IsFirstMark(found.oldest) {
 			missed = append(missed, catalog.Gap(r.Class))
 		}
 		for _, c := range found.keys {
@@ -77,6 +79,7 @@ func (s *Store) Watch(ctx context.Context, r catalog.Range, after *disk.Version,
 				missed = append(missed, c)
 			}
 		}
+		w.markProvisional(missed, false)
 		return nil
 	})
 	return w, missed, err
@@ -90,12 +93,7 @@ func isEditOf(c changelog.Change, v *disk.Version) bool {
 // survey starts the feed with a [Store.survey], whose expired keys are not reported again.
 func (w *Watcher) survey(ctx context.Context, from resumePoint) (survey, error) {
 	found, err := w.s.survey(ctx, w.feed, w.class, from)
-	w.expired = map[versionTime]bool{}
-	for _, c := range found.keys {
-		if c.Expired {
-			w.expired[versionTime{c.Key, c.Time}] = true
-		}
-	}
+	w.noteExpired(found.keys)
 	return found, err
 }
 
@@ -109,22 +107,38 @@ func (w *Watcher) Next(ctx context.Context) (changes []catalog.Change, err error
 			}
 			w.feed.Wait(ctx)
 		}
-		if err == nil && w.feed.Unordered {
-			err = w.order(ctx, changes)
+		if err == nil && (w.feed.Unordered || slices.ContainsFunc(changes, func(c catalog.Change) bool { return c.Unsure })) {
+			err = w.matchWithLog(ctx, changes)
+		}
+		if err == nil {
+			w.markProvisional(changes, w.logQueued(ctx, changes))
 		}
 		return err
 	})
 	return changes, err
 }
 
-// order puts changes that were found by listing in commit order, so that a watch can resume from any.
-func (w *Watcher) order(ctx context.Context, changes []catalog.Change) error {
+// matchWithLog finds in the log the changes that were found by listing, and puts them in commit
+// order, so that a watch can resume from any.
+func (w *Watcher) matchWithLog(ctx context.Context, changes []catalog.Change) error {
 	log, err := w.s.summarizeLog(ctx, w.feed, w.class, resumePoint{})
 	if err != nil {
 		return err
 	}
 	if changes[0].Name == "" {
 		changes = changes[1:]
+	}
+	for i, c := range changes {
+		switch last, logged := log.last[c.Key]; {
+		case !c.Unsure:
+		case logged && last.SameState(c.Change):
+			changes[i].Change, changes[i].Unlogged = last.Change, false
+		case !logged && c.Tombstone() && log.lastPurge > 0:
+			changes[i].Unlogged = false
+		}
+	}
+	if !w.feed.Unordered {
+		return nil
 	}
 	log.sort(changes, func(c catalog.Change) bool {
 		last, logged := log.last[c.Key]
@@ -136,7 +150,7 @@ func (w *Watcher) order(ctx context.Context, changes []catalog.Change) error {
 // take returns the feed's changes without waiting.
 func (w *Watcher) take(ctx context.Context) ([]catalog.Change, error) {
 	if time.Now().After(w.nextExpiryCheck) {
-		if err := w.checkExpiry(w.feed.Expire); err != nil {
+		if err := w.checkExpiry(ctx, w.feed.Report); err != nil {
 			return nil, err
 		}
 	}
@@ -144,30 +158,21 @@ func (w *Watcher) take(ctx context.Context) ([]catalog.Change, error) {
 	for i, c := range changes {
 		changes[i].Expired = c.Expired || w.s.isExpiry(c)
 	}
+	w.noteExpired(changes)
 	return changes, err
 }
 
-// checkExpiry calls report for the versions that have expired since the last check. Where this
-// process runs GC, that logs them instead.
-func (w *Watcher) checkExpiry(report func(disk.Version)) error {
-	if !w.s.ReadOnly && !w.s.NoGC {
-		return nil
+// logQueued has a writable store log the changes by hand among some, and reports whether it has.
+func (w *Watcher) logQueued(ctx context.Context, changes []catalog.Change) bool {
+	return slices.ContainsFunc(changes, func(c catalog.Change) bool { return c.Queued }) && w.s.logSeenByHand(ctx) == nil
+}
+
+// markProvisional marks the changes from which a later watch could not tell what this one has
+// reported. The log knows nothing of a change that it lacks, so all that follow one are marked too.
+func (w *Watcher) markProvisional(changes []catalog.Change, queuedAreLogged bool) {
+	for i, c := range changes {
+		w.aheadOfLog = w.aheadOfLog || c.Unlogged && (!queuedAreLogged || !c.Queued || c.Expired)
+		// An expiry, a removal or a return to an earlier file has the version of an older write.
+		changes[i].Provisional = w.aheadOfLog || c.Kind == changelog.Noted && c.Edited == 0
 	}
-	began, expired := time.Now(), map[versionTime]bool{}
-	for _, v := range slices.DeleteFunc(w.feed.Newest(), disk.Version.Tombstone) {
-		live, err := w.s.Live(v)
-		if err != nil {
-			return err
-		}
-		if live {
-			continue
-		}
-		id := versionTime{v.Key, v.Time}
-		expired[id] = true
-		if !w.expired[id] {
-			report(v)
-		}
-	}
-	w.expired, w.nextExpiryCheck = expired, time.Now().Add(max(expiryCheckEvery, 50*time.Since(began)))
-	return nil
 }

@@ -13,17 +13,15 @@ import (
 type replica struct {
 	class string
 	keys  map[string]copied // nil until it has read the class
+	// unsure has the keys that only a read, and no change, has shown to have expired.
+	unsure map[string]bool
 }
 
 // follower is a program that keeps a copy of one class up to date through Watch.
 type follower struct {
 	replica
-	last persist.Version // from which it resumes
-	// If last is a removal or an expiry, it has the version of a write, and these say so.
-	removal bool
-	breaks  int // the world's count when it got last
-
-	process *process // nil while it is away
+	last    persist.Version // from which it resumes
+	process *process        // nil while it is away
 	cancel  context.CancelFunc
 	done    sync.WaitGroup
 	mu      sync.Mutex
@@ -78,10 +76,8 @@ func (w *world) watch() {
 	if f.class != c.name || f.process == nil && f.last.IsZero() {
 		f.replica, f.last = replica{class: c.name}, persist.Version{}
 	}
+	provisional := f.process == nil && f.last.Provisional
 	if f.process == nil {
-		if f.removal && f.breaks != w.breaks {
-			f.keys = nil // A watch cannot tell that a restore went back to between the write and its removal.
-		}
 		p := w.anyProcess()
 		w.logf("%v: Watch %s after %q", p, c.name, f.last)
 		f.start(p)
@@ -92,12 +88,11 @@ func (w *world) watch() {
 	w.logf("the watcher handles its changes")
 	if w.catchUp(f.process, c, &f.replica, changes) {
 		// The version that it resumed from may be older than any mishap, or a person's.
-		w.require(w.breaks+w.purges > 0 || w.full || len(c.handled) > 0, "no mishap explains the notice")
+		w.require(w.breaks+w.purges > 0 || w.full || len(c.handled) > 0 || provisional, "no mishap explains the notice")
 	}
 	if len(changes) > 0 {
-		last := changes[len(changes)-1]
-		f.last, f.breaks = last.Version, w.breaks
-		f.removal = last.Deleted() && (last.Expired || c.handled[last.Key])
+		f.last, err = persist.ParseVersion(changes[len(changes)-1].String())
+		w.must(err)
 	}
 	if w.oneIn(2) {
 		w.logf("  the watch ends")
@@ -117,17 +112,26 @@ func (w *world) catchUp(p *process, c *class, r *replica, changes []persist.Chan
 		}
 	}
 	keys := map[string]copied{}
+	if r.unsure == nil {
+		r.unsure = map[string]bool{}
+	}
 	for _, key := range keyNames {
 		v, newest := w.current(p, c, key), c.newest(key)
 		if v != nil {
 			keys[key] = copied{v.time, v.value}
 		}
 		change, ok := told[key]
+		lapsed := v == nil && newest != nil && newest.mayHaveExpired && !change.Deleted()
+		r.unsure[key] = r.unsure[key] && !ok
 		switch {
 		case r.keys == nil || noticed: // It reads the whole class.
-		case newest != nil && newest.mayHaveExpired: // That is reported only when GC comes to it.
+			r.unsure[key] = lapsed
+		case lapsed && ok: // The expiry is reported when GC comes to it.
+			keys[key] = copied{newest.time, newest.value}
+		case lapsed:
+			keys[key] = r.keys[key]
 		case !ok:
-			w.require(r.keys[key] == keys[key], "it was not told that %s has %v", key, v)
+			w.require(r.keys[key] == keys[key] || r.unsure[key] && v != nil && v.mayHaveExpired, "it was not told that %s has %v", key, v)
 		case v == nil:
 			w.require(change.Deleted(), "it was told that %s has a value", key)
 		default:
