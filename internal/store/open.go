@@ -66,13 +66,13 @@ func (s *Store) start() (err error) {
 
 // Close waits for calls under way, and frees everything. It must be called once.
 func (s *Store) Close() error {
+	errs := s.closeHooks.run()
 	s.startClose()
 	if s.calls.Add(closedBias) != closedBias {
 		<-s.drained
 	}
 	s.background.Wait()
 
-	var errs []error
 	for handle := range s.handles.Range {
 		errs = append(errs, handle.(io.Closer).Close())
 	}

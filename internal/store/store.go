@@ -59,6 +59,7 @@ type Store struct {
 	calls      atomic.Int64 // the number under way, plus closedBias once closing
 	drained    chan struct{}
 	background sync.WaitGroup
+	closeHooks closeHooks
 
 	handles sync.Map // the open files and locks, which Close must close, as io.Closer keys
 
