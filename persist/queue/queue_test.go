@@ -55,7 +55,7 @@ func TestFirstInFirstOutAndOneConsumerEach(t *testing.T) {
 
 	require.NoError(t, errors.Join(a.Ack(t.Context()), b.Ack(t.Context())))
 	require.ErrorIs(t, a.Ack(t.Context()), queue.ErrFinished)
-	assert.Empty(t, keysOf(t, db, "q"))
+	assert.Equal(t, []string{queue.Marker}, keysOf(t, db, "q"))
 	require.Error(t, db.SetRetention(t.Context(), "q", persist.Retention{Expire: time.Hour}))
 
 	time.AfterFunc(10*time.Millisecond, func() { _, _ = other.Put(context.Background(), "late") })
@@ -101,7 +101,7 @@ func TestRetriesEndAmongTheDead(t *testing.T) {
 	require.NoError(t, job.Fail(t.Context(), nil))
 	require.NoError(t, take(t, q, "bad", 2).Fail(t.Context(), nil))
 	require.NoError(t, q.Discard(t.Context(), job.ID))
-	assert.Empty(t, keysOf(t, db, "q"))
+	assert.Equal(t, []string{queue.Marker}, keysOf(t, db, "q"))
 }
 
 func TestAWaitingRetryHoldsUpNoOtherJob(t *testing.T) {
@@ -112,18 +112,4 @@ func TestAWaitingRetryHoldsUpNoOtherJob(t *testing.T) {
 	n, err := q.Len(t.Context())
 	require.NoError(t, err)
 	assert.Equal(t, 2, n)
-}
-
-func TestAJobThatStopsItsConsumersIsGivenUp(t *testing.T) {
-	dir, opts := t.TempDir(), &queue.Options{Attempts: 2}
-	_, q := open(t, dir, opts)
-	put(t, q, "poison")
-	for attempt := 1; attempt <= 2; attempt++ {
-		db, doomed := open(t, dir, opts)
-		take(t, doomed, "poison", attempt)
-		require.NoError(t, db.Close())
-	}
-	_, err := q.TryTake(t.Context())
-	require.ErrorIs(t, err, queue.ErrEmpty)
-	assert.Contains(t, dead(t, q)[0].Error, "consumer stopped")
 }

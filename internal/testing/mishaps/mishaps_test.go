@@ -47,6 +47,7 @@ var operations = []operation{
 
 	{2, (*world).useTable},
 	{2, (*world).useQueue},
+	{3, (*world).useOutbox},
 	{3, (*world).record},
 	{2, (*world).readJournal},
 	{1, (*world).erase},
@@ -202,6 +203,7 @@ func (w *world) verifyAll() {
 	}
 	w.verifyTable()
 	w.verifyQueue()
+	w.verifyOutbox()
 	w.readJournal()
 	w.watch()
 	w.changes()

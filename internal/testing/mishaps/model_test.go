@@ -19,6 +19,7 @@ type model struct {
 	commits []*commit
 	users   map[string]string // the table: each key's indexed name
 	jobs    []string          // the queue, oldest first
+	outbox  map[string]bool   // the unique keys of another queue's jobs
 	entries []entry           // the journal
 	copied  bool              // the journal's files may have no checksums
 }
@@ -102,7 +103,7 @@ func newModel() model {
 }
 
 func (m *model) clone() model {
-	next := model{commits: slices.Clone(m.commits), users: maps.Clone(m.users), jobs: slices.Clone(m.jobs), entries: slices.Clone(m.entries), copied: m.copied}
+	next := model{commits: slices.Clone(m.commits), users: maps.Clone(m.users), jobs: slices.Clone(m.jobs), outbox: maps.Clone(m.outbox), entries: slices.Clone(m.entries), copied: m.copied}
 	for _, c := range m.classes {
 		copied := *c
 		copied.keys, copied.handled, copied.expiring = map[string][]*version{}, maps.Clone(c.handled), maps.Clone(c.expiring)

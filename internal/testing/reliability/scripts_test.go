@@ -42,6 +42,7 @@ var scripts = map[string]func(*workload){
 	"restart":    restart,
 	"trees":      trees,
 	"queue":      jobs,
+	"outbox":     waitingJobs,
 	"backup":     backup,
 	"expiry":     expiring,
 	"table":      indexed,
