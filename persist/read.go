@@ -21,11 +21,13 @@ func (db *DB) Get(ctx context.Context, class, key string) (Object, error) {
 	return db.object(value), nil
 }
 
-func (db *DB) object(v store.Value) Object {
-	if v.Ext == "" {
-		return Object{Version: versionOf(v.Version)}
+// object fills in its result in place, since copying versions is a large part of a cached read.
+func (db *DB) object(v store.Value) (o Object) {
+	o.set(&v.Version, v.Edited)
+	if v.Ext != "" {
+		o.Data, o.dir = v.Data, db.store.Dir
 	}
-	return Object{editedVersion(v.Version, v.Edited), v.Data, db.store.Dir}
+	return o
 }
 
 func (db *DB) objects(values []store.Value, err error) ([]Object, error) {

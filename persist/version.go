@@ -30,20 +30,24 @@ type Version struct {
 	Provisional bool
 }
 
-func versionOf(v disk.Version) Version {
-	if v.Ext == "" {
-		return Version{Class: v.Class, Key: v.Name}
-	}
-	return Version{Class: v.Class, Key: v.Name, Time: time.Unix(0, v.Time).UTC(), Ext: v.Ext, TTL: v.TTL}
-}
+func versionOf(v disk.Version) Version { return editedVersion(v, 0) }
 
 // editedVersion is versionOf with what [disk.Version.EditedAt] has returned.
-func editedVersion(v disk.Version, edited int64) Version {
-	version := versionOf(v)
-	if edited != 0 {
-		version.Edited = time.Unix(0, edited).UTC()
-	}
+func editedVersion(v disk.Version, edited int64) (version Version) {
+	version.set(&v, edited)
 	return version
+}
+
+// set fills in a zero Version.
+func (v *Version) set(from *disk.Version, edited int64) {
+	v.Class, v.Key = from.Class, from.Name
+	if from.Ext == "" {
+		return
+	}
+	v.Time, v.Ext, v.TTL = time.Unix(0, from.Time).UTC(), from.Ext, from.TTL
+	if edited != 0 {
+		v.Edited = time.Unix(0, edited).UTC()
+	}
 }
 
 func (v Version) condition() store.Condition {

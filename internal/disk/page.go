@@ -1,6 +1,8 @@
 package disk
 
 import (
+	"sync/atomic"
+
 	"github.com/fsjournal/fsjournal/internal/shm"
 )
 
@@ -12,13 +14,13 @@ const pageFile = "page"
 type Page struct {
 	// Applied is the log position up to which every file has its name. Each read
 	// loads it, so it shares its cache line only with words that seldom change.
-	Applied  Position
+	Applied  *Position
 	Session  shm.Word[uint64] // changes whenever a writer has opened the store
 	Settings shm.Word[uint64] // changes with the retention settings
 	Salt     shm.Word[uint64] // opens each record of this store's log
 
 	Tail        shm.Word[uint64] // where the next record goes
-	Flushed     Position         // the position up to which the log is durable
+	Flushed     *Position        // the position up to which the log is durable
 	LastTime    shm.Word[int64]  // no later write gets this time or an earlier one
 	LostRecords shm.Word[uint64] // counts the times that unflushed records were given up
 
@@ -60,7 +62,8 @@ type Join struct {
 // drops what it knows, and fails to list any folder, where it would otherwise misread format 2.
 type Position struct {
 	word, format1 shm.Word[uint64]
-	moved         uint64 // what format1 holds once word counts
+	moved         uint64      // what format1 holds once word counts
+	hasMoved      atomic.Bool // this process has seen that
 }
 
 // nowhere is the start of a generation that no log reaches.
@@ -68,8 +71,11 @@ const nowhere = 0xffff_fff0 << 32
 
 // Load returns the position, also beside a writer of the first release.
 func (p *Position) Load() uint64 {
-	if old := p.format1.Load(); old != p.moved {
-		return old
+	if !p.hasMoved.Load() {
+		if old := p.format1.Load(); old != p.moved {
+			return old
+		}
+		p.hasMoved.Store(true)
 	}
 	return p.word.Load()
 }
@@ -85,8 +91,8 @@ func (p *Position) Store(pos uint64) {
 func pageIn(r *shm.Region) Page {
 	u32, u64, i64 := shm.WordAt[uint32], shm.WordAt[uint64], shm.WordAt[int64]
 	p := Page{
-		Applied: Position{u64(r, 32), u64(r, 0), nowhere}, Session: u64(r, 8), Settings: u64(r, 16), Salt: u64(r, 24),
-		Tail: u64(r, 64), Flushed: Position{u64(r, 2040), u64(r, 72), nowhere + 1024}, LastTime: i64(r, 80), LostRecords: u64(r, 88),
+		Applied: &Position{word: u64(r, 32), format1: u64(r, 0), moved: nowhere}, Session: u64(r, 8), Settings: u64(r, 16), Salt: u64(r, 24),
+		Tail: u64(r, 64), Flushed: &Position{word: u64(r, 2040), format1: u64(r, 72), moved: nowhere + 1024}, LastTime: i64(r, 80), LostRecords: u64(r, 88),
 		Appending: shm.FlagAt(r, 96), Flushing: shm.FlagAt(r, 100), FlushingFiles: shm.FlagAt(r, 104), ApplyFailed: shm.FlagAt(r, 108),
 		Begun: u32(r, 112), Retired: u32(r, 116), Suspect: u32(r, 120),
 		HeadSeq: u64(r, 128), SealedTime: i64(r, 136), RetiredTime: i64(r, 144),

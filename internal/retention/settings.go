@@ -32,7 +32,8 @@ type cache struct {
 
 type cachedPolicy struct {
 	Policy
-	bare bool // the class has keys and no settings
+	bare  bool // the class has keys and no settings
+	lasts bool // the class has no expiry
 }
 
 func (c *cache) policy(class string) (Policy, bool) {
@@ -110,6 +111,18 @@ func (s *Settings) Of(class string) (Policy, error) {
 	return s.Read(class)
 }
 
+// Live is [Policy.Live] for the version's class. Every read calls it, so it copies no policy
+// unless the key can expire.
+func (s *Settings) Live(v disk.Version, now func() int64) (bool, error) {
+	if c := s.cache.Load(); v.TTL == 0 && c.changes == s.dir.SettingsChanges() {
+		if p, ok := c.classes.Load(v.Class); ok && p.(*cachedPolicy).lasts {
+			return v.Live(), nil
+		}
+	}
+	policy, err := s.Of(v.Class)
+	return policy.Live(v, now), err
+}
+
 // Read is Of that always reads the class's file.
 func (s *Settings) Read(class string) (p Policy, err error) {
 	s.loading.Lock()
@@ -133,7 +146,7 @@ func (c *cache) load(d *disk.Dir, class string, wasBare bool) (Policy, error) {
 	p, bare, err := c.read(d, class, wasBare)
 	if err == nil {
 		p.clock = c.clock
-		c.classes.Store(class, &cachedPolicy{p, bare})
+		c.classes.Store(class, &cachedPolicy{p, bare, !p.Expires()})
 	}
 	return p, err
 }

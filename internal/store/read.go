@@ -57,8 +57,7 @@ func (s *Store) Live(v disk.Version) (bool, error) {
 	if !v.Live() {
 		return false, nil
 	}
-	policy, err := s.Settings.Of(v.Class)
-	return policy.Live(v, s.Now), err
+	return s.Settings.Live(v, s.Now)
 }
 
 // Get returns a key's value, or a [NotFoundError].
