@@ -35,9 +35,9 @@ func (c *checker) future(v disk.Version) {
 // redate gives the present date to the versions that are from the future, in their order.
 // It leaves them alone while a program has the store open for writing.
 func (c *checker) redate() error {
-	future, err := c.findFuture()
-	if err != nil || len(future) == 0 {
-		return nil //nolint:nilerr // the check of the folders reports what cannot be listed
+	isFuture := func(f Finding) bool { return f.Problem == fromTheFuture }
+	if !slices.ContainsFunc(c.findings, isFuture) {
+		return nil
 	}
 	// This retires the log, which could otherwise bring the old names back.
 	s, err := store.Open(c.dir.Root, store.Options{NoGC: true, Now: func() int64 { return time.Now().UnixNano() }, Logger: slog.New(slog.DiscardHandler)})
@@ -52,11 +52,14 @@ func (c *checker) redate() error {
 			return err
 		}
 		future, err := c.findFuture()
+		if err != nil {
+			return nil //nolint:nilerr // the check of the folders reports what cannot be listed
+		}
 		for err == nil && len(future) > 0 {
 			err = c.redateOldest(future)
 		}
 		if err == nil {
-			c.findings = slices.DeleteFunc(c.findings, func(f Finding) bool { return f.Problem == fromTheFuture })
+			c.findings = slices.DeleteFunc(c.findings, isFuture)
 		}
 		return err
 	})
