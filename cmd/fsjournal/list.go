@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/fsjournal/fsjournal/keys"
 	"github.com/fsjournal/fsjournal/persist"
 )
 
@@ -38,7 +40,7 @@ func lsCommand(a *app) *cobra.Command {
 	cmd.Flags().IntVar(&q.Limit, "limit", 0, "list at most this many")
 	cmd.Flags().BoolVar(&q.Reverse, "reverse", false, "last key first")
 	cmd.Flags().Var(&at, "at", "the keys as they were then")
-	cmd.Flags().BoolVarP(&long, "long", "l", false, "also show version, extension and size")
+	cmd.Flags().BoolVarP(&long, "long", "l", false, "also show version, extension, size and any TTL")
 	return cmd
 }
 
@@ -51,7 +53,7 @@ func (a *app) listClasses(ctx context.Context, db *persist.DB) error {
 }
 
 func (a *app) listKeys(ctx context.Context, db *persist.DB, q persist.Query, long bool) error {
-	t, none := a.table("VERSION", "EXT", ">BYTES", "KEY"), true
+	t, none := a.table("VERSION", "EXT", ">BYTES", "KEY", "TTL"), true
 	defer t.flush()
 	for v, err := range db.Search(ctx, q) {
 		name := v.Key
@@ -78,7 +80,7 @@ func (a *app) listKeys(ctx context.Context, db *persist.DB, q persist.Query, lon
 	return nil
 }
 
-// printVersion prints a version with its size, unless it has just been collected.
+// printVersion prints a version with its size and any TTL, unless it has just been collected.
 func (a *app) printVersion(ctx context.Context, db *persist.DB, t *table, v persist.Version, more ...string) error {
 	info, err := db.Stat(ctx, v)
 	switch {
@@ -90,7 +92,11 @@ func (a *app) printVersion(ctx context.Context, db *persist.DB, t *table, v pers
 		printed.Size = new(info.Size())
 		return a.printJSON(printed)
 	default:
-		t.row(append([]string{v.String(), v.Ext, strconv.FormatInt(info.Size(), 10)}, more...)...)
+		cells := append([]string{v.String(), v.Ext, strconv.FormatInt(info.Size(), 10)}, more...)
+		if v.TTL > 0 {
+			cells = append(cells, strings.Replace(keys.FormatTTL(v.TTL), "_", ".", 1))
+		}
+		t.row(cells...)
 	}
 	return nil
 }
@@ -102,7 +108,7 @@ func historyCommand(a *app) *cobra.Command {
 		Long:    "List the versions of a key that are still kept, newest first. See retain.",
 		Example: "  fsjournal history pages FrontPage",
 		RunE: a.withStore(reading, func(ctx context.Context, db *persist.DB, args []string) error {
-			t := a.table("VERSION", "EXT", ">BYTES")
+			t := a.table("VERSION", "EXT", ">BYTES", "TTL")
 			defer t.flush()
 			var result error = &persist.NotFoundError{Class: args[0], Key: args[1]}
 			for v, err := range db.History(ctx, args[0], args[1]) {
