@@ -62,7 +62,7 @@ func parseList(text []byte) (List, error) {
 // ReadList returns a backup's list. It returns nil for a backup that has none, and
 // for one that has been opened for writing, which has made it a store.
 func ReadList(d *disk.Dir) (List, error) {
-	text, err := vfs.ReadFile(d.FS, d.Meta(disk.BackupList))
+	text, err := vfs.ReadText(d.FS, d.Meta(disk.BackupList))
 	if err != nil {
 		return nil, vfs.Ignore(err, fs.ErrNotExist)
 	}

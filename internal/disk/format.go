@@ -15,6 +15,6 @@ const (
 
 // ReadFormat returns what the format file says, and whether there is one.
 func (d *Dir) ReadFormat() (text string, exists bool, err error) {
-	content, err := vfs.ReadFile(d.FS, d.Meta(FormatFile))
+	content, err := vfs.ReadText(d.FS, d.Meta(FormatFile))
 	return strings.TrimSpace(string(content)), err == nil, vfs.Ignore(err, fs.ErrNotExist)
 }

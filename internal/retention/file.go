@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"path/filepath"
 	"time"
@@ -49,7 +50,7 @@ func (s *storedPolicy) policy() (Policy, error) {
 func parse[T any](data []byte, into *T) error {
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(into); err != nil {
+	if err := decoder.Decode(into); vfs.Ignore(err, io.EOF) != nil {
 		return err
 	}
 	if !json.Valid(data) {
@@ -68,7 +69,7 @@ func parsePolicy(data []byte) (Policy, error) {
 
 // readFile reads and parses a file, and reports one that does not parse as damage.
 func readFile[T any](d *disk.Dir, path, withoutIt string, parse func([]byte) (T, error)) (value T, err error) {
-	data, err := vfs.ReadFile(d.FS, path)
+	data, err := vfs.ReadText(d.FS, path)
 	if err != nil {
 		return value, err
 	}
