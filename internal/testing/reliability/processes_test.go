@@ -23,6 +23,10 @@ func specification(initial state) porcupine.Model {
 		Equal: func(a, b any) bool { return maps.Equal(a.(state), b.(state)) },
 		Step: func(before, input, output any) (bool, any) {
 			w, got := input.(request).Write, output.(*response)
+			if p := input.(request).Program; p != nil {
+				after, want := p.apply(before.(state))
+				return got == nil || slices.Equal(got.Attempts[len(got.Attempts)-1], want), after
+			}
 			if w == nil {
 				return maps.Equal(got.Read, before.(state)), before
 			}
@@ -36,21 +40,25 @@ func specification(initial state) porcupine.Model {
 // campaign is rounds of real processes on one store. Porcupine checks each round
 // from the state in which the last one ended, as every kill doubles its work.
 type campaign struct {
-	t          *testing.T
-	history    string
-	state      state
-	rounds     uint64
-	operations int
+	t              *testing.T
+	roles, classes []string
+	history        string
+	state          state
+	rounds         uint64
+	operations     int
 }
 
 func newCampaign(t *testing.T) *campaign {
-	return &campaign{t: t, history: filepath.Join(t.TempDir(), "history"), state: state{}}
+	return &campaign{
+		t: t, roles: []string{"writer", "writer", "reader", "collector"}, classes: []string{"a"},
+		history: filepath.Join(t.TempDir(), "history"), state: state{},
+	}
 }
 
 func (c *campaign) chaos(dir string, kills int) crashtest.Chaos {
 	c.rounds++
 	return crashtest.Chaos{
-		Roles: []string{"writer", "writer", "reader", "collector"}, Args: []string{dir, c.history},
+		Roles: c.roles, Args: []string{dir, c.history},
 		Kills: kills, Seed: crashtest.Seed()<<32 + c.rounds,
 	}
 }
@@ -64,7 +72,7 @@ func (c *campaign) endRound(dir string) {
 		db, err := persist.Open(dir, opts)
 		require.NoError(c.t, err)
 		err = history.Do(request{}, func() (r response, err error) {
-			c.state, err = readState(db, "a")
+			c.state, err = readState(db, c.classes...)
 			return response{Read: c.state}, err
 		})
 		require.NoError(c.t, errors.Join(err, db.Close()))
@@ -73,7 +81,7 @@ func (c *campaign) endRound(dir string) {
 
 	files, err := readTree(dir, metaFolder)
 	require.NoError(c.t, err)
-	bare, err := files.state([]string{"a"})
+	bare, err := files.state(c.classes)
 	require.NoError(c.t, err)
 	require.Equal(c.t, c.state, bare, "the bare files")
 
@@ -89,8 +97,11 @@ func (c *campaign) endRound(dir string) {
 
 func linearizable(initial state, ops []porcupine.Operation) error {
 	ops = slices.DeleteFunc(ops, func(op porcupine.Operation) bool {
-		return op.Input.(request).Write == nil && op.Output.(*response) == nil
+		r := op.Input.(request)
+		writes := r.Write != nil || r.Program != nil && !r.Program.View && !r.Program.Abort
+		return !writes && op.Output.(*response) == nil
 	})
+	ops = append(ops, abandonedAttempts(ops)...)
 	if verdict := porcupine.CheckOperationsTimeout(specification(initial), ops, crashtest.Patience); verdict != porcupine.Ok {
 		return fmt.Errorf("the verdict on the history is %s", verdict)
 	}
@@ -115,7 +126,7 @@ func TestPorcupineRefusesLostAndSplitWrites(t *testing.T) {
 	check := func(answer *response, read state) error {
 		end := map[bool]int64{true: 9, false: 1}[answer == nil]
 		return linearizable(state{}, []porcupine.Operation{
-			{Input: request{batch}, Output: answer, Call: 0, Return: end},
+			{Input: request{Write: batch}, Output: answer, Call: 0, Return: end},
 			{Input: request{}, Output: &response{Read: read}, Call: 2, Return: 3},
 		})
 	}

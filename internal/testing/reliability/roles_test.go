@@ -19,18 +19,26 @@ var roles = map[string]crashtest.Role{
 	"writer":    actor{goroutines: 2, act: (*acting).anything}.play,
 	"reader":    actor{goroutines: 1, act: (*acting).read, opts: persist.Options{ReadOnly: true}}.play,
 	"collector": actor{goroutines: 1, act: (*acting).collect}.play,
+
+	"transactor":     actor{goroutines: 2, act: (*acting).transact}.play,
+	"viewer":         actor{goroutines: 2, act: (*acting).view, opts: persist.Options{ReadOnly: true}}.play,
+	"busy collector": actor{goroutines: 1, act: (*acting).onlyCollect}.play,
 }
 
 // contested are the keys that the processes fight over. Only the last two are
 // renamed to, so a value never returns to the others.
 var contested = []id{"a/k0", "a/k1", "a/d/k2", "a/e/f/k3"}
 
-// request is a write, or else a read of all the contested keys.
-type request struct{ Write write }
+// request is a write, a transaction, or else a read of all keys.
+type request struct {
+	Write   write    `json:",omitempty"`
+	Program *program `json:",omitempty"`
+}
 
 type response struct {
-	Result result `json:",omitempty"`
-	Read   state  `json:",omitempty"`
+	Result   result    `json:",omitempty"`
+	Read     state     `json:",omitempty"`
+	Attempts []answers `json:",omitempty"`
 }
 
 type recording = crashtest.History[request, response]
@@ -124,7 +132,11 @@ func (a *acting) anything() error {
 	default:
 		w = write{a.change()}
 	}
-	return a.history.Do(request{w}, func() (r response, err error) {
+	return a.write(w)
+}
+
+func (a *acting) write(w write) error {
+	return a.history.Do(request{Write: w}, func() (r response, err error) {
 		r.Result, err = resultOf(w.perform(background, a.db))
 		return r, err
 	})
