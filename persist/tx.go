@@ -54,7 +54,8 @@ func (db *DB) transact(ctx context.Context, locked disk.Key, fn func(*Tx) error)
 }
 
 // View runs fn once, with a Tx that sees the store as it is now and cannot write. It holds up no writer.
-// GC keeps what the view can see, and a purge waits, until fn returns. Only changes by hand show at once.
+// GC keeps what the view can see, and a purge waits, until fn returns. Only changes by hand show at once,
+// and a new [Retention] does in the classes that the view has not read yet.
 func (db *DB) View(ctx context.Context, fn func(*Tx) error) error {
 	return db.store.View(ctx, func(inner *store.Tx) error { return fn(&Tx{db: db, inner: inner}) })
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/fsjournal/fsjournal/internal/collector"
 	"github.com/fsjournal/fsjournal/internal/disk"
 	"github.com/fsjournal/fsjournal/internal/lease"
+	"github.com/fsjournal/fsjournal/internal/vfs"
 )
 
 const (
@@ -42,7 +43,12 @@ func (s *Store) View(ctx context.Context, read func(*Tx) error) (err error) {
 	defer t.end()
 	// A function that has overlooked a failed read has not seen the whole moment.
 	err = read(t)
-	return cmp.Or(err, t.err)
+	return cmp.Or(t.checkSameStore(), err, t.err)
+}
+
+// checkSameStore fails if the store has been moved or replaced, since the reads may then be of two stores.
+func (t *Tx) checkSameStore() error {
+	return vfs.Ignore(t.store.WhileOpen(context.Background(), t.store.Dir.CheckIdentity), ErrClosed)
 }
 
 // Transact calls attempt until what that has read still holds when its writes are logged, and returns

@@ -8,12 +8,14 @@ import (
 	"io"
 	"io/fs"
 	"slices"
+	"time"
 
 	"github.com/tidwall/btree"
 
 	"github.com/fsjournal/fsjournal/internal/catalog"
 	"github.com/fsjournal/fsjournal/internal/disk"
 	"github.com/fsjournal/fsjournal/internal/lease"
+	"github.com/fsjournal/fsjournal/internal/retention"
 	"github.com/fsjournal/fsjournal/internal/vfs"
 )
 
@@ -26,6 +28,7 @@ type Tx struct {
 	store    *Store
 	tail     *catalog.Tail // nil once it has ended
 	now      int64         // by which keys have expired
+	policies map[string]retention.Policy
 	writable bool
 	err      error // why it cannot go on; errOutdated calls for another attempt
 
@@ -36,6 +39,8 @@ type Tx struct {
 	assumed    []assumption
 	assumedAt  map[disk.Key]int
 	predicates []*Predicate
+	searched   []*searchedRange
+	began      time.Time
 	lostOn     disk.Key // the key whose change outdated it, if known
 	locked     disk.Key // the key that an Update holds
 	lease      *lease.Lease
@@ -84,7 +89,7 @@ func (t *Tx) Overridden() []disk.Key { return t.overridden }
 func (t *Tx) Writable() bool { return t.writable }
 
 func (s *Store) begin(ctx context.Context, writable bool) (t *Tx, err error) {
-	t = &Tx{store: s, writable: writable}
+	t = &Tx{store: s, writable: writable, began: time.Now(), policies: map[string]retention.Policy{}}
 	err = s.WhileOpen(ctx, func() (err error) {
 		t.tail, err = s.Catalog.NewTail()
 		return err
@@ -191,11 +196,23 @@ func (t *Tx) find(ctx context.Context, k disk.Key) (catalog.Found, bool, error) 
 	if err != nil {
 		return found[0], false, err
 	}
-	policy, err := t.store.Settings.Of(k.Class)
+	policy, err := t.policy(k.Class)
 	return found[0], policy.Live(found[0].Version, t.clock), err
 }
 
 func (t *Tx) clock() int64 { return t.now }
+
+// policy returns a class's policy as the transaction first found it, so that no key expires between two reads.
+func (t *Tx) policy(class string) (retention.Policy, error) {
+	if p, ok := t.policies[class]; ok {
+		return p, nil
+	}
+	p, err := t.store.Settings.Of(class)
+	if err == nil {
+		t.policies[class] = p
+	}
+	return p, err
+}
 
 // skipLater goes back from a key's newest version to the one that was newest when the view began.
 func (t *Tx) skipLater(ctx context.Context, newest catalog.Found) (catalog.Found, error) {

@@ -3,8 +3,10 @@ package store
 import (
 	"cmp"
 	"context"
+	"hash/maphash"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/fsjournal/fsjournal/internal/catalog"
 	"github.com/fsjournal/fsjournal/internal/changelog"
@@ -59,11 +61,9 @@ func (t *Tx) classesOf(ctx context.Context, q Query) (classes []string, err erro
 // searchClass merges the catalog's pages with the overlay. An attempt depends on the range only as
 // far as its pages reach, so these start small.
 func (t *Tx) searchClass(ctx context.Context, q Query, r catalog.Range, yield func(disk.Version) bool) error {
-	searched := r
-	end := "" // the last key of the last page, or "" once the range has been read to its end
-	within := func(name string) bool { return searched.Holds(name) && (end == "" || !r.Precedes(end, name)) }
+	searched := &searchedRange{Range: r, query: q}
 	predicate := &Predicate{Class: r.Class, Prefix: r.Prefix, Matches: func(c changelog.Change, _ bool) (matches, sure bool) {
-		return within(c.Name) && q.matches(c.Name), true
+		return searched.reaches(c.Name) && q.matches(c.Name), true
 	}}
 	for size := min(cmp.Or(q.Limit, 8), pageSize); ; size = min(4*size, pageSize) {
 		var page []disk.Version
@@ -73,25 +73,28 @@ func (t *Tx) searchClass(ctx context.Context, q Query, r catalog.Range, yield fu
 				if page, err = t.store.Catalog.Page(ctx, r, make([]disk.Version, 0, size)); err != nil {
 					return err
 				}
-				if end == "" {
+				if policy, err = t.policy(r.Class); err != nil {
+					return err
+				}
+				if searched.end == "" && t.writable {
 					t.DependOn(predicate)
+					t.searched = append(t.searched, searched)
 				}
-				end = ""
-				if len(page) == size {
-					end = page[size-1].Name
-				}
-				policy, err = t.store.Settings.Of(r.Class)
-				return err
+				t.extend(searched, page, policy)
+				return nil
 			})
 		})
 		for err == nil {
 			var v disk.Version
 			switch o := t.nextOverride(r); {
-			case o != nil && within(o.key.Name) && (len(page) == 0 || !r.Precedes(page[0].Name, o.key.Name)):
+			case o != nil && searched.reaches(o.key.Name) && (len(page) == 0 || !r.Precedes(page[0].Name, o.key.Name)):
 				v, err = t.Version(ctx, o.key)
 			case len(page) == 0:
 			case !policy.Live(page[0], t.clock):
 				v.Key = page[0].Key
+				if q.matches(v.Name) {
+					t.assume(assumption{Version: v}) // it comes back if the clock does
+				}
 			default:
 				v = page[0]
 				if (v.TTL > 0 || policy.Expires()) && q.matches(v.Name) {
@@ -109,7 +112,7 @@ func (t *Tx) searchClass(ctx context.Context, q Query, r catalog.Range, yield fu
 				return nil
 			}
 		}
-		if err != nil || end == "" {
+		if err != nil || searched.end == "" {
 			return err
 		}
 	}
@@ -137,4 +140,63 @@ func (t *Tx) nextOverride(r catalog.Range) (next *override) {
 		return o.key.Name == r.After
 	})
 	return next
+}
+
+// searchedRange is the part of a range that a search has read from the catalog.
+type searchedRange struct {
+	catalog.Range
+	query  Query
+	end    string // the last key of the last page, or "" once the range has been read to its end
+	digest uint64 // the sum of the hashes of the values' versions
+}
+
+func (r *searchedRange) reaches(name string) bool {
+	return r.Holds(name) && (r.end == "" || !r.Precedes(r.end, name))
+}
+
+var digestSeed = maphash.MakeSeed()
+
+// extend adds the next page to a searched range. A page that is not full is the last.
+func (t *Tx) extend(r *searchedRange, page []disk.Version, policy retention.Policy) {
+	r.end = ""
+	if len(page) == cap(page) {
+		r.end = page[len(page)-1].Name
+	}
+	for _, v := range page {
+		if t.writable && policy.Live(v, t.clock) && r.query.matches(v.Name) {
+			r.digest += maphash.Comparable(digestSeed, v)
+		}
+	}
+}
+
+// relistAfter is the age from which an attempt searches again before it commits. A younger one
+// misses no change by hand for longer than any other read may.
+const relistAfter = time.Second
+
+// checkSearched outdates an attempt if its searches would find other keys, for a reason that its tail
+// does not give: a change of retention, or a change by hand in a folder that is polled.
+func (t *Tx) checkSearched(ctx context.Context) error {
+	for _, was := range t.searched {
+		policy, err := t.store.Settings.Of(was.Class)
+		if err != nil {
+			return err
+		}
+		if policy.Same(t.policies[was.Class]) && time.Since(t.began) < relistAfter {
+			continue
+		}
+		now := searchedRange{Range: was.Range, query: was.query}
+		for more := true; more; more = now.end != "" {
+			page, err := t.store.Catalog.Page(ctx, now.Range, make([]disk.Version, 0, pageSize))
+			if err != nil {
+				return err
+			}
+			t.extend(&now, slices.DeleteFunc(page, func(v disk.Version) bool { return !was.reaches(v.Name) }), policy)
+			now.After = now.end
+		}
+		if now.digest != was.digest {
+			t.outdate(disk.Key{})
+			break
+		}
+	}
+	return nil
 }

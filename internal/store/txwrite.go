@@ -137,7 +137,7 @@ func (t *Tx) move(ctx context.Context, from disk.Version, to disk.Key) (*overrid
 // commit logs the operations, if what the attempt has read still holds. It returns their versions.
 func (t *Tx) commit(ctx context.Context) (versions []disk.Version, err error) {
 	if !slices.ContainsFunc(t.ops, func(op Op) bool { return op.Kind != OpCheck }) {
-		return nil, nil // the reads were all of one moment
+		return nil, t.checkSameStore() // the reads were all of one moment
 	}
 	for i := range t.ops {
 		op := &t.ops[i]
@@ -158,8 +158,9 @@ func (t *Tx) commit(ctx context.Context) (versions []disk.Version, err error) {
 		versions, err = t.store.Commit(ctx, slices.Clone(t.ops), Writer{Held: t.Held, tx: t})
 		return err
 	}
+	recheck := func() error { return t.store.WhileOpen(ctx, func() error { return t.checkSearched(ctx) }) }
 	for tries := 1; ; tries++ {
-		if err := t.Read(ctx, func() error { return nil }); err != nil {
+		if err := t.Read(ctx, recheck); err != nil {
 			return nil, err
 		}
 		if onlyDeletes := !slices.ContainsFunc(t.ops, Op.addsValue); onlyDeletes || t.UseReserve {
