@@ -48,6 +48,10 @@ var scripts = map[string]func(*workload){
 	"table":      indexed,
 	"import":     importing,
 
+	"transactions": transactions,
+	"lease":        leased,
+	"view":         viewed,
+
 	"edited copy":            editedInACopy,
 	"removed after close":    removedAfter((*client).close),
 	"removed after recovery": removedAfter(killAndRecover),
