@@ -103,10 +103,12 @@ func (w *world) addFile() {
 		}
 	}
 	v.written = w.intervalOf(w.now(), v.time)
+	v.written.behind = true // The store dates writes under a clock that is behind just after its last, where this may be too.
 	name := versionPrefix(c, key, v.time) + ".txt"
 	w.logf("add %s with %s", name, brief(v.value))
 	w.saveAs(storeDir+"/"+name, v.value)
 	w.addVersion(c, key, v)
+	w.view.show(c, key, v)
 	w.afterHand(c, key)
 }
 
@@ -137,6 +139,7 @@ func (w *world) removeFile() {
 func (w *world) dropVersion(c *class, key string, t time.Time) {
 	c.keys[key] = slices.DeleteFunc(c.keys[key], func(v *version) bool { return v.time.Equal(t) })
 	c.gaps, c.handled[key] = true, true
+	w.view.forget(c, key)
 	for _, v := range c.keys[key] {
 		v.lapsed = false
 	}
@@ -184,6 +187,7 @@ func (w *world) moveClass() {
 	w.must(w.shell.Rename(w.shell.Path(storeDir+"/"+c.name), w.shell.Path(storeDir+"/"+name)))
 	w.must(w.shell.SyncDir(w.shell.Path(storeDir)))
 	old := &class{name: c.name}
+	w.view.forget(c, keyNames...)
 	c.name = name
 	c.handleAll()
 	w.sleep(noticeTime)

@@ -81,6 +81,7 @@ func (w *world) record() {
 
 // erase must work on a full disk too.
 func (w *world) erase() {
+	w.endView() // An erasure would wait for it.
 	if len(w.entries) == 0 || len(w.rotten) > 0 {
 		return // A damaged file could end it half way.
 	}

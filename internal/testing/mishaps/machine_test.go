@@ -112,13 +112,15 @@ func (w *world) stop(i int, kill bool) (err error) {
 	return err
 }
 
-// closeAll leaves the store closed, with every value in its files.
+// closeAll leaves the store closed, with every value in its files. Only a reader with an open view stays.
 func (w *world) closeAll() {
 	w.freeDisk()
 	w.recoverStore()
 	w.logf("  all close")
-	for i := range w.processes {
-		w.must(w.stop(i, false))
+	for i, p := range w.processes {
+		if w.view == nil || w.view.process != p || !p.ReadOnly() {
+			w.must(w.stop(i, false))
+		}
 	}
 }
 
@@ -206,6 +208,7 @@ func (w *world) mayCrash(p *process, write func()) (crashed bool) {
 func (w *world) wait() {
 	d := pick(w, time.Second, 2*time.Second, 6*time.Second, 2*time.Hour)
 	if d > time.Minute {
+		w.endView()
 		w.closeAll() // Hours of idle background work would take too long.
 		w.clockLeapt(w.now())
 	}

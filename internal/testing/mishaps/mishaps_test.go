@@ -32,6 +32,7 @@ var operations = []operation{
 	{4, (*world).batch},
 	{3, (*world).rename},
 	{4, (*world).delete},
+	{7, (*world).transact},
 	{2, (*world).storeTree},
 	{1, (*world).renameTree},
 	{1, (*world).deleteTree},
@@ -41,6 +42,7 @@ var operations = []operation{
 
 	{6, (*world).get},
 	{3, (*world).list},
+	{7, (*world).useView},
 	{4, (*world).history},
 	{5, (*world).watch},
 	{5, (*world).changes},
@@ -136,6 +138,8 @@ func (s sequence) run(t *testing.T) error {
 					err = fmt.Errorf("%s\npanic: %v\n%s", strings.Join(w.trace, "\n"), p, debug.Stack())
 				}
 				w.shutDown()
+				w.abandonView()
+				w.abandonTransaction()
 			}()
 			s.step(w, 0, (*world).setUp)
 			for _, step := range s.steps {
@@ -198,6 +202,8 @@ func (w *world) setUp() {
 func (w *world) verifyAll() {
 	w.logf("verify everything")
 	w.freeDisk()
+	w.finishTransaction()
+	w.endView()
 	for _, c := range w.classes {
 		w.verifyClass(w.anyProcess(), c)
 	}

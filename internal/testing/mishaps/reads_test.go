@@ -103,19 +103,20 @@ func (w *world) readBy(call string, p *process, class, key string) (persist.Obje
 
 func (w *world) list() { w.verifyClass(w.anyProcess(), pick(w, w.classes...)) }
 
-func (w *world) verifyClass(p *process, c *class) {
-	w.logf("%v: Search, FetchPrefix and Retention of %s", p, c.name)
-	var want, got []string
+func (w *world) liveKeys(p *process, c *class) (live []string) {
 	for _, key := range keyNames {
 		if w.current(p, c, key) != nil {
-			want = append(want, key)
+			live = append(live, key)
 		}
 	}
-	found, err := collect(p.Search(w.ctx, persist.Query{Class: c.name}))
+	return live
+}
+
+func (w *world) verifyClass(p *process, c *class) {
+	w.logf("%v: Search, FetchPrefix and Retention of %s", p, c.name)
+	want := w.liveKeys(p, c)
+	got, err := keysOf(p.Search(w.ctx, persist.Query{Class: c.name}))
 	w.must(err)
-	for _, v := range found {
-		got = append(got, v.Key)
-	}
 	w.equal("keys", got, want)
 
 	if objects, err := p.FetchPrefix(w.ctx, c.name, ""); w.readOK(err) {

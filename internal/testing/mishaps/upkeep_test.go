@@ -40,6 +40,7 @@ func (w *world) setRetention() {
 			v.lapsed = c.hasExpired(v, w.now())
 		}
 	}
+	w.view.retentionChanged(c)
 	c.retention, c.gaps = r, c.gaps || !c.retention.All
 	w.age(w.now())
 }
@@ -55,6 +56,7 @@ func (w *world) collect() {
 
 // purge requires that no file of the key remains, and none of the store's that holds its value.
 func (w *world) purge() {
+	w.endView() // A purge would wait for it.
 	p := w.writer()
 	c, key := w.usedKey()
 	w.logf("%v: Purge %s/%s", p, c.name, key)
@@ -148,6 +150,7 @@ func (w *world) replaceStore(dir string) {
 	w.must(w.shell.SyncDir(w.shell.Path(path.Dir(storeDir))))
 	w.reads = nil
 	w.breaks++
+	w.verifyViewOfReplacedStore()
 }
 
 // checkAndRepair requires that Check finds the files that have rotted, and no other damage.
@@ -264,6 +267,7 @@ func (w *world) learnDates() {
 				continue
 			}
 			w.reads = nil
+			w.view.forget(c, key)
 			files := w.filesOf(c, key)
 			w.logf("  %s/%s has %v", c.name, key, files)
 			c.keys[key], c.gaps, c.handled[key] = w.redate(c.keys[key], files), true, true
@@ -287,6 +291,7 @@ func (w *world) redate(versions []*version, files []file) (kept []*version) {
 			versions = versions[:len(versions)-1]
 			if found {
 				v.time, v.written, v.ttlFrom = f.Time, v.written.including(f.Time), v.ttlFrom.including(f.Time)
+				v.ttlFrom = v.ttlFrom.including(f.Time.Add(f.TTL - v.ttl)) // Its name has only what was left of a kept TTL.
 				kept = append(kept, v)
 			}
 		}

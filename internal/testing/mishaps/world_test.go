@@ -26,13 +26,15 @@ type world struct {
 	step  uint64
 	trace []string
 
-	values   int      // how many have been made
-	reads    []read   // for conditional writes
-	backups  []backup // oldest first
-	snapshot *model   // of a copy made by cp -a
-	rotten   []string // the names of the files that have rotted
-	follower follower
-	consumer consumer
+	values      int      // how many have been made
+	reads       []read   // for conditional writes
+	backups     []backup // oldest first
+	snapshot    *model   // of a copy made by cp -a
+	rotten      []string // the names of the files that have rotted
+	follower    follower
+	consumer    consumer
+	view        *view        // nil unless one is open
+	transaction *transaction // likewise
 	// breaks counts the mishaps after which the store may not know every change.
 	breaks int
 	purges int
