@@ -2,6 +2,7 @@ package persist_test
 
 import (
 	"context"
+	"path/filepath"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -94,4 +95,26 @@ func TestReadsOfAStoreThatIsMovedMeanwhileFail(t *testing.T) {
 		}), persist.ErrMustReopen)
 		require.NoError(t, vfs.Ignore(db.Close(), persist.ErrMustReopen))
 	}
+}
+
+func TestAViewThatCouldNotHoldGCNeverTakesAValueForAbsent(t *testing.T) {
+	original, _ := newStore(t)
+	put(t, original, "k", "old")
+	put(t, original, "untouched", "same")
+	dir := filepath.Join(t.TempDir(), "copy")
+	_, err := original.Backup(t.Context(), dir, nil)
+	require.NoError(t, err)
+	require.NoError(t, open(t, dir, persist.Options{ReadOnly: true}).View(t.Context(), func(tx *persist.Tx) error {
+		writer := open(t, dir)
+		put(t, writer, "k", "new")
+		o, err := tx.Get(t.Context(), "c", "k")
+		require.NoError(t, err)
+		assert.Equal(t, "old", o.String())
+
+		sweep(t, writer)
+		_, err = tx.Get(t.Context(), "c", "k")
+		require.ErrorIs(t, err, persist.ErrCollected)
+		_, err = tx.Get(t.Context(), "c", "untouched")
+		return err
+	}))
 }

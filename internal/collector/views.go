@@ -21,12 +21,13 @@ var viewFiles = [2]string{"view.0.lock", "view.1.lock"}
 const viewTurn = 2 * passEvery
 
 // HoldView keeps GC and purges in every process from removing anything that is current now or
-// later, until it is released. Unlike [Hold], it lets older garbage go.
+// later, until it is released. Unlike [Hold], it lets older garbage go. If no writer has ever opened
+// the store there is nothing to lock, and the error is [fs.ErrNotExist].
 func HoldView(ctx context.Context, d *disk.Dir) (release func() error, err error) {
 	turn := uint64(time.Now().UnixNano() / int64(viewTurn))
 	release, err = holdShared(ctx, d, viewFiles[turn%2])
 	if errors.Is(err, fs.ErrNotExist) { // no writer of this format has been here
-		return Hold(ctx, d)
+		return holdShared(ctx, d, holdFile)
 	}
 	return release, err
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"time"
 
 	"github.com/fsjournal/fsjournal/internal/collector"
@@ -32,15 +33,18 @@ func (s *Store) View(ctx context.Context, read func(*Tx) error) (err error) {
 		release, err = collector.HoldView(ctx, s.Dir)
 		return err
 	})
-	if err != nil {
+	held := err == nil
+	if held {
+		defer release() //nolint:errcheck // the lock ends with its descriptor
+	} else if !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	defer release() //nolint:errcheck // the lock ends with its descriptor
 	t, err := s.begin(ctx, false)
 	if err != nil {
 		return err
 	}
 	defer t.end()
+	t.holdsGC = held
 	// A function that has overlooked a failed read has not seen the whole moment.
 	err = read(t)
 	return cmp.Or(t.checkSameStore(), err, t.err)

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"slices"
@@ -30,6 +31,7 @@ type Tx struct {
 	now      int64         // by which keys have expired
 	policies map[string]retention.Policy
 	writable bool
+	holdsGC  bool  // of a view: GC keeps what it can see
 	err      error // why it cannot go on; errOutdated calls for another attempt
 
 	overlay    btree.Map[string, *override] // by overlayKey
@@ -231,6 +233,9 @@ func (t *Tx) skipLater(ctx context.Context, newest catalog.Found) (catalog.Found
 		if _, later := slices.BinarySearchFunc(o.later, v, compareVersions); !later {
 			return catalog.Found{Version: v}, nil
 		}
+	}
+	if !t.holdsGC { // GC removes the oldest first, so it could not have left a wrong one above
+		return newest, KeyError(newest.Key, fmt.Errorf("%w: the store got its first writer after the view began", ErrCollected))
 	}
 	return catalog.Found{Version: disk.Version{Key: newest.Key}}, nil
 }

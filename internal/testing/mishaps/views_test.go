@@ -3,6 +3,7 @@ package mishaps
 import (
 	"context"
 	"errors"
+	"io/fs"
 	"maps"
 	"slices"
 
@@ -18,6 +19,8 @@ type view struct {
 	// where the model cannot tell. These are the model's own versions, so an edit by hand shows.
 	sees    map[string]map[string]*version
 	hasRead bool
+	// unguarded means that no writer had opened the store, which then has no file to lock or to know it by.
+	unguarded bool
 }
 
 // show notes a file that was added by hand.
@@ -71,6 +74,8 @@ func (w *world) beginView() {
 			}
 		}
 	})
+	_, err := w.shell.Stat(w.shell.Path(storeDir + "/.fsjournal/page"))
+	v.unguarded = errors.Is(err, fs.ErrNotExist)
 	w.logf("%v: View begins", p)
 	var open bool
 	v.paused, open = pauseIn(p, func(ctx context.Context, pause func()) error {
@@ -91,7 +96,9 @@ func (w *world) beginView() {
 func (w *world) verifyView() {
 	w.logf("%v: the view reads", w.view.process)
 	err := w.compareView()
-	if w.isRunning(w.view.process) {
+	if w.view.unguarded && errors.Is(err, persist.ErrCollected) {
+		w.logf("  %v", err)
+	} else if w.isRunning(w.view.process) {
 		w.must(err)
 	} else {
 		w.require(errors.Is(err, persist.ErrClosed), "a view of a closed store gave %v", err)
@@ -143,6 +150,11 @@ func (w *world) abandonView() {
 func (w *world) verifyViewOfReplacedStore() {
 	v := w.view
 	if v == nil || !w.isRunning(v.process) {
+		return
+	}
+	if v.unguarded {
+		w.abandonView()
+		_ = w.stop(2, false) // It may or may not have noticed.
 		return
 	}
 	if w.oneIn(2) {
