@@ -7,6 +7,9 @@ import (
 )
 
 // ConflictError names a key whose condition did not hold.
+//
+// For a unique index, Class is the table's class, a dot and the index's name. Key is the
+// fields, and Current is the row that has them.
 type ConflictError struct {
 	Class, Key string
 	Current    Version // the zero Version if the key is absent
@@ -15,6 +18,9 @@ type ConflictError struct {
 func (e *ConflictError) Error() string {
 	if e.Current.Ext == "" {
 		return e.Class + "/" + e.Key + ": conflict: the key is absent"
+	}
+	if e.Current.Class != e.Class && e.Current.Class != "" {
+		return e.Class + "/" + e.Key + ": conflict: " + e.Current.Class + "/" + e.Current.Key + " already has it"
 	}
 	return e.Class + "/" + e.Key + ": conflict: the key is at version " + e.Current.String()
 }

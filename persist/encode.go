@@ -14,9 +14,21 @@ import (
 type typedValue struct {
 	value any
 	into  reflect.Type
+	old   codec.Encoded // what it replaces, whose members stay if the type lacks them; may be zero
 }
 
-func typed[T any](value T) typedValue { return typedValue{value, reflect.TypeFor[T]()} }
+// keepUnknown adds the old members to a row's encoding. They can stay only in their own format.
+func (row typedValue) keepUnknown(value codec.Encoded, choice codec.Choice) (codec.Encoded, error) {
+	kept, err := codec.KeepUnknown(row.old, value, row.into)
+	if err == nil || choice.Ext != "" || value.Ext == row.old.Ext {
+		return kept, err
+	}
+	choice.Ext = row.old.Ext
+	if value, err = codec.Encode(row.value, choice); err != nil {
+		return value, err
+	}
+	return row.keepUnknown(value, choice)
+}
 
 // encode validates a request and encodes its value.
 func (r request) encode(op *store.Op, preferJSON bool) (err error) {
@@ -52,8 +64,9 @@ func (r request) encode(op *store.Op, preferJSON bool) (err error) {
 	}
 	switch r.kind {
 	case store.OpStore:
-		if v, ok := r.value.(typedValue); ok {
-			r.value, choice.Into = v.value, v.into
+		row, isRow := r.value.(typedValue)
+		if isRow {
+			r.value, choice.Into = row.value, row.into
 		}
 		switch v := r.value.(type) {
 		case *store.Rewindable:
@@ -70,6 +83,9 @@ func (r request) encode(op *store.Op, preferJSON bool) (err error) {
 			}
 		}
 		value, err := codec.Encode(r.value, choice)
+		if err == nil && row.old.Ext != "" {
+			value, err = row.keepUnknown(value, choice)
+		}
 		if err != nil {
 			return store.KeyError(op.Key, err)
 		}

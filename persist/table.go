@@ -4,48 +4,58 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"iter"
 	"reflect"
 
+	"github.com/fsjournal/fsjournal/internal/codec"
+	"github.com/fsjournal/fsjournal/internal/index"
 	"github.com/fsjournal/fsjournal/keys"
 )
 
-// TableOptions configures [NewTable].
+// TableOptions configures [NewTable]. Its functions may be called from several goroutines at once.
 type TableOptions[T any] struct {
 	// Class is where the values are. It defaults to the name of the type T.
 	Class string
-	// Index, if set, gives a value's outside name, such as a page's title, or ""
-	// for none. No two keys may have the same. The names are keys of the class
-	// Class+".index", and are written in the same batch as the values.
+	// Indexes are the table's indexes, by name.
+	Indexes map[string]Index[T]
+	// Index, if set, gives a value's outside name, such as a page's title, or "" for none.
+	// It is short for a unique index that is named "index", and that [Table.Lookup] uses.
 	Index func(T) string
+	// Upgrade, if set, sees each row before it is decoded. For a row in an older form it returns the
+	// value and true, and for any other false. The file stays as it is until the row is next written.
+	Upgrade func(stored Object) (value T, old bool, err error)
 }
 
-// Table is a class seen as values of one type.
+// Table is a class seen as values of one type. It is safe for concurrent use.
 type Table[T any] struct {
-	db         *DB
-	class      string
-	index      func(T) string
-	indexClass string
+	db      *DB
+	tx      *Tx // nil outside a transaction
+	class   string
+	upgrade func(Object) (T, bool, error)
+	indexes *indexes[T]
 }
 
 // Row is a value and its version.
 type Row[T any] struct {
 	Version
 	Value T
+	// Cursor is set by [Table.Find]. It is the After of the query for the next page, and is safe in a URL.
+	Cursor string
 }
 
-// NewTable returns a typed view of a class. The options may be nil.
+// NewTable returns a typed view of a class. The options may be nil. A table keeps its
+// indexes in memory, so make it once and share it.
 func NewTable[T any](db *DB, opts *TableOptions[T]) (*Table[T], error) {
 	opts = cmp.Or(opts, new(TableOptions[T]))
 	named := reflect.TypeFor[T]()
 	if named.Kind() == reflect.Pointer {
 		named = named.Elem()
 	}
-	t := &Table[T]{db: db, class: cmp.Or(opts.Class, named.Name()), index: opts.Index}
+	t := &Table[T]{db: db, class: cmp.Or(opts.Class, named.Name()), upgrade: opts.Upgrade}
 	err := keys.CheckClass(t.class)
-	t.indexClass = t.class + ".index"
-	if err == nil && t.index != nil {
-		err = keys.CheckClass(t.indexClass)
+	if err == nil {
+		t.indexes, err = newIndexes(t, opts)
 	}
 	if err != nil {
 		return nil, err
@@ -56,178 +66,169 @@ func NewTable[T any](db *DB, opts *TableOptions[T]) (*Table[T], error) {
 // Class returns the name of the table's class.
 func (t *Table[T]) Class() string { return t.class }
 
-// Get is [DB.Get].
-func (t *Table[T]) Get(ctx context.Context, key string) (Row[T], error) {
-	o, err := t.db.Get(ctx, t.class, key)
+// In returns the table as a part of a transaction, which must be of the table's own [DB].
+func (t *Table[T]) In(tx *Tx) *Table[T] {
+	if tx.db != t.db {
+		panic("persist: the table " + t.class + " and the transaction belong to different DBs")
+	}
+	in := *t
+	in.tx = tx
+	return &in
+}
+
+// keyspace is what a [DB] and a [Tx] have in common.
+type keyspace interface {
+	Get(ctx context.Context, class, key string) (Object, error)
+	Search(ctx context.Context, q Query) iter.Seq2[Version, error]
+	Store(ctx context.Context, class, key string, value any, opts ...WriteOption) (Version, error)
+	Delete(ctx context.Context, class, key string, opts ...WriteOption) (Version, error)
+}
+
+func (t *Table[T]) keyspace() keyspace {
+	if t.tx != nil {
+		return t.tx
+	}
+	return t.db
+}
+
+// decode also reports whether the row was in an older form.
+func (t *Table[T]) decode(o Object) (value T, old bool, err error) {
+	if t.upgrade != nil {
+		value, old, err = t.upgrade(o)
+		if err != nil {
+			return value, false, fmt.Errorf("upgrade %s/%s: %w", o.Class, o.Key, err)
+		} else if old {
+			return value, true, nil
+		}
+	}
+	var decoded T
+	err = o.Decode(&decoded)
+	return decoded, false, err
+}
+
+// row takes the outcome of a read.
+func (t *Table[T]) row(o Object, err error) (Row[T], error) {
 	row := Row[T]{Version: o.Version}
 	if err == nil {
-		err = o.Decode(&row.Value)
+		row.Value, _, err = t.decode(o)
 	}
 	return row, err
 }
 
-// Search is [DB.Search] in the table's class, with the values.
+// Get is [DB.Get].
+func (t *Table[T]) Get(ctx context.Context, key string) (Row[T], error) {
+	return t.row(t.keyspace().Get(ctx, t.class, key))
+}
+
+// Search is [DB.Search] in the table's class, with the values. A row that is damaged or does not
+// decode comes with its Version and an error, and the search goes on if the loop does.
 func (t *Table[T]) Search(ctx context.Context, q Query) iter.Seq2[Row[T], error] {
 	q.Class = t.class
 	return func(yield func(Row[T], error) bool) {
-		for v, err := range t.db.Search(ctx, q) {
-			var row Row[T]
-			if err == nil {
-				row, err = t.read(ctx, v, q)
+		for v, err := range t.keyspace().Search(ctx, q) {
+			var o Object
+			if err == nil && q.At.IsZero() {
+				o, err = t.keyspace().Get(ctx, t.class, v.Key)
+			} else if err == nil {
+				o, err = t.db.GetAt(ctx, t.class, v.Key, q.At)
 			}
-			if !errors.Is(err, ErrNotFound) && (!yield(row, err) || err != nil) { // else deleted meanwhile
+			if errors.Is(err, ErrNotFound) { // deleted meanwhile
+				continue
+			} else if err != nil {
+				o.Version = v
+			}
+			if !yield(t.row(o, err)) || err != nil && !index.Unreadable(err) {
 				return
 			}
 		}
 	}
 }
 
-func (t *Table[T]) read(ctx context.Context, v Version, q Query) (row Row[T], err error) {
-	if q.At.IsZero() {
-		return t.Get(ctx, v.Key)
-	}
-	o, err := t.db.GetAt(ctx, t.class, v.Key, q.At)
-	row.Version = o.Version
-	if err == nil {
-		err = o.Decode(&row.Value)
-	}
-	return row, err
-}
-
-// Lookup returns the value that has an outside name, or a [NotFoundError].
-func (t *Table[T]) Lookup(ctx context.Context, name string) (Row[T], error) {
-	for last := (Version{}); ; {
-		entry, row, err := t.owner(ctx, name)
-		if err != nil || t.hasName(row, name) {
-			return row, err
-		}
-		// The name has moved between the two reads, or else the entry is stale.
-		if !entry.Exists() || entry.Version == last {
-			return Row[T]{}, &NotFoundError{Class: t.indexClass, Key: name}
-		}
-		last = entry.Version
-	}
-}
-
-// owner returns a name's entry in the index, and the row that it points to. That
-// row may be absent or have another name, after an expiry or a write past the Table.
-func (t *Table[T]) owner(ctx context.Context, name string) (entry Object, row Row[T], err error) {
-	if t.index == nil {
-		return entry, row, errors.New("the table " + t.class + " has no index")
-	}
-	entry, err = t.db.Get(ctx, t.indexClass, name)
-	if err == nil {
-		row, err = t.Get(ctx, string(entry.Data))
-	}
-	return entry, row, ignoreAbsence(err)
-}
-
-func (t *Table[T]) nameOf(row Row[T]) string {
-	if row.Ext == "" || t.index == nil {
-		return ""
-	}
-	return t.index(row.Value)
-}
-
-func (t *Table[T]) hasName(row Row[T], name string) bool { return name != "" && t.nameOf(row) == name }
-
-// Store is [DB.Store], but refuses any value that would not come back as a T. If
-// another key has the value's name, it fails with a [ConflictError] for that name
-// in the index.
+// Store is [DB.Store], but refuses any value that would not come back as a T. Fields of the stored row
+// that T does not have are kept, since a newer program may have written them. If another row has the
+// value's fields in a unique index, it fails with a [ConflictError].
 func (t *Table[T]) Store(ctx context.Context, key string, value T, opts ...WriteOption) (Version, error) {
-	if t.index == nil {
-		return t.db.Store(ctx, t.class, key, typed(value), opts...)
-	}
 	if key == "" && len(optionsOf(opts).expect) == 0 {
 		key = keys.Generate()
 	}
-	return t.change(ctx, key, func(Row[T]) (*T, error) { return &value, nil }, append([]WriteOption{TTL(0)}, opts...))
+	store := func(t *Table[T]) (Version, error) {
+		stored, err := t.keyspace().Get(ctx, t.class, key)
+		if ignoreAbsence(err) != nil && !index.Unreadable(err) {
+			return Version{}, err
+		}
+		old, _ := t.replacing(stored) // a row that cannot be read can still be replaced
+		return t.write(ctx, key, value, old, opts)
+	}
+	if t.tx != nil || !t.indexes.anyUnique() {
+		return store(t)
+	}
+	versions, err := t.db.transact(ctx, noKey, func(tx *Tx) error {
+		_, err := store(t.In(tx))
+		return err
+	})
+	if err != nil {
+		return Version{}, err
+	}
+	return versions[0], nil
 }
 
-// Update is [DB.Update]. It gives fn the zero value for an absent key.
+// Update is [DB.Update], and otherwise like [Table.Store]. It gives fn the zero value for an absent key.
 func (t *Table[T]) Update(ctx context.Context, key string, fn func(old T, exists bool) (T, error), opts ...WriteOption) (Version, error) {
-	return t.change(ctx, key, func(old Row[T]) (*T, error) {
-		value, err := fn(old.Value, old.Ext != "")
-		return &value, err
-	}, opts)
+	change := func(tx *Tx, stored Object) (Version, error) {
+		old, err := t.replacing(stored)
+		if err != nil {
+			return Version{}, err
+		}
+		value, err := fn(old.value, stored.Exists())
+		if err != nil {
+			return Version{}, err
+		}
+		return t.In(tx).write(ctx, key, value, old, append([]WriteOption{keepFormat(stored)}, opts...))
+	}
+	if t.tx != nil {
+		return t.tx.update(ctx, t.class, key, change)
+	}
+	return t.db.update(ctx, t.class, key, change)
 }
 
 // Delete is [DB.Delete].
 func (t *Table[T]) Delete(ctx context.Context, key string, opts ...WriteOption) (Version, error) {
-	if t.index == nil {
-		return t.db.Delete(ctx, t.class, key, opts...)
-	}
-	return t.change(ctx, key, func(old Row[T]) (*T, error) {
-		if old.Ext == "" {
-			return nil, &NotFoundError{Class: old.Class, Key: old.Key}
-		}
-		return nil, nil
-	}, opts)
+	return t.keyspace().Delete(ctx, t.class, key, opts...)
 }
 
-// change replaces a row with what fn returns, or deletes it for nil, and updates the index.
-func (t *Table[T]) change(ctx context.Context, key string, fn func(Row[T]) (*T, error), opts []WriteOption) (Version, error) {
-	return t.db.update(ctx, t.class, key, func(tx *Tx, o Object, err error) error {
-		if err != nil {
-			return err
-		}
-		b := new(Batch)
-		old := Row[T]{Version: o.Version}
-		if err := ignoreAbsence(o.Decode(&old.Value)); err != nil {
-			return err
-		}
-		oldName, newName := t.nameOf(old), "" // before fn can change what old points to
-		value, err := fn(old)
-		switch {
-		case err != nil:
-			return err
-		case value == nil:
-			b.Delete(t.class, key, opts...)
-		default:
-			b.Store(t.class, key, typed(*value), append([]WriteOption{keepFormat(o)}, opts...)...)
-			if t.index != nil {
-				newName = t.index(*value)
-			}
-		}
-		if oldName != "" && oldName != newName {
-			if err := t.release(ctx, tx, b, oldName, o.Key); err != nil {
-				return err
-			}
-		}
-		if newName != "" {
-			if err := t.claim(ctx, tx, b, newName, o.Key); err != nil {
-				return err
-			}
-		}
-		return tx.Apply(ctx, b)
-	})
+// replaced is the row that a write replaces.
+type replaced[T any] struct {
+	value  T
+	tuples tuples        // nil if there is no such row, or it cannot be read
+	stored codec.Encoded // whose unknown fields are to be kept; may be zero
 }
 
-func (t *Table[T]) release(ctx context.Context, tx *Tx, b *Batch, name, key string) error {
-	entry, err := tx.Get(ctx, t.indexClass, name)
-	if err == nil && string(entry.Data) == key {
-		b.Delete(t.indexClass, name)
+func (t *Table[T]) replacing(stored Object) (old replaced[T], err error) {
+	if !stored.Exists() {
+		return old, nil
 	}
-	return ignoreAbsence(err)
+	value, upgraded, err := t.decode(stored)
+	if !upgraded {
+		old.stored = codec.Encoded{Ext: stored.Ext, Data: stored.Data}
+	}
+	if err == nil {
+		old.value = value
+		old.tuples, _ = t.indexes.tuplesOf(value) // without them, the new ones are all checked
+	}
+	return old, err
 }
 
-func (t *Table[T]) claim(ctx context.Context, tx *Tx, b *Batch, name, key string) error {
-	if _, err := tx.Get(ctx, t.indexClass, name); ignoreAbsence(err) != nil {
-		return err
+func (t *Table[T]) write(ctx context.Context, key string, value T, old replaced[T], opts []WriteOption) (Version, error) {
+	tuples, err := t.indexes.tuplesOf(value)
+	if err == nil {
+		err = t.checkUnique(ctx, key, value, tuples, old.tuples)
 	}
-	entry, owner, err := t.owner(ctx, name)
 	if err != nil {
-		return err
+		return Version{}, err
 	}
-	if owner.Key == key {
-		return nil
+	v, err := t.keyspace().Store(ctx, t.class, key, typedValue{value, reflect.TypeFor[T](), old.stored}, opts...)
+	if err == nil && t.tx != nil && len(tuples) > 0 {
+		t.overlay().Stored(tuples)
 	}
-	if t.hasName(owner, name) {
-		return &ConflictError{Class: t.indexClass, Key: entry.Key, Current: entry.Version}
-	}
-	if entry.Exists() {
-		b.Check(t.class, owner.Key)
-	}
-	b.Store(t.indexClass, name, key)
-	return nil
+	return v, err
 }

@@ -24,7 +24,6 @@ func TestIndexFollowsItsTable(t *testing.T) {
 	db, _ := newStore(t)
 	ctx, table := t.Context(), pages(t, db)
 	assert.Equal(t, "Page", table.Class())
-	names := func() []string { return found(t, db, persist.Query{Class: "Page.index"}) }
 
 	first, err := table.Store(ctx, "", &Page{"Home"})
 	require.NoError(t, err)
@@ -34,21 +33,22 @@ func TestIndexFollowsItsTable(t *testing.T) {
 	require.ErrorIs(t, err, persist.ErrConflict)
 	second, err := table.Update(ctx, first.Key, func(p *Page, _ bool) (*Page, error) { p.Title = "Start"; return p, nil })
 	require.NoError(t, err)
-	assert.Equal(t, []string{"Start"}, names())
 	row, err := table.Lookup(ctx, "Start")
 	require.NoError(t, err)
 	assert.Equal(t, []persist.Row[*Page]{{Version: second, Value: &Page{"Start"}}, row}, append(collect(t, table.Search(ctx, persist.Query{})), row))
 
-	// A write past the table leaves a stale name, which neither answers nor blocks.
+	// A write past the table counts too.
 	_, err = db.Store(ctx, "Page", first.Key, Page{"Elsewhere"})
 	require.NoError(t, err)
 	_, err = table.Lookup(ctx, "Start")
 	require.ErrorIs(t, err, persist.ErrNotFound)
+	_, err = table.Store(ctx, "other", &Page{"Elsewhere"})
+	require.EqualError(t, err, "Page.index/Elsewhere: conflict: Page/"+first.Key+" already has it")
 	_, err = table.Store(ctx, "other", &Page{"Start"})
 	require.NoError(t, err)
 	_, err = table.Delete(ctx, "other")
 	require.NoError(t, err)
-	assert.Empty(t, names())
+	assert.Equal(t, []string{first.Key}, found(t, db, persist.Query{}))
 }
 
 func TestOneKeyWinsAName(t *testing.T) {

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/fsjournal/fsjournal/internal/disk"
+	"github.com/fsjournal/fsjournal/internal/index"
 	"github.com/fsjournal/fsjournal/internal/store"
 )
 
@@ -19,6 +20,7 @@ type Tx struct {
 	db       *DB
 	inner    *store.Tx
 	readers  map[io.Reader]*store.Rewindable // those that any attempt has stored
+	overlays map[*index.Set]*index.Overlay
 	onCommit []func([]Version) error
 }
 
@@ -32,11 +34,13 @@ type Tx struct {
 // A transaction that has lost three times briefly holds off the writers of what it reads, so it
 // cannot starve. A write to a key that it has read with [Tx.Get] waits for that key's [Lock].
 func (db *DB) Transact(ctx context.Context, fn func(*Tx) error) error {
-	_, err := db.transact(ctx, disk.Key{}, fn)
+	_, err := db.transact(ctx, noKey, fn)
 	return err
 }
 
-// transact returns the version of each operation. Unless locked is zero, it holds that key's lock.
+var noKey disk.Key
+
+// transact returns the version of each operation. Unless locked is noKey, it holds that key's lock.
 func (db *DB) transact(ctx context.Context, locked disk.Key, fn func(*Tx) error) ([]Version, error) {
 	last := new(Tx)
 	files, err := db.store.Transact(ctx, locked, func(inner *store.Tx) error {
@@ -78,9 +82,13 @@ func (tx *Tx) Get(ctx context.Context, class, key string) (Object, error) {
 	if err != nil {
 		return Object{Version: Version{Class: k.Class, Key: k.Name}}, err
 	}
+	return tx.object(value), nil
+}
+
+func (tx *Tx) object(value store.Value) Object {
 	o := tx.db.object(value)
 	o.Version = tx.version(value.Version, value.Edited)
-	return o, nil
+	return o
 }
 
 // version is editedVersion for a version that the transaction sees.

@@ -18,37 +18,46 @@ import (
 // keys what they were. If fn returns [ErrNoChange], Update writes nothing and
 // returns the version that fn was given. Any other error of fn is returned as it is.
 func (db *DB) Update(ctx context.Context, class, key string, fn func(Object) (any, error), opts ...WriteOption) (Version, error) {
-	return db.update(ctx, class, key, func(tx *Tx, old Object, err error) error {
-		if err != nil {
-			return err
-		}
+	return db.update(ctx, class, key, func(tx *Tx, old Object) (Version, error) {
 		value, err := fn(old)
-		if err == nil {
-			_, err = tx.Store(ctx, class, key, value, append([]WriteOption{keepFormat(old)}, opts...)...)
+		if err != nil {
+			return Version{}, err
 		}
-		return err
+		return tx.Store(ctx, class, key, value, append([]WriteOption{keepFormat(old)}, opts...)...)
 	})
 }
 
-// update runs a transaction that holds a key's lock, and returns the version of its first write. It gives
-// change the key's value, or why that cannot be read.
-func (db *DB) update(ctx context.Context, class, key string, change func(*Tx, Object, error) error) (result Version, err error) {
+// updater writes a key, given its value.
+type updater func(tx *Tx, old Object) (Version, error)
+
+// update is [Tx.update] in a transaction of its own, which holds the key's lock.
+func (db *DB) update(ctx context.Context, class, key string, change updater) (result Version, err error) {
 	k, err := validKey(class, key)
 	if err != nil {
 		return Version{}, err
 	}
-	written, err := db.transact(ctx, k, func(tx *Tx) error {
-		old, err := tx.Get(ctx, class, key)
-		result = old.Version
-		return change(tx, old, ignoreAbsence(err))
+	written, err := db.transact(ctx, k, func(tx *Tx) (err error) {
+		result, err = tx.update(ctx, class, key, change)
+		return err
 	})
-	switch {
-	case errors.Is(err, ErrNoChange):
-		return result, nil
-	case err != nil:
+	if len(written) > 0 {
+		result = written[0]
+	} else if err != nil {
+		result = Version{}
+	}
+	return result, err
+}
+
+func (tx *Tx) update(ctx context.Context, class, key string, change updater) (Version, error) {
+	old, err := tx.Get(ctx, class, key)
+	if ignoreAbsence(err) != nil {
 		return Version{}, err
 	}
-	return written[0], nil
+	v, err := change(tx, old)
+	if errors.Is(err, ErrNoChange) {
+		return old.Version, nil
+	}
+	return v, err
 }
 
 func ignoreAbsence(err error) error { return vfs.Ignore(err, ErrNotFound) }

@@ -105,6 +105,15 @@ func (feed *Feed) Take(ctx context.Context) ([]Change, error) {
 		}
 		vfs.Pause(pause)
 	}
+	return feed.Poll(ctx)
+}
+
+// Poll is [Feed.Take] for a reader that never calls [Feed.Wait].
+func (feed *Feed) Poll(ctx context.Context) ([]Change, error) {
+	c := feed.c
+	if err := c.Follow(); err != nil {
+		return nil, err
+	}
 	feed.Unordered = false
 	c.mu.Lock()
 	for due := time.Since(feed.refreshed) > refreshEvery; due || feed.lost; due = false {

@@ -1,6 +1,10 @@
 package catalog
 
-import "path/filepath"
+import (
+	"path/filepath"
+
+	"github.com/fsjournal/fsjournal/internal/disk"
+)
 
 // maxWatched leaves other programs a share of the user's inotify watches.
 const maxWatched = 4096
@@ -37,6 +41,14 @@ func (c *Catalog) noteRead() {
 	if !c.busy.Swap(true) && c.nextWatcherTry == 0 {
 		c.root.expire()
 	}
+}
+
+// Watched reports whether an edit in a folder would cause an event.
+func (c *Catalog) Watched(id disk.Folder) bool {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	f := c.find(id)
+	return f != nil && f.watched
 }
 
 func (c *Catalog) isWatched(f *folder) bool {

@@ -70,8 +70,10 @@ func (w *commit) plan(tail wal.Pos, lastTime int64) ([]wal.Op, int64, error) {
 }
 
 func (w *commit) notePlanned(versions []disk.Version) {
-	if w.tx != nil && w.tx.Planned != nil {
-		w.tx.Planned(versions)
+	if w.tx != nil {
+		for _, tell := range w.tx.Planned {
+			tell(versions)
+		}
 	}
 }
 

@@ -51,9 +51,9 @@ type Tx struct {
 	// These are for the commit, and the caller may set them.
 	Held       Locks
 	UseReserve bool
-	// Planned, if set, is told the operations' versions under the append lock, just before they are
+	// Each of Planned is told the operations' versions under the append lock, just before they are
 	// logged. If that fails, it is called again with nil.
-	Planned func([]disk.Version)
+	Planned []func([]disk.Version)
 }
 
 // override is how a key differs, for a transaction, from its newest version in the catalog.
@@ -86,9 +86,6 @@ func (t *Tx) setOverride(o *override) {
 // Overridden lists the keys that the transaction may see otherwise than the store does now. A key is
 // added again each time that this changes.
 func (t *Tx) Overridden() []disk.Key { return t.overridden }
-
-// Writable reports whether the transaction is no view.
-func (t *Tx) Writable() bool { return t.writable }
 
 func (s *Store) begin(ctx context.Context, writable bool) (t *Tx, err error) {
 	t = &Tx{store: s, writable: writable, began: time.Now(), policies: map[string]retention.Policy{}}

@@ -51,6 +51,9 @@ func (t *Tx) Apply(ctx context.Context, ops []Op) (versions []disk.Version, err 
 // Wrote reports whether the transaction has written a key.
 func (t *Tx) Wrote(k disk.Key) bool { return t.writable && t.override(k) != nil }
 
+// LastOp returns the number of the operation that gave a key, which it has written, its state.
+func (t *Tx) LastOp(k disk.Key) int { return t.override(k).op }
+
 // Written returns the last committed version of each key that it has written.
 func (t *Tx) Written(versions []disk.Version) (written []disk.Version) {
 	seen := map[disk.Key]bool{}
@@ -93,7 +96,7 @@ func (t *Tx) add(ctx context.Context, op Op, write func(*override)) (current dis
 		if result, err = t.move(ctx, current, op.To); err != nil {
 			return current, err
 		}
-		write(&override{key: op.Key, written: disk.Version{Key: op.Key, Ext: keys.Moved}, movedTo: op.To.Name})
+		write(&override{key: op.Key, written: disk.Version{Key: op.Key, Ext: keys.Moved}, op: len(t.ops), movedTo: op.To.Name})
 	case OpDelete:
 	}
 	write(result)

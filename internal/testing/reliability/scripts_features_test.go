@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"slices"
 	"strings"
 	"time"
 
@@ -217,9 +216,9 @@ func indexed(w *workload) {
 		if err != nil {
 			return err
 		}
-		names, err := db.FetchPrefix(background, "t.index", "")
-		if err == nil && !slices.EqualFunc(rows, names, func(row, name persist.Object) bool { return row.String() == name.Key && name.String() == row.Key }) {
-			err = fmt.Errorf("the rows %q do not match the index %q", rows, names)
+		t, err := table(db)
+		for i := 0; i < len(rows) && err == nil; i++ {
+			_, err = t.Lookup(background, rows[i].String())
 		}
 		return err
 	}})

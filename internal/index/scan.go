@@ -1,0 +1,204 @@
+package index
+
+import (
+	"cmp"
+	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/fsjournal/fsjournal/internal/store"
+)
+
+// Query has the meanings of persist.IndexQuery.
+type Query struct {
+	Index    int
+	Equal    []any
+	From, To any
+	After    string
+	Reverse  bool
+	Limit    int
+
+	OfRow bool // Equal is a row's own fields, so their kinds are right
+}
+
+// Hit is a row that a scan has found, or that it could not read.
+type Hit struct {
+	store.Value
+	Err   error
+	tuple string
+}
+
+// Cursor returns the text for [Query.After] with which a scan goes on past the row.
+func (h Hit) Cursor() string {
+	return base64.RawURLEncoding.EncodeToString([]byte(h.Name + "\x00" + h.tuple)) // no key has that byte
+}
+
+// Has reports whether the row has just this tuple in the index.
+func (h Hit) Has(tuple Tuple) bool { return h.tuple == tuple.Text }
+
+// span returns the entries that a query selects, and the tuples that it was given.
+func (q Query) span() (s span, given []Tuple, err error) {
+	if q.Limit < 0 {
+		return s, nil, fmt.Errorf("the limit %d is negative", q.Limit)
+	}
+	equal, err := Encode(q.Equal...)
+	// No key is empty, so these places lie before all rows with their tuples. No field starts with 0xff.
+	ends := [2]entry{place(equal.Text, ""), place(equal.Text+"\xff", "")}
+	given = append(given, equal)
+	for i, bound := range [2]any{q.From, q.To} {
+		if bound != nil && err == nil {
+			var tuple Tuple
+			tuple, err = Encode(append(slices.Clip(q.Equal), bound)...)
+			ends[i], given = place(tuple.Text, ""), append(given, tuple)
+		}
+	}
+	s = span{ends[0], ends[1], q.Reverse}
+	if q.Reverse {
+		s.after, s.last = s.last, s.after
+	}
+	if q.After == "" || err != nil {
+		return s, given, err
+	}
+	text, err := base64.RawURLEncoding.DecodeString(q.After)
+	key, tuple, found := strings.Cut(string(text), "\x00")
+	if err != nil || !found || key == "" || tuple == "" {
+		return s, nil, fmt.Errorf("%.40q is not the cursor of a row", q.After)
+	}
+	if cursor := place(tuple, key); s.compare(s.after, cursor) < 0 {
+		s.after = cursor
+	}
+	return s, given, nil
+}
+
+// scan is one call of [Set.Scan].
+type scan struct {
+	*Set
+	Query
+	overlay *Overlay // nil outside a transaction
+	given   []Tuple
+	left    span // what is yet to be yielded
+	read    span // as far as the pages have reached
+}
+
+// Scan calls yield with the rows that a query selects, in order, as a transaction sees them if overlay is not nil.
+// After those come the rows that cannot be read, since any of them may belong in the result.
+func (s *Set) Scan(ctx context.Context, overlay *Overlay, q Query, yield func(Hit) bool) (err error) {
+	c := &scan{Set: s, Query: q, overlay: overlay}
+	if c.left, c.given, err = q.span(); err != nil {
+		return err
+	}
+	if q.OfRow {
+		c.given = nil
+	}
+	var unreadable []*row
+	found := 0
+	for size, more := min(cmp.Or(q.Limit, 32), 1024), true; more && (q.Limit == 0 || found < q.Limit); size = min(2*size, 1024) {
+		var page []entry
+		var end entry
+		if page, end, unreadable, err = c.nextPage(ctx, size); err != nil {
+			return err
+		}
+		moved := false
+		for i := 0; i < len(page) && !moved && (q.Limit == 0 || found < q.Limit); i++ {
+			var hit Hit
+			if hit, moved, err = c.fetch(ctx, page[i]); err != nil {
+				return err
+			}
+			if hit.Ext != "" {
+				found++
+				if !yield(hit) {
+					return nil
+				}
+				c.left.after = page[i]
+			}
+		}
+		if !moved {
+			more, c.left.after = end != c.left.last, end
+		}
+	}
+	return c.yieldUnreadable(ctx, unreadable, yield)
+}
+
+func (c *scan) yieldUnreadable(ctx context.Context, rows []*row, yield func(Hit) bool) error {
+	for _, r := range rows {
+		value, err := c.get(ctx, r)
+		if errors.Is(err, store.ErrNotFound) { // it has expired
+			continue
+		} else if err != nil && value.Ext == "" {
+			return err
+		}
+		if !yield(Hit{Value: store.Value{Version: r.Version}, Err: r.err}) {
+			break
+		}
+	}
+	return nil
+}
+
+// nextPage returns all entries from where the scan stands up to end.
+func (c *scan) nextPage(ctx context.Context, size int) (page []entry, end entry, unreadable []*row, err error) {
+	read := func() (err error) {
+		for _, tuple := range c.given {
+			err = cmp.Or(err, c.checkKinds(c.Index, tuple))
+		}
+		page, end, unreadable = c.page(c.Index, c.left, size), c.left.last, c.unreadableRows()
+		if len(page) == size {
+			end = page[size-1]
+		}
+		return err
+	}
+	if c.overlay == nil {
+		err = c.upToDate(ctx, "", read)
+		return page, end, unreadable, err
+	}
+	err = c.overlay.tx.Read(ctx, func() error {
+		err := c.upToDate(ctx, "", read)
+		if err == nil {
+			c.dependOn(ctx, end)
+		}
+		return err
+	})
+	if err == nil {
+		page, unreadable, err = c.overlay.merge(ctx, c.Index, span{c.left.after, end, c.Reverse}, page, unreadable)
+	}
+	return page, end, unreadable, err
+}
+
+func (c *scan) get(ctx context.Context, r *row) (store.Value, error) {
+	if c.overlay != nil {
+		return c.overlay.tx.Get(ctx, r.Key)
+	}
+	return c.store.Get(ctx, r.Key)
+}
+
+// fetch reads an entry's row. The hit has no Ext if the row is not there. If that is because
+// of a change since the page was read, another row may have taken its place, and moved is true.
+func (c *scan) fetch(ctx context.Context, e entry) (hit Hit, moved bool, err error) {
+	value, err := c.get(ctx, e.row)
+	own := c.overlay != nil && c.overlay.tx.Wrote(e.row.Key)
+	if err == nil && !own && value.Version == e.row.Version && value.Edited == e.row.edited {
+		return Hit{Value: value, tuple: e.tuple}, false, nil
+	}
+	suspect := ""
+	if !errors.Is(err, store.ErrNotFound) {
+		now := &row{Version: value.Version}
+		if err := c.fill(now, value, err); err != nil {
+			return hit, false, err
+		}
+		if now.err != nil || now.tuples[c.Index].Text == e.tuple {
+			return Hit{value, now.err, e.tuple}, false, nil
+		}
+		suspect = e.row.Name // the catalog may not have heard of an edit yet
+	}
+	if own {
+		return hit, false, nil
+	}
+	err = c.upToDate(ctx, suspect, func() error {
+		now := c.rows[e.row.Name]
+		moved = now == nil || now.Version != e.row.Version || now.modTime != e.row.modTime
+		return nil
+	})
+	return hit, moved && (c.overlay == nil || c.overlay.rows[e.row.Name] != e.row), err
+}
