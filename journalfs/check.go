@@ -73,7 +73,8 @@ func (c *checker) class(ctx context.Context, db *persist.DB, class string) (err 
 		return c.report(err)
 	}
 	defer func() { err = errors.Join(err, j.Close()) }()
-	var errs []error
+	_, err = j.peers.Readers(ctx)
+	errs := []error{err}
 	var name string
 	var furthest int64 // checkpoints are read before entries, so that none is ahead just by being newer
 	for checkpoint, err := range j.projections.Checkpoints(ctx) {
@@ -106,13 +107,13 @@ func Exists(ctx context.Context, db *persist.DB, class string) (bool, error) {
 	if found, err := segment.HoldsJournal(ctx, db, class); err != nil || found {
 		return found, err
 	}
-	// A journal without entries has only the retention that Open gave it, and perhaps checkpoints.
+	// A journal without entries has only the retention that Open gave it, and perhaps checkpoints and peers.
 	retention, err := db.Retention(class)
 	if err != nil || !retention.Permanent {
 		return false, err
 	}
 	for version, err := range db.Search(ctx, persist.Query{Class: class, Limit: 1}) {
-		return err == nil && strings.HasPrefix(version.Key, segment.CheckpointsFolder), err
+		return err == nil && (strings.HasPrefix(version.Key, segment.CheckpointsFolder) || strings.HasPrefix(version.Key, segment.PeersFolder)), err
 	}
 	return !strings.HasSuffix(class, segment.StateSuffix), nil
 }

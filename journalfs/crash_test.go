@@ -224,6 +224,9 @@ func verify(ctx context.Context, s *site, allowed ...model) error {
 	if i < 0 {
 		return fmt.Errorf("the journal holds positions %v, not %v", positions(entries), positions(allowed[0].entries))
 	}
+	if err := verifyArchive(ctx, s); err != nil {
+		return err
+	}
 	receipt, err := s.db.Fetch(ctx, "receipts", paidKey)
 	if err != nil {
 		return err
@@ -253,11 +256,15 @@ func eachScript(t *testing.T, share float64, try func(*testing.T, crashtest.Tria
 	if crashtest.Long() {
 		share = 0
 	}
-	for name, steps := range scripts {
-		t.Run(name, func(t *testing.T) {
-			try(t, crashtest.Trial{Plan: func() crashtest.Workload { return &script{steps: steps} }, Cuts: crashtest.Scale(2, 8), Share: share})
-		})
+	run := func(scripts map[string][]step, share float64) {
+		for name, steps := range scripts {
+			t.Run(name, func(t *testing.T) {
+				try(t, crashtest.Trial{Plan: func() crashtest.Workload { return &script{steps: steps} }, Cuts: crashtest.Scale(2, 8), Share: share})
+			})
+		}
 	}
+	run(scripts, share)
+	run(slowScripts, share/3)
 }
 
 func TestPowerCuts(t *testing.T) {

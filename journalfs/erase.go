@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/fsjournal/fsjournal/journalfs/internal/entry"
+	"github.com/fsjournal/fsjournal/journalfs/internal/segment"
 	"github.com/fsjournal/fsjournal/journalfs/internal/writer"
 	"github.com/fsjournal/fsjournal/persist"
 )
@@ -21,11 +22,13 @@ type Erased = writer.Erased
 // If it is interrupted, calling it again finishes the work.
 //
 // Other positions stay as they are. A salted digest of each key remains, so
-// that a late retry gets [ErrErased].
+// that a late retry gets [ErrErased]. So does one of the member, with the time, so that
+// imports and merges can refuse entries that other journals recorded until then.
 //
 // Projections' state in the store is built again: at once for live projections,
 // and otherwise by the next catch-up, being unreadable until then. [Journal.Status]
-// marks projections that keep state elsewhere as needing a rebuild.
+// marks projections that keep state elsewhere as needing a rebuild. In a journal that
+// has been trimmed, only a projection that needs no trimmed entry, or has SkipTrimmed, can be built again.
 //
 // It deletes no file that a person left in the store. If one may hold the member,
 // it fails with [persist.ErrCopies] and names the file; remove that, and erase again.
@@ -36,17 +39,41 @@ type Erased = writer.Erased
 // On a full disk it takes effect pack by pack, and recording waits. Until it has
 // finished, an activity of the member's that was cancelled may count again.
 //
-// It does not erase backups, other journals, the application's own classes, or the
+// It does not erase backups, archives, the application's own classes, or the
 // member's name inside another member's key or context.
 func (j *Journal) Erase(ctx context.Context, member string) (Erased, error) {
 	if err := entry.CheckReference(entry.FieldMember, member); err != nil {
 		return Erased{}, err
 	}
-	erased, err := j.writer.Erase(ctx, member)
+	var erased Erased
+	var err error
+	j.peers.KeepPoints(ctx, func() { erased, err = j.writer.Erase(ctx, member) })
 	if err != nil {
 		return erased, explainCopies(err, "some of the member's entries may have left the journal")
 	}
 	return erased, explainCopies(j.finishErasure(ctx, member), "the member's entries have left the journal for good")
+}
+
+// eraseMarked applies the erasures of another journal. The warning is what [Journal.Erase] reports once the entries
+// are gone.
+func (j *Journal) eraseMarked(ctx context.Context, marks []segment.Mark) (erased Erased, warning, err error) {
+	var members []string
+	j.peers.KeepPoints(ctx, func() { erased, members, err = j.writer.EraseMarked(ctx, marks) })
+	if err != nil {
+		return erased, nil, err
+	}
+	v, err := j.store.Current(ctx)
+	if err != nil || !v.Erasing {
+		return erased, nil, err
+	}
+	err = j.finishErasure(ctx, members...)
+	if errors.Is(err, persist.ErrCopies) {
+		return erased, fmt.Errorf("another journal's erasure has been applied, but is not finished: %w", err), nil
+	}
+	if _, ok := errors.AsType[*ObserverError](err); err != nil && !ok {
+		return erased, nil, err
+	}
+	return erased, err, j.writer.EndErasing(ctx, v.Erasures)
 }
 
 // explainCopies adds to an ErrCopies how far the erasure has come.
@@ -57,8 +84,8 @@ func explainCopies(err error, progress string) error {
 	return fmt.Errorf("%s, but the erasure is not finished and must be run again: %w", progress, err)
 }
 
-// finishErasure removes the member from the projections' state and from superseded files.
-func (j *Journal) finishErasure(ctx context.Context, member string) error {
+// finishErasure removes members from the projections' state and from superseded files.
+func (j *Journal) finishErasure(ctx context.Context, members ...string) error {
 	defer j.writer.RequestPacking()
 	// A projection that fails must not keep the member's data in the store.
 	observerErr := j.projections.CatchUpLive(ctx)
@@ -66,8 +93,8 @@ func (j *Journal) finishErasure(ctx context.Context, member string) error {
 	if err == nil {
 		err = errors.Join(j.store.Purge(ctx), j.projections.StateKeys.Purge(ctx))
 	}
-	if err == nil {
-		err = writer.CheckForCopies(ctx, j.store.Keyspace, member, stored)
+	for i := 0; i < len(members) && err == nil; i++ {
+		err = writer.CheckForCopies(ctx, j.store.Keyspace, members[i], stored)
 	}
 	if err == nil && observerErr != nil {
 		return &ObserverError{afterErasure{observerErr}}

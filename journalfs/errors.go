@@ -6,6 +6,7 @@ import (
 	"github.com/fsjournal/fsjournal/internal/moment"
 	"github.com/fsjournal/fsjournal/journalfs/internal/entry"
 	"github.com/fsjournal/fsjournal/journalfs/internal/importer"
+	"github.com/fsjournal/fsjournal/journalfs/internal/peer"
 	"github.com/fsjournal/fsjournal/journalfs/internal/projection"
 	"github.com/fsjournal/fsjournal/journalfs/internal/segment"
 	"github.com/fsjournal/fsjournal/journalfs/internal/writer"
@@ -31,6 +32,10 @@ var (
 	ErrInvalidArgument = entry.ErrInvalidArgument
 	// ErrNeedsRebuild means that an erasure removed a projection's state, and no catch-up has rebuilt it.
 	ErrNeedsRebuild = projection.ErrNeedsRebuild
+	// ErrTrimmed means that the answer depends on entries that [Journal.Trim] has dropped.
+	ErrTrimmed = segment.ErrTrimmed
+	// ErrBadStream means that a peer's stream is cut off, malformed, oversized or from a newer release.
+	ErrBadStream = peer.ErrBadStream
 	// ErrNotFound is the store's own [persist.ErrNotFound].
 	ErrNotFound = persist.ErrNotFound
 )
@@ -39,7 +44,7 @@ var (
 type ActivityError = entry.ActivityError
 
 // ConflictError means that a different activity has the key. Stored is its [Entry], and Part is the first
-// field that differs, as named in JSON.
+// field that differs, as named in JSON. If that entry was trimmed, Stored has only its key.
 type ConflictError = writer.ConflictError
 
 // ProjectionError has the Name of a projection, the Position (int64) that it could not apply, and the Err

@@ -117,14 +117,14 @@ fine:3,reader:9,fine.paid,400,2025-03-02
 		OnRefused: func(row *journalfs.RowError) { fmt.Println(row) },
 	})
 	check(err)
-	fmt.Printf("%+v\n", report)
+	fmt.Println(report.New, "new,", report.Refused, "refused")
 
 	totals, err := j.TotalsBy(ctx, journalfs.Filter{}, journalfs.ByMember)
 	check(err)
 	fmt.Println(totals)
 	// Output:
 	// line 3: invalid activity: occurred_at: missing
-	// {New:2 Duplicate:0 Refused:1}
+	// 2 new, 1 refused
 	// [{reader:9 1 400} {reader:7 1 250}]
 }
 

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/fsjournal/fsjournal/journalfs/internal/entry"
+	"github.com/fsjournal/fsjournal/journalfs/internal/peer"
 	"github.com/fsjournal/fsjournal/journalfs/internal/projection"
 	"github.com/fsjournal/fsjournal/journalfs/internal/segment"
 	"github.com/fsjournal/fsjournal/journalfs/internal/writer"
@@ -44,7 +45,9 @@ type Journal struct {
 	store       *segment.Store
 	writer      *writer.Writer
 	projections *projection.Set
+	peers       *peer.Set
 	observers   []Observer
+	attempts    sync.Map // the txState of each weak.Pointer[persist.Tx]
 	close       func() error
 }
 
@@ -71,7 +74,8 @@ func Open(db *persist.DB, opts *Options) (*Journal, error) {
 		end()
 		return nil, err
 	}
-	j := &Journal{store: store, writer: w, projections: projection.NewSet(store, rules.Clock), observers: slices.Clone(opts.Observers)}
+	j := &Journal{store: store, writer: w, projections: projection.NewSet(store, rules.Clock), peers: &peer.Set{Store: store}}
+	j.observers = slices.Clone(opts.Observers)
 	j.close = sync.OnceValue(func() error {
 		end()
 		return cmp.Or(w.Close(), j.projections.StateKeys.Close())

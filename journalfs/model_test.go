@@ -21,7 +21,7 @@ import (
 type model struct {
 	entries []journalfs.Entry
 	last    int64
-	erased  map[string]bool
+	erased  map[string]bool // keys and members
 }
 
 func (m model) find(key string, kind journalfs.Kind) int {
@@ -30,7 +30,11 @@ func (m model) find(key string, kind journalfs.Kind) int {
 
 func (m model) with(a journalfs.Activity, kind journalfs.Kind) model {
 	m.last++
-	m.entries = append(slices.Clip(m.entries), journalfs.Entry{Activity: a, Position: m.last, Kind: kind, RecordedAt: noon})
+	e := journalfs.Entry{Activity: a, Position: m.last, Kind: kind, RecordedAt: noon}
+	if kind == journalfs.Recorded && (m.erased[a.Member] || m.erased[a.Object]) {
+		e.RecordedAt = noon.Add(time.Second)
+	}
+	m.entries = append(slices.Clip(m.entries), e)
 	return m
 }
 
@@ -51,7 +55,7 @@ func (m model) cancel(key string) model {
 }
 
 func (m model) erase(member string) model {
-	next := model{last: m.last, erased: map[string]bool{}}
+	next := model{last: m.last, erased: map[string]bool{member: true}}
 	maps.Copy(next.erased, m.erased)
 	for _, e := range m.entries {
 		if e.Object == member {

@@ -17,6 +17,7 @@ import (
 //	Apply     func(ctx context.Context, s *State, e Entry) error
 //	Reset     func(ctx context.Context, s *State, since time.Time) error
 //	BatchSize int    // the most entries per commit; 0 commits after a second, or when the changes grow large
+//	SkipTrimmed bool // build the state from the entries that remain, and do not fail with ErrTrimmed
 //
 // A higher Version, a new Filter or a change of entries already applied causes a rebuild. A lower Version, or
 // a Filter that was replaced at the same Version, fails with [ErrInvalidArgument]; [Journal.Rebuild] rolls back.
@@ -40,8 +41,10 @@ type State = projection.State
 // Status describes the journal and its projections.
 //
 //	LastPosition int64
-//	Entries      int64 // fewer than LastPosition if an erasure or import left gaps
+//	Entries      int64 // fewer than LastPosition if an erasure, an import or a trim left gaps
 //	Projections  []ProjectionStatus
+//	TrimmedThrough int64 // 0 if the journal was never trimmed
+//	Peers []PeerStatus
 type Status = projection.Status
 
 // ProjectionStatus describes one projection's checkpoint.
@@ -101,7 +104,11 @@ func (j *Journal) ListState(ctx context.Context, name, prefix string) (map[strin
 // Status returns the last position, and every projection that has a
 // checkpoint, in order of name.
 func (j *Journal) Status(ctx context.Context) (Status, error) {
-	return j.projections.Status(ctx)
+	status, err := j.projections.Status(ctx)
+	if err == nil {
+		status.Peers, err = j.peers.Readers(ctx)
+	}
+	return status, err
 }
 
 // SetCheckpoint declares that a projection has applied all entries up to a

@@ -27,25 +27,44 @@ import (
 type Filter = entry.Filter
 
 // Find returns the entry that recorded a key, whether or not it has since been
-// cancelled, or [ErrNotFound].
+// cancelled. It fails with [ErrNotFound] or [ErrTrimmed].
 func (j *Journal) Find(ctx context.Context, key string) (Entry, error) {
-	var h segment.History
-	err := j.store.WithView(ctx, func(v *segment.View) (err error) {
-		h, err = v.Lookup(ctx, key)
-		return err
-	})
-	if err != nil {
+	return find(ctx, key, j.store.Lookup)
+}
+
+// IsCancelled reports whether the activity with a key has been cancelled, also after a trim. A key that was never
+// recorded, or that was erased, is [ErrNotFound].
+func (j *Journal) IsCancelled(ctx context.Context, key string) (bool, error) {
+	return isCancelled(ctx, key, j.store.Lookup)
+}
+
+type lookupFunc func(ctx context.Context, key string) (segment.History, error)
+
+func find(ctx context.Context, key string, lookup lookupFunc) (Entry, error) {
+	switch h, err := lookup(ctx, key); {
+	case err != nil:
 		return Entry{}, err
+	case h.Recorded != nil:
+		return entry.Clone(h.Recorded), nil
+	case h.Trimmed != nil:
+		return Entry{}, writer.KeyError(key, fmt.Errorf("its entry was %w", ErrTrimmed))
 	}
-	if h.Recorded == nil {
-		return Entry{}, writer.KeyError(key, ErrNotFound)
+	return Entry{}, writer.KeyError(key, ErrNotFound)
+}
+
+func isCancelled(ctx context.Context, key string, lookup lookupFunc) (bool, error) {
+	h, err := lookup(ctx, key)
+	if err == nil && h.Recorded == nil && h.Trimmed == nil {
+		err = writer.KeyError(key, ErrNotFound)
 	}
-	return entry.Clone(h.Recorded), nil
+	return err == nil && h.IsCancelled(), err
 }
 
 // Read yields the entries that match, in order of position or its reverse, and
 // stops after an error. Entries recorded once it has begun are left out, and
 // those erased meanwhile may be. The loop's body may use the journal freely.
+//
+// After a trim it yields the entries that remain, but an After among the trimmed positions is [ErrTrimmed].
 func (j *Journal) Read(ctx context.Context, f Filter) iter.Seq2[Entry, error] {
 	return entries(f, func(q *entry.Query, emit func(*Entry) error) error { return j.store.Scan(ctx, q, emit) })
 }
@@ -58,6 +77,7 @@ var ErrDiverged = errors.New("the journal lacks entries that were read before; i
 // one as any process records it. It ends at the filter's Limit, or else with an
 // error: the context's, [persist.ErrClosed], or [ErrDiverged] if the journal
 // ends before the filter's After. To go on after a restart, use [Journal.Resume].
+// It fails with [ErrTrimmed] rather than skip a trimmed entry, also if After is 0.
 func (j *Journal) Follow(ctx context.Context, f Filter) iter.Seq2[Entry, error] {
 	return entries(f, func(q *entry.Query, emit func(*Entry) error) error {
 		if q.Reverse {
@@ -77,6 +97,7 @@ func (j *Journal) Follow(ctx context.Context, f Filter) iter.Seq2[Entry, error] 
 func (j *Journal) follow(ctx context.Context, q *entry.Query, emit func(*Entry) error) error {
 	readOn := func() error {
 		part := *q
+		part.Whole = true
 		err := j.store.Scan(ctx, &part, emit)
 		if err == nil && part.Through < q.After {
 			return fmt.Errorf("position %d is past the last, %d: %w", q.After, part.Through, ErrDiverged)
@@ -137,7 +158,8 @@ const (
 
 // Totals returns the total of the activities that match. The filter's After
 // applies to the position at which an activity was recorded; its Limit and
-// Reverse have no effect.
+// Reverse have no effect. If a trimmed activity might match, it fails with
+// [ErrTrimmed]; set After or Since to leave those out.
 func (j *Journal) Totals(ctx context.Context, f Filter) (Total, error) {
 	totals, err := j.store.Totals(ctx, f, "")
 	if err != nil || len(totals) == 0 {

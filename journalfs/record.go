@@ -21,6 +21,7 @@ type Result struct {
 // Record appends an activity, unless its key is known. A retry of the same
 // activity returns the stored entry with New false, whatever its OccurredAt; a
 // different one is a [ConflictError], and one that was erased is [ErrErased].
+// A retry of one that was trimmed returns the given activity at Position 0.
 //
 // With an [ObserverError] the result is valid. After any other failure it is
 // safe to call again.
@@ -29,16 +30,16 @@ func (j *Journal) Record(ctx context.Context, a Activity) (Appended, error) {
 }
 
 // Cancel appends the inverse of a recorded activity, or returns the entry that
-// already did. An unknown key is [ErrNotFound].
+// already did. An unknown key is [ErrNotFound], and a trimmed one [ErrTrimmed].
 func (j *Journal) Cancel(ctx context.Context, key string) (Appended, error) {
-	r := &writer.Request{Given: Entry{Activity: Activity{Key: key}, Kind: Cancelled}}
-	return j.appendOne(ctx, r, j.writer.AppendTogether)
+	return j.appendOne(ctx, writer.NewCancellation(key), j.writer.AppendTogether)
 }
 
 // RecordWith is [Journal.Record], but commits a new entry and b together or not
 // at all. If the activity is a duplicate, b is not committed. If a condition in
 // b fails, nothing is recorded and the error is a [persist.ConflictError].
 // It may try b more than once, so any reader in b should be able to seek.
+// To decide on the writes after reading, use [Journal.In].
 func (j *Journal) RecordWith(ctx context.Context, a Activity, b *persist.Batch) (Appended, error) {
 	return j.appendOne(ctx, writer.NewRequest(a), func(ctx context.Context, requests []*writer.Request) error {
 		return j.writer.AppendWith(ctx, requests, b)

@@ -31,7 +31,7 @@ func (a *app) journalCommand() *cobra.Command {
 	}
 	cmd.PersistentFlags().StringVar(&j.options.Class, "class", journalfs.DefaultClass, "the `class` that holds the journal")
 	cmd.AddCommand(j.recordCommand(), j.cancelCommand(), j.importCommand(), j.listCommand(), j.totalsCommand(),
-		j.exportCommand(), j.eraseCommand(), j.statusCommand(), j.checkpointCommand())
+		j.exportCommand(), j.eraseCommand(), j.trimCommand(), j.statusCommand(), j.checkpointCommand(), j.forgetCommand())
 	for _, sub := range cmd.Commands() {
 		sub.Args = takes
 		if sub.Name() != "import" {

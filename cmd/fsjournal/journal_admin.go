@@ -22,7 +22,7 @@ func (a *journalApp) eraseCommand() *cobra.Command {
 		Use:   "erase MEMBER",
 		Short: "Remove a member from the journal for good",
 		Long: `Remove a member's entries, and clear the object of entries that point at the member.
-Importing them again does not bring them back. Backups and exports still hold them.
+Importing them again does not bring them back. Backups, archives and earlier exports still hold them.
 
 Projections' state in the store is deleted, and their next catch-up builds it again.
 If the command is interrupted, run it again. It fails if a file that is not the journal's
@@ -56,6 +56,13 @@ func (a *journalApp) confirmErasure(ctx context.Context, j *journalfs.Journal, m
 	if member == "" {
 		return usagef("erase: MEMBER is empty")
 	}
+	status, err := j.Status(ctx)
+	if err != nil {
+		return err
+	}
+	if status.TrimmedThrough > 0 && len(status.Projections) > 0 {
+		a.message("this deletes the projections' state, and the journal is trimmed, so they can be built again only from the entries after position %d", status.TrimmedThrough)
+	}
 	entries := 0
 	for _, err := range j.Read(ctx, journalfs.Filter{Member: member}) {
 		entries++
@@ -63,7 +70,12 @@ func (a *journalApp) confirmErasure(ctx context.Context, j *journalfs.Journal, m
 			return err
 		}
 	}
-	fmt.Fprintf(os.Stderr, "fsjournal: erase %s for good (entries: %d)? [y/N] ", escaped(member), entries)
+	return a.confirm(fmt.Sprintf("erase %s for good (entries: %d)?", escaped(member), entries), "nothing was erased")
+}
+
+// confirm asks a question, and fails with the refusal unless the answer is yes.
+func (a *journalApp) confirm(question, refusal string) error {
+	fmt.Fprintf(os.Stderr, "fsjournal: %s [y/N] ", question)
 	answer, err := bufio.NewReader(io.LimitReader(a.in, 100)).ReadString('\n')
 	if err != nil || !isTerminal(os.Stdin) {
 		fmt.Fprintln(os.Stderr)
@@ -73,7 +85,7 @@ func (a *journalApp) confirmErasure(ctx context.Context, j *journalfs.Journal, m
 	}
 	answer = strings.ToLower(strings.TrimSpace(answer))
 	if answer != "y" && answer != "yes" {
-		return adviceError{errors.New("nothing was erased"), "answer y, or pass --yes"}
+		return adviceError{errors.New(refusal), "answer y, or pass --yes"}
 	}
 	return nil
 }
@@ -81,7 +93,7 @@ func (a *journalApp) confirmErasure(ctx context.Context, j *journalfs.Journal, m
 func (a *journalApp) statusCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:     "status",
-		Short:   "Show the last position, and how far each projection has come",
+		Short:   "Show the last position, and how far each projection and sync peer has come",
 		Example: "  fsjournal journal status --json",
 		RunE: a.with(reading, func(cmd *cobra.Command, j *journalfs.Journal, _ []string) error {
 			status, err := j.Status(cmd.Context())
@@ -91,7 +103,14 @@ func (a *journalApp) statusCommand() *cobra.Command {
 			if a.json {
 				return a.printJSON(status)
 			}
-			a.line(fmt.Sprintf("last position %d, entries %d", status.LastPosition, status.Entries))
+			summary := fmt.Sprintf("last position %d, entries %d", status.LastPosition, status.Entries)
+			if status.TrimmedThrough > 0 {
+				summary += fmt.Sprintf(", trimmed through position %d", status.TrimmedThrough)
+			}
+			a.line(summary)
+			for _, p := range status.Peers {
+				a.line(fmt.Sprintf("peer %s has read through position %d", p.Name, p.Position))
+			}
 			t := a.table("PROJECTION", ">POSITION", ">LAG", "UPDATED", "STATE")
 			for _, p := range status.Projections {
 				t.row(p.Name, decimal(p.Position), decimal(p.Lag), p.UpdatedAt.Format(time.RFC3339), projectionState(p))

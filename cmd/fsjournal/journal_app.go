@@ -100,6 +100,9 @@ func (a *journalApp) with(how access, work func(*cobra.Command, *journalfs.Journ
 		if errors.Is(err, journalfs.ErrInvalidArgument) {
 			return usageError{err}
 		}
+		if errors.Is(err, journalfs.ErrTrimmed) && cmd.Flags().Lookup("after") != nil {
+			return adviceError{err, "to leave them out, pass --after with that position, or --since with a later time"}
+		}
 		if _, ok := errors.AsType[*journalfs.DamageError](err); ok {
 			return adviceError{err, "fix that file in an editor, or restore it from a backup"}
 		}

@@ -23,6 +23,7 @@ func (a *journalApp) importCommand() *cobra.Command {
 
 Required columns: idempotency_key (or key), member, verb, occurred_at.
 Optional columns: object, quantity, context, kind, position, recorded_at.
+The erasures in an export apply to this journal too.
 
 A bad row is named and does not stop the rest; the exit status is then 1.`,
 		Example: `  fsjournal journal import activity.jsonl
@@ -143,6 +144,9 @@ func (a *journalApp) printImport(r journalfs.ImportReport, dryRun bool) error {
 		return a.printJSON(r)
 	}
 	text := fmt.Sprintf("%d new, %d duplicate, %d refused", r.New, r.Duplicate, r.Refused)
+	if r.Erased != (journalfs.Erased{}) {
+		text += fmt.Sprintf("; its erasures removed %d and cleared %d", r.Erased.Removed, r.Erased.Cleared)
+	}
 	if dryRun {
 		text += " (dry run: nothing was written)"
 	}

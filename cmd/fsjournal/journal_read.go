@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -25,11 +26,17 @@ func (a *journalApp) listCommand() *cobra.Command {
 	follow := cmd.Flags().BoolP("follow", "f", false, "go on as entries arrive, until Ctrl-C")
 	cmd.MarkFlagsMutuallyExclusive("follow", "reverse")
 	cmd.RunE = a.with(reading, func(cmd *cobra.Command, j *journalfs.Journal, _ []string) error {
+		f := filter()
+		trimmed, err := a.afterTrim(cmd.Context(), j, f)
+		if err != nil {
+			return err
+		}
+		f.After = cmp.Or(f.After, trimmed)
 		t := a.table(">POSITION", "OCCURRED", "KIND", "MEMBER", "VERB", "OBJECT", ">QUANTITY", "KEY", "CONTEXT")
 		defer t.flush()
-		entries := j.Read(cmd.Context(), filter())
+		entries := j.Read(cmd.Context(), f)
 		if *follow {
-			entries = a.following(cmd.Context(), j, filter(), t)
+			entries = a.following(cmd.Context(), j, f, t)
 		}
 		if a.json {
 			return journalfs.Export(a.out, entries, journalfs.JSONLines)
@@ -79,6 +86,10 @@ func (a *journalApp) exportCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "export",
 		Short: "Write entries as JSON Lines or CSV, ready to import",
+		Long: `Write entries as JSON Lines or CSV, ready to import.
+
+Rows of digests come first, if the journal has had an erasure or a trim, so that an import undoes neither.
+They are left out with --member or --object.`,
 		Example: `  fsjournal journal export > activity.jsonl
   fsjournal journal export --csv --member member:44 > member-44.csv`,
 	}
@@ -92,12 +103,15 @@ func (a *journalApp) exportCommand() *cobra.Command {
 		if *csv && a.json {
 			return usagef("choose either --csv or --json")
 		}
+		if _, err := a.afterTrim(cmd.Context(), j, filter()); err != nil {
+			return err
+		}
 		if a.terminal {
-			return journalfs.Export(lineWriter{a.app}, j.Read(cmd.Context(), filter()), format)
+			return j.Export(cmd.Context(), lineWriter{a.app}, filter(), format)
 		}
 		update, done := a.progress("exporting")
 		defer done()
-		return journalfs.Export(io.MultiWriter(a.out, &meter{update: update, total: -1}), j.Read(cmd.Context(), filter()), format)
+		return j.Export(cmd.Context(), io.MultiWriter(a.out, &meter{update: update, total: -1}), filter(), format)
 	})
 	return cmd
 }

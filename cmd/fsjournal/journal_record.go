@@ -57,6 +57,8 @@ func (a *journalApp) printAppended(e journalfs.Appended, err error) error {
 		return err
 	case a.json:
 		return a.printJSON(e)
+	case e.Position == 0:
+		a.message("%s was already %s, and has been trimmed", e.Key, e.Kind)
 	case !e.New && e.Kind == journalfs.Recorded && e.Cancelled:
 		a.message("%s was already recorded, and has been cancelled", e.Key)
 	case !e.New:

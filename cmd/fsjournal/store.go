@@ -9,7 +9,6 @@ import (
 	"log/slog"
 	"os"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -99,14 +98,13 @@ func withHint(ctx context.Context, db *persist.DB, err error) error {
 // refuseJournal keeps the key commands from changing a journal or its projections' state, whose files
 // must stay consistent with each other.
 func refuseJournal(ctx context.Context, db *persist.DB, class string) error {
-	journal, err := journalfs.Exists(ctx, db, class)
-	what := "a journal"
-	if base, ok := strings.CutSuffix(class, ".state"); ok && base != "" && !journal && err == nil {
-		journal, err = journalfs.Exists(ctx, db, base)
-		what = "the state of a journal's projections"
-	}
-	if err != nil || !journal {
+	role, err := journalfs.RoleOf(ctx, db, class)
+	if err != nil || role == journalfs.OrdinaryClass {
 		return err
+	}
+	what := "a journal"
+	if role == journalfs.StateClass {
+		what = "the state of a journal's projections"
 	}
 	return adviceError{fmt.Errorf("class %q holds %s, which this command would damage", class, what),
 		"nothing was changed; use 'fsjournal journal' to record, cancel, import or erase"}

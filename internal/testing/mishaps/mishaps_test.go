@@ -53,6 +53,8 @@ var operations = []operation{
 	{3, (*world).record},
 	{2, (*world).readJournal},
 	{1, (*world).erase},
+	{2, (*world).recordInTransaction},
+	{1, (*world).trimJournal},
 
 	{2, (*world).backup},
 	{2, (*world).restore},

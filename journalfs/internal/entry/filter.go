@@ -23,6 +23,16 @@ type Query struct {
 	Since, Until   int64 // Unix seconds, [since, until)
 	After, Through int64 // positions, (after, through]
 	Reverse        bool
+	Whole          bool // an After of 0 asks for the trimmed entries too
+}
+
+// All returns the query that matches every entry.
+func All() Query { return Query{Until: math.MaxInt64, Through: math.MaxInt64} }
+
+// IsAll reports whether q matches every entry.
+func (q *Query) IsAll() bool {
+	return q.Member == "" && q.Object == "" && len(q.Verbs) == 0 && q.Since <= 0 && q.After == 0 &&
+		q.Until == math.MaxInt64 && q.Through == math.MaxInt64
 }
 
 // Compile validates a filter.

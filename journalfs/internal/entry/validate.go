@@ -17,7 +17,7 @@ const (
 	maxContextValues = 16
 	maxContextString = 100
 	maxPosition      = 1 << 53      // the last that every JSON reader keeps exact
-	maxUnix          = 253402300799 // the last second of 9999
+	MaxUnix          = 253402300799 // the last second of 9999
 
 	NameRule     = "must be 1 to 64 of a-z, 0-9, _, . and -, starting with a letter"
 	MaxLineBytes = 16 << 10 // with every field at its limit and escaped
@@ -36,7 +36,7 @@ func ValidateTime(part string, t time.Time) error {
 	if t.IsZero() {
 		return Invalid(part, "missing")
 	}
-	if t.Unix() < 0 || t.Unix() > maxUnix {
+	if t.Unix() < 0 || t.Unix() > MaxUnix {
 		return Invalid(part, "the year %d is not from 1970 to 9999", t.UTC().Year())
 	}
 	return nil

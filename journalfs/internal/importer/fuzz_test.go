@@ -53,7 +53,7 @@ func FuzzImportAcceptsOnlyValidActivities(f *testing.F) {
 	f.Fuzz(func(t *testing.T, file string) {
 		_ = importer.ReadRows(strings.NewReader(file), &importer.Options{}, func(line int64, e *entry.Entry, invalid error) error {
 			assert.Positive(t, line)
-			if invalid == nil {
+			if invalid == nil && !entry.IsNote(e.Kind) {
 				assert.NoError(t, entry.ValidateActivity(&e.Activity))
 				assert.NoError(t, entry.ValidateTime(entry.FieldOccurredAt, e.OccurredAt))
 			}

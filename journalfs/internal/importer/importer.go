@@ -17,18 +17,16 @@ import (
 
 // importer reads one chunk of rows while the one before is being written.
 type importer struct {
-	writer      *writer.Writer
-	notify      func(context.Context, []*writer.Request) error
-	opts        *Options
-	report      Report
-	observerErr error
+	into   *writer.Destination
+	opts   *Options
+	report Report
+	notes  notes
 
 	sorting bool
 	sorter  rowSorter
 
 	chunk, spare []writer.Request
 	job          writer.Job
-	dryRun       writer.DryRun
 	writing      chan error // nil unless job is under way
 }
 
@@ -36,6 +34,9 @@ func (im *importer) run(ctx context.Context, r io.Reader) error {
 	err := readRows(r, im.opts, func(line int64, e *entry.Entry, invalid error) error {
 		if err := ctx.Err(); err != nil {
 			return err
+		}
+		if invalid == nil && entry.IsNote(e.Kind) {
+			return im.addNote(ctx, line, e)
 		}
 		// Rows with positions may come in any order, so none can be written until all are read.
 		im.sorting = im.sorting || invalid == nil && e.Position > 0
@@ -47,10 +48,27 @@ func (im *importer) run(ctx context.Context, r io.Reader) error {
 	if err != nil {
 		return err
 	}
+	if err := im.wait(ctx); err != nil {
+		return err
+	}
+	if err := im.notes.apply(ctx, im.into); err != nil {
+		return err
+	}
 	if err := im.sorter.drain(newRowDecoder(im.opts), func(r writer.Request) error { return im.add(ctx, r) }); err != nil {
 		return err
 	}
 	return im.startChunk(ctx)
+}
+
+// addNote ends the import at a bad note, since going on without it could undo an erasure.
+func (im *importer) addNote(ctx context.Context, line int64, e *entry.Entry) error {
+	if err := im.notes.add(e); err != nil {
+		return &RowError{line, err}
+	}
+	if len(im.notes.marks) < segment.MaxMarksAtOnce {
+		return nil
+	}
+	return im.notes.applyErasures(ctx, im.into)
 }
 
 func (im *importer) add(ctx context.Context, r writer.Request) error {
@@ -77,12 +95,9 @@ func (im *importer) startChunk(ctx context.Context) error {
 		im.job.Requests = append(im.job.Requests, &im.chunk[i])
 	}
 	im.chunk, im.spare = im.spare[:0], im.chunk
-	write, done := im.writer.Append, make(chan error, 1)
-	if im.opts.DryRun {
-		write = im.dryRun.Append
-	}
+	done := make(chan error, 1)
 	im.writing = done
-	go func() { done <- write(ctx, &im.job) }()
+	go func() { done <- im.into.Append(ctx, &im.job) }()
 	return nil
 }
 
@@ -109,18 +124,17 @@ func (im *importer) wait(ctx context.Context) error {
 			im.report.Duplicate++
 		}
 	}
-	if !im.opts.DryRun {
-		im.observerErr = cmp.Or(im.observerErr, im.notify(ctx, im.job.Requests))
-	}
+	im.into.Notify(ctx, im.job.Requests)
 	return nil
 }
 
-// Run imports a file. It calls notify with each chunk of requests that it has written.
-func Run(ctx context.Context, w *writer.Writer, r io.Reader, opts *Options, notify func(context.Context, []*writer.Request) error) (Report, error) {
-	if w.DB.ReadOnly() && !opts.DryRun {
+// Run imports a file.
+func Run(ctx context.Context, into *writer.Destination, r io.Reader, opts *Options) (Report, error) {
+	if into.DB.ReadOnly() && !opts.DryRun {
 		return Report{}, persist.ErrReadOnly
 	}
-	im := &importer{writer: w, opts: opts, notify: notify, job: writer.Job{Imported: true}, dryRun: writer.DryRun{Writer: w}}
+	im := &importer{into: into, opts: opts, job: writer.Job{Imported: true}}
 	err := cmp.Or(im.run(ctx, r), im.wait(ctx))
-	return im.report, cmp.Or(err, im.observerErr, errors.Join(im.sorter.close(), im.dryRun.Close()))
+	im.report.Erased = into.Erased
+	return im.report, cmp.Or(err, into.Close(), errors.Join(im.sorter.close(), im.notes.spilled.Close()))
 }

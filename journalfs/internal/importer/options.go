@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/fsjournal/fsjournal/internal/moment"
+	"github.com/fsjournal/fsjournal/journalfs/internal/writer"
 )
 
 // DateOrder says how to read a date such as 01/02/2027.
@@ -27,9 +28,10 @@ type Options struct {
 
 // Report counts the rows of an import.
 type Report struct {
-	New       int64 `json:"new"`
-	Duplicate int64 `json:"duplicate"`
-	Refused   int64 `json:"refused"`
+	New       int64         `json:"new"`
+	Duplicate int64         `json:"duplicate"`
+	Refused   int64         `json:"refused"`
+	Erased    writer.Erased `json:"erased,omitzero"`
 }
 
 // RowError says why a row of an import was refused.

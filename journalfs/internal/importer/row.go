@@ -106,9 +106,13 @@ func (d *rowDecoder) column(name string) (column, error) {
 	return col, nil
 }
 
-// decode fills and checks an entry. Its Position and RecordedAt may stay zero.
+// decode fills and checks an entry. Its Position and RecordedAt may stay zero. A note is not checked.
 func (d *rowDecoder) decode(row *rowValues, e *entry.Entry) (err error) {
 	*e = entry.Entry{Activity: entry.Activity{Key: row[colKey], Member: row[colMember], Verb: row[colVerb], Quantity: 1}}
+	if kind := entry.Kind(row[colKind]); entry.IsNote(kind) {
+		e.Kind = kind
+		return nil
+	}
 	if e.Kind, err = parseKind(row[colKind]); err != nil {
 		return err
 	}

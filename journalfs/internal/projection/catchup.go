@@ -27,6 +27,9 @@ func (r *runner) runTo(ctx context.Context, position int64) error {
 		position = min(position, v.Last()) // the journal may have been restored meanwhile
 		switch {
 		case !r.exists:
+			if err := r.checkCanStart(v, time.Time{}); err != nil {
+				return err
+			}
 			// Save before reading any entry, so that an erasure finds this checkpoint and waits for its lock.
 			r.Erasures, r.definition, r.Unused = v.Erasures, r.defined, true
 			err = r.save(ctx, nil)

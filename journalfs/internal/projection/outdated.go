@@ -14,7 +14,7 @@ func differsFrom(ctx context.Context, v *segment.View, at *progress) (bool, erro
 	if at.Position > v.Last() {
 		return true, nil
 	}
-	if at.Checksum == 0 || at.Erasures != v.Erasures {
+	if at.Checksum == 0 || at.Erasures != v.Erasures || at.Position < v.Trimmed.Through {
 		return false, nil
 	}
 	sum, err := v.ChecksumThrough(ctx, at.Position)

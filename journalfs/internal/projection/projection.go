@@ -13,12 +13,13 @@ import (
 
 // Projection derives state from the entries that match a filter.
 type Projection struct {
-	Name      string
-	Version   int
-	Filter    entry.Filter
-	Apply     func(ctx context.Context, s *State, e entry.Entry) error
-	Reset     func(ctx context.Context, s *State, since time.Time) error
-	BatchSize int
+	Name        string
+	Version     int
+	Filter      entry.Filter
+	Apply       func(ctx context.Context, s *State, e entry.Entry) error
+	Reset       func(ctx context.Context, s *State, since time.Time) error
+	BatchSize   int
+	SkipTrimmed bool
 }
 
 func (p *Projection) compile() (entry.Query, error) {

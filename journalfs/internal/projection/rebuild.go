@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/fsjournal/fsjournal/journalfs/internal/entry"
+	"github.com/fsjournal/fsjournal/journalfs/internal/segment"
 )
 
 // beginRebuild starts a new generation of state, which readers do not yet see.
@@ -21,6 +22,9 @@ func (r *runner) beginRebuild(ctx context.Context, since time.Time) error {
 	}
 	if !r.exists || r.projection.Reset == nil || r.Stored && r.Erasures != v.Erasures {
 		since = time.Time{}
+	}
+	if err := r.checkCanStart(v, since); err != nil {
+		return err
 	}
 	generation, err := r.nextGeneration(ctx)
 	if err != nil {
@@ -55,6 +59,18 @@ func (r *runner) beginRebuild(ctx context.Context, since time.Time) error {
 	state.accept()
 	r.Rebuild.Reset = true
 	return r.save(ctx, state)
+}
+
+// checkCanStart refuses to build state from a time, or from the beginning, if that needs trimmed entries.
+func (r *runner) checkCanStart(v *segment.View, since time.Time) error {
+	q := r.query
+	if !since.IsZero() && r.Position >= v.Trimmed.Through {
+		q.Since = max(q.Since, entry.CeilSecond(since))
+	}
+	if err := v.Trimmed.CheckWhole(&q); err != nil && !r.projection.SkipTrimmed {
+		return fmt.Errorf("projection %s cannot be built: %w", r.Name, err)
+	}
+	return nil
 }
 
 // finishRebuild makes the new generation visible, in one commit.

@@ -31,7 +31,14 @@ type runner struct {
 func (r *runner) step(ctx context.Context) error {
 	at := r.Building()
 	q := r.query
-	q.After = at.Position
+	q.After, q.Whole = at.Position, true
+	if r.projection.SkipTrimmed {
+		v, err := r.set.Current(ctx)
+		if err != nil {
+			return err
+		}
+		q.After = max(q.After, v.Trimmed.Through)
+	}
 	if r.Rebuild != nil && !r.Rebuild.Since.IsZero() && at.Position < r.Position {
 		// Skip older activities only up to the old checkpoint. Beyond it, none has been applied.
 		q.Since, q.Through = max(q.Since, entry.CeilSecond(r.Rebuild.Since)), r.Position
@@ -78,6 +85,8 @@ func (r *runner) apply(ctx context.Context, q entry.Query, state *State) (throug
 		return q.Through, nil
 	case errors.Is(err, segment.ErrStop):
 		return through, failure
+	case errors.Is(err, segment.ErrTrimmed):
+		return through, fmt.Errorf("projection %s cannot go on from position %d: %w", r.Name, through, err)
 	}
 	return through, err
 }

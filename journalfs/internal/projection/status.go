@@ -5,13 +5,16 @@ import (
 	"time"
 
 	"github.com/fsjournal/fsjournal/journalfs/internal/entry"
+	"github.com/fsjournal/fsjournal/journalfs/internal/peer"
 )
 
 // Status describes the journal and its projections.
 type Status struct {
-	LastPosition int64      `json:"last_position"`
-	Entries      int64      `json:"entries"`
-	Projections  []Progress `json:"projections"`
+	LastPosition   int64           `json:"last_position"`
+	Entries        int64           `json:"entries"`
+	Projections    []Progress      `json:"projections"`
+	TrimmedThrough int64           `json:"trimmed_through,omitempty"`
+	Peers          []peer.Progress `json:"peers,omitempty"`
 }
 
 // Progress is one projection's checkpoint.
@@ -37,7 +40,7 @@ func (ps *Set) Status(ctx context.Context) (Status, error) {
 	if err != nil {
 		return Status{}, err
 	}
-	status := Status{LastPosition: v.Last(), Entries: v.Count(), Projections: []Progress{}}
+	status := Status{LastPosition: v.Last(), Entries: v.Count(), TrimmedThrough: v.Trimmed.Through, Projections: []Progress{}}
 	for _, c := range checkpoints {
 		at := c.Building()
 		changed, err := ps.entriesChanged(ctx, &c)
@@ -50,6 +53,28 @@ func (ps *Set) Status(ctx context.Context) (Status, error) {
 		})
 	}
 	return status, nil
+}
+
+// Lacking returns the names of the projections that still need an entry at or before a position. One whose state
+// awaits a rebuild needs them all.
+func (ps *Set) Lacking(ctx context.Context, position int64) (names []string, err error) {
+	for c, err := range ps.Checkpoints(ctx) {
+		if err != nil {
+			return nil, err
+		}
+		v, err := ps.Current(ctx)
+		if err != nil {
+			return nil, err
+		}
+		changed, err := ps.entriesChanged(ctx, &c)
+		if err != nil {
+			return nil, err
+		}
+		if at := c.Building(); at.Position < position || changed || c.Stored && at.Erasures != v.Erasures {
+			names = append(names, c.Name)
+		}
+	}
+	return names, nil
 }
 
 // SetCheckpoint declares a projection's position.

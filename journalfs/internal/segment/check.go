@@ -21,7 +21,7 @@ func (s *Store) lostTail(ctx context.Context, v *View, projection string, reache
 		return err
 	case deleted:
 		sign = "their key was deleted"
-	case v.ManifestFile.Exists() && v.Last() == 0:
+	case v.ManifestFile.Exists() && v.Last() == 0 && v.Erased == 0:
 		sign = "a manifest is first written with an entry"
 	case v.Reached > v.Last():
 		sign = fmt.Sprintf("the manifest has seen position %d", v.Reached)
@@ -56,6 +56,10 @@ func (s *Store) Check(ctx context.Context, projection string, reached int64) []e
 				checked[p.PackInfo] = p.Each(func(*entry.Entry) {})
 			}
 			inFiles = append(inFiles, checked[p.PackInfo])
+		}
+		for _, f := range v.KeyFiles {
+			_, err := f.Records()
+			inFiles = append(inFiles, err)
 		}
 		inFiles = append(inFiles, s.lostTail(ctx, v, projection, reached))
 		if errors.Join(inFiles...) == nil {

@@ -10,9 +10,12 @@ import (
 )
 
 // ChecksumThrough sums the checksums of the entries up to a position. A sum does not depend on which files hold
-// the entries.
+// the entries, nor on a trim. It is 0 for a position among the trimmed entries.
 func (v *View) ChecksumThrough(ctx context.Context, position int64) (uint64, error) {
-	var sum uint64
+	if position < v.Trimmed.Through {
+		return 0, nil
+	}
+	sum := v.Trimmed.Checksum
 	for _, p := range v.PackFiles {
 		if p.First > position {
 			break

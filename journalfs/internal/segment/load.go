@@ -32,7 +32,7 @@ func (k *Keyspace) readView(ctx context.Context, stored persist.Object, old *Vie
 			return nil, err
 		}
 	}
-	if v.Erasures != old.Erasures || v.Erased != old.Erased || v.Salt != old.Salt {
+	if v.Erasures != old.Erasures || v.Erased != old.Erased || v.Salt != old.Salt || v.ErasedSum != old.ErasedSum {
 		if v.Digests, err = k.readDigests(ctx, &v.Manifest); err != nil {
 			return nil, err
 		}
@@ -43,11 +43,12 @@ func (k *Keyspace) readView(ctx context.Context, stored persist.Object, old *Vie
 		v.loaded = old.loaded
 	}
 	packsKept := k.reusePacks(v, old, recheck)
+	k.reuseKeyFiles(v, old)
 	recentKept, err := k.readRecent(ctx, v, old)
 	if err != nil {
 		return nil, err
 	}
-	if first || !packsKept || !recentKept || v.Erasures != old.Erasures || v.Last() < old.Last() {
+	if first || !packsKept || !recentKept || v.Erasures != old.Erasures || v.Trimmed.Through != old.Trimmed.Through || v.Last() < old.Last() {
 		v.keys = newKeyIndex(v)
 	}
 	v.trimCaches()
@@ -189,7 +190,7 @@ func (k *Keyspace) viewWith(v *View, o persist.Object, after int64, known *Recen
 	if err != nil {
 		return nil, err
 	}
-	return v.with(file), nil
+	return v.With(file), nil
 }
 
 // isNewest reports whether a version is its key's newest, without reading it.

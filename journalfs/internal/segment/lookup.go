@@ -24,7 +24,15 @@ func (k *keyIndex) isFull(v *View) bool {
 }
 
 // History is the entries of one key.
-type History struct{ Recorded, Cancelled *entry.Entry }
+type History struct {
+	Recorded, Cancelled *entry.Entry
+	Trimmed             *TrimmedActivity // in place of Recorded
+}
+
+// IsCancelled reports whether the key has a cancellation, even a trimmed one.
+func (h History) IsCancelled() bool {
+	return h.Cancelled != nil || h.Trimmed != nil && h.Trimmed.Cancelled
+}
 
 // Lookup finds a key's entries.
 func (v *View) Lookup(ctx context.Context, key string) (History, error) {
@@ -44,7 +52,19 @@ func (v *View) Lookup(ctx context.Context, key string) (History, error) {
 			h.Cancelled = e
 		}
 	}
-	return h, nil
+	if h.Recorded == nil {
+		h.Trimmed, err = v.lookupTrimmed(ctx, key)
+	}
+	return h, err
+}
+
+// Lookup is [View.Lookup] on the current view.
+func (s *Store) Lookup(ctx context.Context, key string) (h History, err error) {
+	err = s.WithView(ctx, func(v *View) (err error) {
+		h, err = v.Lookup(ctx, key)
+		return err
+	})
+	return h, err
 }
 
 // candidates returns the ordinals in v whose key has a given hash.

@@ -15,11 +15,13 @@ import (
 const (
 	ManifestKey       = "manifest"
 	ErasedKey         = "erased"
-	MaintenanceKey    = "maintenance" // only ever locked, by packing and erasure
+	MaintenanceKey    = "maintenance" // only ever locked, by packing, erasure and trimming
 	RecentFolder      = "recent/"
 	PacksFolder       = "packs/"
 	IndexFolder       = "index/"
 	CheckpointsFolder = "projections/"
+	TrimmedFolder     = "trimmed/"
+	PeersFolder       = "peers/"
 )
 
 // The constants of the file format.
@@ -27,6 +29,7 @@ const (
 	FormatVersion  = 1
 	LinesExt       = "jsonl"
 	IndexExt       = "idx"
+	KeysExt        = "keys"
 	StateSuffix    = ".state" // of the class that holds projections' state
 	MaxClass       = 64 - len(StateSuffix)
 	MaxPackEntries = packindex.MaxRows
@@ -42,6 +45,11 @@ type Manifest struct {
 	Erased   int        `json:"erased"`            // how many digests they left
 	Salt     string     `json:"salt,omitempty"`
 	Packs    []PackInfo `json:"packs"`
+	// ErasedSum changes with the digests, also when their number does not.
+	ErasedSum uint64 `json:"erased_sum,omitempty,string"`
+	// Erasing says that another journal's erasure has begun here, and that files may still hold the member.
+	Erasing bool    `json:"erasing,omitempty"`
+	Trimmed Trimmed `json:"trimmed,omitzero"`
 }
 
 // PackInfo is a pack's row in the manifest.
@@ -88,10 +96,10 @@ func (k *Keyspace) ParseManifest(o persist.Object) (Manifest, error) {
 	if err != nil {
 		return m, Damaged(path, "%v", err)
 	}
-	if m.Format != FormatVersion || m.Through < 0 {
+	if m.Format != FormatVersion || m.Through < 0 || !m.Trimmed.isValid(&m) {
 		return m, Damaged(path, "not the manifest of a journal")
 	}
-	var last int64
+	last := m.Trimmed.Through
 	for _, p := range m.Packs {
 		if p.First <= last || p.Last < p.First || p.Last > m.Through || p.Entries < 1 || p.Entries > MaxPackEntries {
 			return m, Damaged(path, "pack %q is out of order or of an impossible size", p.Name)

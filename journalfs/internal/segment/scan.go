@@ -15,7 +15,7 @@ import (
 func (s *Store) Scan(ctx context.Context, q *entry.Query, fn func(*entry.Entry) error) error {
 	return s.WithView(ctx, func(v *View) error {
 		q.Through = min(q.Through, v.Last())
-		return v.scan(ctx, q, func(e *entry.Entry) error {
+		return v.Scan(ctx, q, func(e *entry.Entry) error {
 			if q.Reverse {
 				q.Through = e.Position - 1
 			} else {
@@ -26,8 +26,13 @@ func (s *Store) Scan(ctx context.Context, q *entry.Query, fn func(*entry.Entry) 
 	})
 }
 
-// scan calls fn with each match, until it fails. fn may keep a copy of the entry.
-func (v *View) scan(ctx context.Context, q *entry.Query, fn func(*entry.Entry) error) error {
+// Scan calls fn with each match, until it fails. fn may keep a copy of the entry.
+func (v *View) Scan(ctx context.Context, q *entry.Query, fn func(*entry.Entry) error) error {
+	if q.Whole || q.After > 0 {
+		if err := v.Trimmed.CheckWhole(q); err != nil {
+			return err
+		}
+	}
 	if q.Reverse {
 		if err := v.scanRecent(ctx, q, fn); err != nil {
 			return err

@@ -113,7 +113,7 @@ func (s *Store) reloadLocked(ctx context.Context) (*View, error) {
 
 // Publish adds a file that the caller has just committed to the cached view.
 func (s *Store) Publish(old *View, file *RecentFile) *View {
-	next := old.with(file)
+	next := old.With(file)
 	s.latest.CompareAndSwap(old, next)
 	return next
 }

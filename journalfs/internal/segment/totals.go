@@ -37,6 +37,11 @@ func (s *Store) Totals(ctx context.Context, f entry.Filter, by Grouping) ([]Tota
 	q.Reverse = false
 	var t *tally
 	err = s.WithView(ctx, func(v *View) error {
+		if err := v.Trimmed.CheckWhole(&q); err != nil {
+			return err
+		}
+		q := q
+		q.After = max(q.After, v.Trimmed.Through) // this leaves out the cancellations of trimmed activities
 		t = &tally{view: v, query: &q, by: by, groups: map[string]*Total{}, days: map[int64]*Total{}}
 		return t.run(ctx)
 	})

@@ -23,7 +23,8 @@ type View struct {
 	Starts       []int64 // the number of entries before each pack, and then the total
 	Recent       []*RecentFile
 	Digests      Digests
-	keys         *keyIndex // shared with later views, as long as entries are only added
+	KeyFiles     []*KeyFile // of the trimmed entries
+	keys         *keyIndex  // shared with later views, as long as entries are only added
 	loaded       time.Time
 }
 
@@ -54,8 +55,8 @@ func (v *View) packed() int64 { return v.Starts[len(v.PackFiles)] }
 // Count returns the number of entries.
 func (v *View) Count() int64 { return v.packed() + v.Last() - v.Through }
 
-// with returns v with a recent file added, or put in place of the newest.
-func (v *View) with(file *RecentFile) *View {
+// With returns v with a recent file added, or put in place of the newest.
+func (v *View) With(file *RecentFile) *View {
 	next, keep := *v, len(v.Recent)
 	if r := v.Newest(); r != nil && r.Key == file.Key {
 		keep--

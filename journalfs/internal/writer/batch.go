@@ -71,9 +71,9 @@ func (pk *Packer) ignoreLostRace(ctx context.Context, v *segment.View, failure e
 	return failure
 }
 
-func (pk *Packer) storeManifest(b *persist.Batch, m segment.Manifest) error {
+func (pk *Packer) storeManifest(b *persist.Batch, m segment.Manifest, opts ...persist.WriteOption) error {
 	if m.Packs == nil {
 		m.Packs = []segment.PackInfo{}
 	}
-	return pk.StoreJSON(b, segment.ManifestKey, &m)
+	return pk.StoreJSON(b, segment.ManifestKey, &m, opts...)
 }

@@ -67,7 +67,8 @@ func (s *copySearch) isOwn(k disk.Key) bool {
 		return stored
 	}
 	folder, _ := path.Split(k.Name)
-	return k.Name == segment.ManifestKey || k.Name == segment.ErasedKey || folder == segment.CheckpointsFolder || folder == segment.IndexFolder || segment.EntriesKey.MatchString(k.Name)
+	ownFolders := []string{segment.CheckpointsFolder, segment.IndexFolder, segment.TrimmedFolder, segment.PeersFolder}
+	return k.Name == segment.ManifestKey || k.Name == segment.ErasedKey || slices.Contains(ownFolders, folder) || segment.EntriesKey.MatchString(k.Name)
 }
 
 // setAside looks through what was moved out of the journal's classes, and old commit logs.

@@ -18,7 +18,7 @@ type numbering int
 
 const (
 	numberUndecided numbering = iota
-	numberAsGiven             // into a journal that was empty
+	numberAsGiven             // into a journal that had no entries
 	numberResuming            // the journal holds the start of the file, at the same positions
 	numberAnew
 )
@@ -28,8 +28,10 @@ type Job struct {
 	Requests  []*Request
 	with      *persist.Batch // the application's own writes, or nil
 	Imported  bool
+	Merged    bool          // the entries are from a peer. The rules do not apply to them, or the two journals would never agree
 	numbering numbering     // carried from one chunk of an import to the next
 	dryRun    *segment.View // the entries that earlier jobs of a dry run added, or nil
+	pending   *Pending      // what the job's transaction has added, or nil
 
 	// These buffers are reused, because allocation is much of an import's cost.
 	added     []entry.Entry
@@ -57,6 +59,9 @@ func newPlan(ctx context.Context, v *segment.View, rules *Rules, job *Job) (*pla
 	if p.dryRun != nil {
 		p.last = max(p.last, p.dryRun.Last())
 	}
+	if p.pending != nil {
+		p.last = p.pending.tip.Last()
+	}
 	if err := entry.ValidateTime(entry.FieldRecordedAt, p.now); err != nil {
 		return nil, fmt.Errorf("the clock is wrong: %w", err)
 	}
@@ -78,12 +83,18 @@ func (p *plan) history(ctx context.Context, key string) (segment.History, error)
 	if h, ok := p.addedKeys[key]; ok {
 		return h, nil
 	}
+	if p.pending != nil {
+		if h, ok := p.pending.keys[key]; ok {
+			return h, nil
+		}
+	}
 	h, err := p.view.Lookup(ctx, key)
 	if err != nil || p.dryRun == nil {
 		return h, err
 	}
 	more, err := p.dryRun.Lookup(ctx, key)
-	return segment.History{Recorded: cmp.Or(h.Recorded, more.Recorded), Cancelled: cmp.Or(h.Cancelled, more.Cancelled)}, err
+	h.Recorded, h.Cancelled = cmp.Or(h.Recorded, more.Recorded), cmp.Or(h.Cancelled, more.Cancelled)
+	return h, err
 }
 
 // decide gives a request a new or existing entry, or refuses it. It looks at the key's history before the rules,
@@ -93,22 +104,25 @@ func (p *plan) decide(r *Request, h segment.History) error {
 	if err := p.checkHistory(&e, h); err != nil {
 		return err
 	}
-	r.Cancelled = h.Cancelled != nil || e.Kind == entry.Cancelled
+	r.Cancelled = h.IsCancelled() || e.Kind == entry.Cancelled
 	slot := &h.Recorded
 	if e.Kind == entry.Cancelled {
-		slot, e.Activity = &h.Cancelled, h.Recorded.Activity
+		slot = &h.Cancelled
 	}
 	r.Entry = *slot
 	if r.Entry != nil {
 		p.noteDuplicate(e.Position, r.Entry.Position)
 		return nil
 	}
+	if h.Trimmed != nil && (e.Kind == entry.Recorded || h.Trimmed.Cancelled) {
+		r.Entry = &entry.Entry{Activity: e.Activity, Kind: e.Kind}
+		return nil
+	}
 
-	e.OccurredAt, e.RecordedAt = orNow(e.OccurredAt, p.now), orNow(e.RecordedAt, p.now)
-	if e.Kind == entry.Recorded {
-		if err := p.rules.admit(&e.Activity, p.now, p.Imported); err != nil {
-			return err
-		}
+	if h.Recorded != nil {
+		e.Activity, e.RecordedAt = h.Recorded.Activity, orNow(e.RecordedAt, p.now)
+	} else if err := p.admit(&e); err != nil {
+		return err
 	}
 	var err error
 	if e.Position, err = p.position(e.Position); err != nil {
@@ -122,18 +136,57 @@ func (p *plan) decide(r *Request, h segment.History) error {
 	return nil
 }
 
+// admit applies the erasures and the rules to an activity that has no entry here, and fills in its times.
+func (p *plan) admit(e *entry.Entry) error {
+	digests := &p.view.Digests
+	e.OccurredAt = orNow(e.OccurredAt, p.now)
+	if e.RecordedAt.IsZero() {
+		// It is recorded after every erasure that is known here, and must say so whatever the clock does.
+		e.RecordedAt = p.now
+		if erased := max(digests.ErasedAt(e.Member), digests.ErasedAt(e.Object)); erased > 0 && erased >= p.now.Unix() {
+			e.RecordedAt = time.Unix(min(erased+1, entry.MaxUnix), 0)
+		}
+	} else if member, object := digests.Erases(e, activityTime(e)); member {
+		return KeyError(e.Key, ErrErased)
+	} else if object {
+		e.Object = ""
+	}
+	if e.Kind == entry.Cancelled || p.Merged {
+		return nil
+	}
+	return p.rules.admit(&e.Activity, p.now, p.Imported)
+}
+
+// activityTime returns when an entry's activity was recorded, as far as the entry alone shows that.
+func activityTime(e *entry.Entry) int64 {
+	if e.Kind == entry.Cancelled {
+		return ActivityOf(e).RecordedAt.Unix()
+	}
+	return e.RecordedAt.Unix()
+}
+
 // checkHistory refuses an entry that conflicts with its key's history.
 func (p *plan) checkHistory(e *entry.Entry, h segment.History) error {
 	byKeyAlone := e.Kind == entry.Cancelled && !p.Imported
 	switch {
 	case h.Recorded == nil && !byKeyAlone && p.view.Digests.Has(segment.ErasedEntry, e.Key):
 		return KeyError(e.Key, ErrErased)
+	case h.Trimmed != nil && byKeyAlone && !h.IsCancelled():
+		return KeyError(e.Key, fmt.Errorf("it cannot be cancelled, because its entry was %w", segment.ErrTrimmed))
+	case h.Trimmed != nil && !byKeyAlone && !h.Trimmed.Matches(&e.Activity):
+		return &ConflictError{"verb, quantity or context", entry.Entry{Activity: entry.Activity{Key: e.Key}}}
+	case h.Trimmed != nil:
+		return nil
 	case h.Recorded == nil && e.Kind == entry.Cancelled:
+		if member, _ := p.view.Digests.Erases(e, activityTime(e)); member {
+			return KeyError(e.Key, ErrErased)
+		}
 		return KeyError(e.Key, fmt.Errorf("%w, so there is nothing to cancel", persist.ErrNotFound))
 	case h.Recorded == nil || byKeyAlone:
 		return nil
 	}
-	cleared := h.Recorded.Object == "" && e.Object != "" && p.view.Digests.Has(segment.ErasedObject, e.Key)
+	cleared := h.Recorded.Object == "" && e.Object != "" &&
+		(p.view.Digests.Has(segment.ErasedObject, e.Key) || p.view.Digests.ErasedAt(e.Object) >= max(1, h.Recorded.RecordedAt.Unix()))
 	if part := difference(&h.Recorded.Activity, &e.Activity, !cleared && !p.clearedElsewhere(e, h.Recorded)); part != "" {
 		return &ConflictError{part, entry.Clone(h.Recorded)}
 	}
@@ -170,7 +223,7 @@ func (p *plan) noteDuplicate(given, stored int64) {
 func (p *plan) position(given int64) (int64, error) {
 	if p.numbering == numberUndecided {
 		p.numbering = numberAnew
-		if p.last == 0 && given > 0 {
+		if p.last == p.view.Trimmed.Through && given > p.last {
 			p.numbering = numberAsGiven
 		}
 	}

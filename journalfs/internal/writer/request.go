@@ -31,6 +31,11 @@ func NewRequest(a entry.Activity) *Request {
 	return r
 }
 
+// NewCancellation returns a request to cancel the activity with a key.
+func NewCancellation(key string) *Request {
+	return &Request{Given: entry.Entry{Activity: entry.Activity{Key: key}, Kind: entry.Cancelled}}
+}
+
 // KeyError adds a key to an error.
 func KeyError(key string, err error) error { return fmt.Errorf("key %q: %w", key, err) }
 
@@ -41,6 +46,9 @@ type ConflictError struct {
 }
 
 func (e *ConflictError) Error() string {
+	if e.Stored.Position == 0 {
+		return fmt.Sprintf("%v: key %q was trimmed, and had a different %s", ErrIdempotencyConflict, e.Stored.Key, e.Part)
+	}
 	return fmt.Sprintf("%v: key %q is at position %d with a different %s",
 		ErrIdempotencyConflict, e.Stored.Key, e.Stored.Position, e.Part)
 }

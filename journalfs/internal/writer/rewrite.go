@@ -6,6 +6,8 @@ import (
 	"crypto/rand"
 	"slices"
 
+	"github.com/cespare/xxhash/v2"
+
 	"github.com/fsjournal/fsjournal/journalfs/internal/entry"
 	"github.com/fsjournal/fsjournal/journalfs/internal/segment"
 	"github.com/fsjournal/fsjournal/persist"
@@ -13,8 +15,8 @@ import (
 
 // Erased counts the entries that an erasure changed.
 type Erased struct {
-	Removed int64
-	Cleared int64
+	Removed int64 `json:"removed"`
+	Cleared int64 `json:"cleared"`
 }
 
 func (e *Erased) add(more Erased) {
@@ -22,26 +24,45 @@ func (e *Erased) add(more Erased) {
 	e.Cleared += more.Cleared
 }
 
-// erasure holds the state of one call of Erase.
+// erasure holds the state of one call of Erase or EraseMarked.
 type erasure struct {
 	*Packer
-	member  string
-	digests segment.Digests
+	member  string          // empty if the marks say what to erase
+	time    int64           // when member is erased, in Unix seconds
+	marks   []segment.Mark  // from another journal
+	members map[string]bool // those that were found
+
+	added   []segment.Mark                // the marks that the journal lacked
+	digests segment.Digests               // the journal's, with those
 	packs   map[segment.PackInfo]*rewrite // nil for a pack that is not affected
 	opts    []persist.WriteOption
 }
 
 // begin discards the record of staged packs, and starts from a view.
-func (e *erasure) begin(v *segment.View) {
-	e.digests, e.packs = v.Digests, map[segment.PackInfo]*rewrite{}
-	e.digests.Salt = cmp.Or(v.Salt, rand.Text())
+func (e *erasure) begin(v *segment.View) error {
+	salt, marks := cmp.Or(v.Salt, rand.Text()), slices.Clone(e.marks)
+	if v.Salt == "" && len(marks) > 0 {
+		salt = marks[0].Salt
+	}
+	if e.member != "" {
+		mark := segment.NewMark(salt, segment.ErasedMember, e.member)
+		mark.Time = e.time
+		marks = append(marks, mark)
+	}
+	e.added = slices.DeleteFunc(marks, func(m segment.Mark) bool { return !v.Digests.Lacks(m) })
+	e.digests, e.packs = v.Digests.With(e.added), map[segment.PackInfo]*rewrite{}
+	e.digests.Salt = salt
+	if e.member != "" {
+		return nil
+	}
+	return e.digests.CheckSalts()
 }
 
 // rewrite is the replacement for one pack, or for the recent files.
 type rewrite struct {
 	Erased
-	packs   []segment.PackInfo
-	digests []segment.Digest
+	packs []segment.PackInfo
+	marks []segment.Mark
 }
 
 // stagePacks writes a copy without the member of each pack that mentions them. The manifest does not list the
@@ -51,7 +72,7 @@ func (e *erasure) stagePacks(ctx context.Context, v *segment.View) error {
 		if _, done := e.packs[p.PackInfo]; done {
 			continue
 		}
-		named, err := p.Mentions(ctx, e.member)
+		named, err := e.affects(ctx, v, p)
 		if err != nil {
 			return err
 		}
@@ -69,7 +90,7 @@ func (e *erasure) stagePacks(ctx context.Context, v *segment.View) error {
 func (e *erasure) stage(ctx context.Context, v *segment.View, p *segment.Pack) (*rewrite, error) {
 	var b persist.Batch
 	r, pw := &rewrite{}, segment.PackWriter{Erasures: v.Erasures + 1, Expect: p.Entries}
-	if err := p.Each(e.withoutMember(r, &pw)); err != nil {
+	if err := e.filter(ctx, v, r, p.Each, pw.Add); err != nil {
 		return nil, err
 	}
 	r.packs = e.storePacks(&b, pw.Finish(), e.opts...)
@@ -79,29 +100,9 @@ func (e *erasure) stage(ctx context.Context, v *segment.View, p *segment.Pack) (
 	return r, e.Commit(ctx, nil, &b)
 }
 
-// withoutMember returns a function that erases the member from entries and passes the rest to pw.
-func (e *erasure) withoutMember(r *rewrite, pw *segment.PackWriter) func(*entry.Entry) {
-	return func(each *entry.Entry) {
-		switch e.member {
-		case each.Member:
-			r.Removed++
-			r.digests = append(r.digests, e.digests.Sum(segment.ErasedEntry, each.Key))
-		case each.Object:
-			r.Cleared++
-			r.digests = append(r.digests, e.digests.Sum(segment.ErasedObject, each.Key))
-			cleared := *each
-			cleared.Object = ""
-			pw.Add(&cleared)
-		default:
-			pw.Add(each)
-		}
-	}
-}
-
 // install puts the staged packs in place, and packs what is left of the recent files.
 func (e *erasure) install(ctx context.Context, lock *persist.Lock, v *segment.View) (Erased, error) {
-	var b persist.Batch
-	e.checkLatest(&b, v)
+	var changes persist.Batch
 	var all rewrite
 	for _, p := range v.PackFiles {
 		r := e.packs[p.PackInfo]
@@ -109,23 +110,36 @@ func (e *erasure) install(ctx context.Context, lock *persist.Lock, v *segment.Vi
 			all.packs = append(all.packs, p.PackInfo)
 			continue
 		}
-		e.deletePack(&b, p)
+		e.deletePack(&changes, p)
 		all.add(r.Erased)
-		all.packs, all.digests = append(all.packs, r.packs...), append(all.digests, r.digests...)
+		all.packs, all.marks = append(all.packs, r.packs...), append(all.marks, r.marks...)
 	}
 	pw := segment.PackWriter{Erasures: v.Erasures + 1}
-	e.packRecent(&b, v.Recent, e.withoutMember(&all, &pw))
-	if len(all.digests) == 0 {
+	recent := func(fn func(*entry.Entry)) error { e.packRecent(&changes, v.Recent, fn); return nil }
+	if err := e.filter(ctx, v, &all, recent, pw.Add); err != nil {
+		return Erased{}, err
+	}
+	// Projections may have the member from entries that were trimmed.
+	inTrimmed := v.Trimmed.Through > 0 && (e.member != "" || slices.ContainsFunc(e.added, func(m segment.Mark) bool { return m.Time != 0 }))
+	if len(all.marks) == 0 && len(e.added) == 0 && !inTrimmed {
 		return Erased{}, nil
 	}
-	remaining := e.digests
-	remaining.Add(all.digests)
-	b.Store(e.Class, segment.ErasedKey, remaining.Text(), e.opts...)
-	err := e.storeManifest(&b, segment.Manifest{
-		Format: segment.FormatVersion, Through: v.Last(),
-		Erasures: v.Erasures + 1, Erased: len(remaining.Sorted), Salt: remaining.Salt,
-		Packs: slices.Concat(all.packs, e.storePacks(&b, pw.Finish())),
-	})
+	var b persist.Batch
+	e.checkLatest(&b, v)
+	m := v.Manifest
+	if len(all.marks) > 0 {
+		b.Append(&changes)
+		m.Through, m.Reached, m.Packs = v.Last(), 0, slices.Concat(all.packs, e.storePacks(&b, pw.Finish()))
+	}
+	if len(all.marks) > 0 || inTrimmed {
+		m.Erasures++
+	}
+	digests := e.digests.With(all.marks)
+	text := digests.Text()
+	m.Erased, m.ErasedSum, m.Salt = digests.Len(), xxhash.Sum64String(text), digests.Salt
+	m.Erasing = m.Erasing || e.member == "" && (m.Erasures != v.Erasures || e.opts != nil)
+	b.Store(e.Class, segment.ErasedKey, text, e.opts...)
+	err := e.storeManifest(&b, m)
 	if err == nil {
 		err = e.Commit(ctx, lock, &b)
 	}
@@ -136,25 +150,25 @@ func (e *erasure) install(ctx context.Context, lock *persist.Lock, v *segment.Vi
 }
 
 // deleteStaged removes the packs that an interrupted erasure wrote, and returns the view to start from.
-func (e *erasure) deleteStaged(ctx context.Context) (*segment.View, error) {
-	v, err := e.Reload(ctx) // a hand edit may have put the member where no index says
+func (pk *Packer) deleteStaged(ctx context.Context) (*segment.View, error) {
+	v, err := pk.Reload(ctx) // a hand edit may have put the member where no index says
 	if err != nil {
 		return nil, err
 	}
 	var b persist.Batch
 	for _, folder := range []string{segment.PacksFolder, segment.IndexFolder} {
-		keys, err := e.Keys(ctx, persist.Query{Prefix: folder})
+		keys, err := pk.Keys(ctx, persist.Query{Prefix: folder})
 		if err != nil {
 			return nil, err
 		}
 		for _, key := range keys {
 			if v.IsStaged(key) {
-				b.Delete(e.Class, key)
+				b.Delete(pk.Class, key)
 			}
 		}
 	}
 	if b.Len() == 0 {
 		return v, nil
 	}
-	return v, e.Commit(ctx, nil, &b)
+	return v, pk.Commit(ctx, nil, &b)
 }

@@ -1,0 +1,92 @@
+// Package archive writes the file that keeps trimmed entries.
+//
+// The file gets its name only when it is complete and flushed, and never replaces another.
+package archive
+
+import (
+	"bufio"
+	"bytes"
+	"crypto/rand"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"path/filepath"
+
+	"github.com/fsjournal/fsjournal/internal/vfs"
+)
+
+// Write makes sure that a file durably holds what content writes. A file that exists must end in that already.
+func Write(path string, content func(io.Writer) error) error {
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return err
+	}
+	fsys := vfs.At(path)
+	if _, err = fsys.Lstat(path); errors.Is(err, fs.ErrNotExist) {
+		err = create(fsys, path, content)
+	} else if err == nil {
+		err = verify(fsys, path, content)
+	}
+	if err != nil {
+		return fmt.Errorf("archive %s: %w", path, err)
+	}
+	return fsys.SyncDir(filepath.Dir(path))
+}
+
+func create(fsys vfs.FS, path string, content func(io.Writer) error) error {
+	temp := path + ".tmp-" + rand.Text()[:8]
+	file, err := fsys.Create(temp, vfs.Private)
+	if err != nil {
+		return err
+	}
+	out := bufio.NewWriterSize(io.NewOffsetWriter(file, 0), 256<<10)
+	err = content(out)
+	if err == nil {
+		err = out.Flush()
+	}
+	if err == nil {
+		err = file.Sync()
+	}
+	err = errors.Join(err, file.Close())
+	if err == nil {
+		err = fsys.Rename(temp, path)
+	}
+	if err != nil {
+		return errors.Join(err, fsys.Remove(temp))
+	}
+	return nil
+}
+
+// counter counts the bytes that are written to it.
+type counter int64
+
+func (c *counter) Write(p []byte) (int, error) {
+	*c += counter(len(p))
+	return len(p), nil
+}
+
+func verify(fsys vfs.FS, path string, content func(io.Writer) error) (err error) {
+	var size counter
+	want, found := sha256.New(), sha256.New()
+	if err := content(io.MultiWriter(want, &size)); err != nil {
+		return err
+	}
+	file, err := fsys.Open(path)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, file.Close()) }()
+	info, err := file.Stat()
+	if err != nil {
+		return err
+	}
+	if _, err := io.Copy(found, io.NewSectionReader(file, max(0, info.Size-int64(size)), int64(size))); err != nil {
+		return err
+	}
+	if !bytes.Equal(want.Sum(nil), found.Sum(nil)) {
+		return fmt.Errorf("%w, and does not hold these entries; choose another name", fs.ErrExist)
+	}
+	return fsys.SyncFile(path)
+}

@@ -1,0 +1,97 @@
+package journalfs
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"strings"
+
+	"github.com/fsjournal/fsjournal/journalfs/internal/peer"
+	"github.com/fsjournal/fsjournal/journalfs/internal/segment"
+	"github.com/fsjournal/fsjournal/persist"
+)
+
+// ClassRole says what a class is to a journal.
+type ClassRole int
+
+// The roles of a class.
+const (
+	OrdinaryClass ClassRole = iota
+	JournalClass            // it holds a journal
+	StateClass              // it holds the state of a journal's projections
+)
+
+// RoleOf returns the role of a class. The keys of a journal's two classes depend on each other, so they must not
+// be written or copied one by one.
+func RoleOf(ctx context.Context, db *persist.DB, class string) (ClassRole, error) {
+	role := JournalClass
+	found, err := Exists(ctx, db, class)
+	if owner, ok := strings.CutSuffix(class, segment.StateSuffix); ok && owner != "" && !found && err == nil {
+		role = StateClass
+		found, err = Exists(ctx, db, owner)
+	}
+	if err != nil || !found {
+		return OrdinaryClass, err
+	}
+	return role, nil
+}
+
+// Point is a short, opaque string that names a place in one journal. The empty Point is the beginning.
+type Point = peer.Point
+
+// Sent describes what [Journal.Send] wrote.
+//
+//	Entries   int64
+//	Restarted bool // the point was stale, so it began at the beginning
+//	Missed    bool // entries after the point were trimmed, and the peer may lack them
+type Sent = peer.Sent
+
+// Send writes the erasures and entries after a point, as a stream for another journal's [Journal.Merge]. If the
+// point is stale, as after a restore, it starts from the beginning.
+func (j *Journal) Send(ctx context.Context, w io.Writer, after Point) (Sent, error) {
+	return j.peers.Send(ctx, w, after)
+}
+
+// MergeOptions configures [Journal.Merge]. The zero value is the default.
+//
+//	DryRun     bool // count what would happen, and write nothing to the store
+//	OnConflict func(theirs Entry, c *ConflictError) error
+//
+// OnConflict is called for an entry whose key has another meaning here. If it fails, the merge ends, and the
+// entry comes again with the next.
+type MergeOptions = peer.MergeOptions
+
+// MergeReport counts a merge's entries in the int64 fields New, Duplicate, Refused and Conflicts. The refused ones
+// are an erased member's. Its field Erased counts what the peer's erasures changed here, and Point is what
+// [Journal.Received] returns afterwards.
+type MergeReport = peer.MergeReport
+
+// Merge reads a stream from the named peer's [Journal.Send] to its end. It applies the erasures, and adds the
+// entries whose keys are new, at positions of its own. The rules in [Options] do not apply to them.
+//
+// The stream is validated and committed in parts. After [ErrBadStream] or any other failure, the earlier parts
+// stay. An [ObserverError] or [persist.ErrCopies] comes only after everything was merged.
+func (j *Journal) Merge(ctx context.Context, peer string, r io.Reader, opts *MergeOptions) (MergeReport, error) {
+	opts = cmp.Or(opts, &MergeOptions{})
+	return j.peers.Merge(ctx, j.destination(opts.DryRun), peer, r, opts)
+}
+
+// Received returns the point of a peer's journal up to which this one has merged it. A peer's name is any 1 to 128
+// bytes of UTF-8.
+func (j *Journal) Received(ctx context.Context, peer string) (Point, error) {
+	return j.peers.Received(ctx, peer)
+}
+
+// Acknowledge records that a peer has merged this journal up to a point. [Journal.Trim] keeps what follows it.
+func (j *Journal) Acknowledge(ctx context.Context, peer string, p Point) error {
+	return j.peers.Acknowledge(ctx, peer, p)
+}
+
+// ForgetPeer drops what the journal knows of a peer, so that [Journal.Trim] does not wait for it. An unknown
+// name is [ErrNotFound].
+func (j *Journal) ForgetPeer(ctx context.Context, peer string) error {
+	return j.peers.Forget(ctx, peer)
+}
+
+// PeerStatus has the Name of a peer, and the Position (int64) through which it has read the journal.
+type PeerStatus = peer.Progress
