@@ -102,7 +102,7 @@ func (s *Store) Search(ctx context.Context, q Query, shallow bool, yield func(di
 					return nil
 				}
 			}
-			if len(page) < cap(page) && cap(page) < pageSize { // most keys do not match
+			if more && len(page) < cap(page) && cap(page) < pageSize { // most keys do not match
 				page = make([]disk.Version, 0, pageSize)
 			}
 		}
