@@ -41,7 +41,7 @@ func refuseRepeats(cmd *cobra.Command, args []string) error {
 
 // refuseEmpty fails for a directory that is given as "", as by an unset variable.
 func refuseEmpty(cmd *cobra.Command) error {
-	for _, name := range []string{"dir", "link"} {
+	for _, name := range []string{"dir", "link", "only"} {
 		if f := cmd.Flags().Lookup(name); f != nil && f.Changed && f.Value.String() == "" {
 			return fmt.Errorf("--%s is empty", name)
 		}

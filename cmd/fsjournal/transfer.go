@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -15,7 +14,7 @@ import (
 	"github.com/fsjournal/fsjournal/persist"
 )
 
-func init() { register(groupOperations, importCommand, exportCommand, backupCommand, restoreCommand) }
+func init() { register(groupOperations, importCommand, exportCommand) }
 
 func importCommand(a *app) *cobra.Command {
 	return &cobra.Command{
@@ -83,51 +82,4 @@ func (a *app) printTransfer(t persist.Transfer, err error) error {
 		return err
 	}
 	return fmt.Errorf("%s left out; the rest is done, and running it again is safe", counted(len(t.Skipped), "file"))
-}
-
-func backupCommand(a *app) *cobra.Command {
-	var link string
-	cmd := &cobra.Command{
-		Use:   "backup FOLDER",
-		Short: "Copy the store as it is at one moment",
-		Long:  "Copy the store, which may be in use, into a new FOLDER that opens as a store.",
-		Example: `  fsjournal backup /backups/monday
-  fsjournal backup /backups/tuesday --link /backups/monday`,
-		RunE: a.withStore(copying, func(ctx context.Context, db *persist.DB, args []string) error {
-			update, done := a.progress("copying")
-			copied, err := db.Backup(ctx, args[0], &persist.BackupOptions{Link: link, Progress: update})
-			done()
-			return a.printCopied(copied, err)
-		}),
-	}
-	cmd.Flags().StringVar(&link, "link", "", "share unchanged files with this earlier `backup`, as hard links")
-	return cmd
-}
-
-func restoreCommand(a *app) *cobra.Command {
-	return &cobra.Command{
-		Use:     "restore BACKUP",
-		Short:   "Copy a backup into an empty store directory",
-		Example: "  fsjournal restore /backups/monday --dir ./data",
-		RunE: func(cmd *cobra.Command, args []string) error {
-			dir, err := a.storeDir()
-			if err != nil {
-				return err
-			}
-			update, done := a.progress("copying")
-			copied, err := persist.Restore(cmd.Context(), args[0], dir, update)
-			done()
-			return a.printCopied(copied, err)
-		},
-	}
-}
-
-func (a *app) printCopied(c persist.Copied, err error) error {
-	if errors.Is(err, context.Canceled) {
-		return errors.New("interrupted; no copy was made")
-	} else if err != nil {
-		return err
-	}
-	return a.printEither(map[string]int64{"files": int64(c.Files), "bytes": c.Bytes, "linked": int64(c.Linked)},
-		"copied %s (%s), %d of them as links", counted(c.Files, "file"), counted(c.Bytes, "byte"), c.Linked)
 }

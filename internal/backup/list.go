@@ -21,6 +21,13 @@ const listHeader = "# The files of this backup: CRC-32C, size and path. The last
 // List has the checksum of each of a backup's files, by its path within the backup.
 type List map[string]disk.Checksum
 
+// add lists a file, unless it is one of the store's own records. A nil list takes nothing.
+func (l List) add(name string, sum disk.Checksum) {
+	if l != nil && !isMeta(name) {
+		l[name] = sum
+	}
+}
+
 func (l List) encode() []byte {
 	text := []byte(listHeader)
 	for _, name := range slices.Sorted(maps.Keys(l)) {
@@ -76,8 +83,8 @@ func ReadList(d *disk.Dir) (List, error) {
 	return list, nil
 }
 
-// Compare returns a [disk.DamageError] if a file of the backup in d is listed with another checksum.
-func (l List) Compare(d *disk.Dir, name string, got disk.Checksum) error {
+// Compare returns a [disk.DamageError] if a file of the backup at root is listed with another checksum.
+func (l List) Compare(root, name string, got disk.Checksum) error {
 	want, listed := l[name]
 	if !listed || got == want {
 		return nil
@@ -86,19 +93,22 @@ func (l List) Compare(d *disk.Dir, name string, got disk.Checksum) error {
 	if got.Size != want.Size {
 		cause = fmt.Errorf("it has %d bytes, and was backed up with %d", got.Size, want.Size)
 	}
-	return &disk.DamageError{Path: vfs.Join(d.Root, name), Err: cause}
+	return &disk.DamageError{Path: vfs.Join(root, name), Err: cause}
+}
+
+func missing(root, name string) error {
+	return &disk.DamageError{Path: vfs.Join(root, name), Err: errors.New("it is missing from the backup")}
 }
 
 // Verify is [List.Compare] that reads the file. A missing file is damage too.
 func (l List) Verify(ctx context.Context, d *disk.Dir, name string) error {
-	path := vfs.Join(d.Root, name)
-	sum, err := checksumAt(ctx, d.FS, path)
+	sum, err := checksumAt(ctx, d.FS, vfs.Join(d.Root, name))
 	if errors.Is(err, fs.ErrNotExist) {
-		return &disk.DamageError{Path: path, Err: errors.New("it is missing from the backup")}
+		return missing(d.Root, name)
 	} else if err != nil {
 		return err
 	}
-	return l.Compare(d, name, sum)
+	return l.Compare(d.Root, name, sum)
 }
 
 func checksumAt(ctx context.Context, fsys vfs.FS, path string) (sum disk.Checksum, err error) {

@@ -48,7 +48,7 @@ func readContent(ctx context.Context, d *disk.Dir, list backup.List, v disk.Vers
 		c.sum, err = disk.ReadChecksum(ctx, file, c.info.Size)
 	}
 	if err == nil {
-		err = list.Compare(d, c.name, c.sum)
+		err = list.Compare(d.Root, c.name, c.sum)
 	}
 	if damage, ok := errors.AsType[*disk.DamageError](err); ok {
 		c.fault = damage.Err

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/fsjournal/fsjournal/internal/backup"
 	"github.com/fsjournal/fsjournal/internal/disk"
 	"github.com/fsjournal/fsjournal/internal/retention"
 	"github.com/fsjournal/fsjournal/internal/store"
@@ -93,6 +94,9 @@ func (c *checker) replaceLog(string) (movedTo string, err error) {
 	err = store.WithGate(c.dir, func() error {
 		if writers, _, err := c.dir.Writers(); err != nil || writers > 0 {
 			return cmp.Or(err, errors.New("stop the programs that have the store open, then repair it"))
+		}
+		if err := backup.KeepID(c.dir); err != nil {
+			return err
 		}
 		return wal.Replace(c.dir, time.Now().UnixNano())
 	})

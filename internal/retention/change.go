@@ -83,7 +83,7 @@ func (s *Settings) ObserveClock(ctx context.Context, now, seen int64) error {
 			return nil
 		}
 		defer s.dir.NoteSettingsChange()
-		return writeFile(s.dir, s.dir.Meta(clockFile), next)
+		return writeFile(s.dir, s.dir.Meta(ClockFile), next)
 	})
 }
 

@@ -79,14 +79,19 @@ func readFile[T any](d *disk.Dir, path, withoutIt string, parse func([]byte) (T,
 	return value, nil
 }
 
+func encode[T any](value T) ([]byte, error) {
+	data, err := json.MarshalIndent(value, "", "  ")
+	return append(data, '\n'), err
+}
+
 // writeFile replaces a file with JSON, durably.
 func writeFile[T any](d *disk.Dir, path string, value T) error {
-	data, err := json.MarshalIndent(value, "", "  ")
+	data, err := encode(value)
 	if err != nil {
 		return err
 	}
 	return d.WithReserve(func() error {
-		if err := vfs.ReplaceFile(d.FS, path, append(data, '\n'), d.Perm); err != nil {
+		if err := vfs.ReplaceFile(d.FS, path, data, d.Perm); err != nil {
 			return err
 		}
 		return d.FlushPath(filepath.Dir(path))
@@ -97,13 +102,16 @@ func policyPath(d *disk.Dir, class string) string {
 	return d.In(disk.Folder{Class: class}, disk.SettingsName)
 }
 
-func writePolicy(d *disk.Dir, class string, p Policy) error {
-	stored := storedPolicy{
+func (p Policy) stored(class string) storedPolicy {
+	return storedPolicy{
 		class, p.Versions, duration(p.For), p.All, duration(p.Expire), p.Permanent,
 		timestamp(p.since), timestamp(p.expiredUpTo), duration(p.expiredAfter),
 	}
+}
+
+func writePolicy(d *disk.Dir, class string, p Policy) error {
 	return d.WithReserve(func() error {
-		return d.InFolder(disk.Folder{Class: class}, func() error { return writeFile(d, policyPath(d, class), stored) })
+		return d.InFolder(disk.Folder{Class: class}, func() error { return writeFile(d, policyPath(d, class), p.stored(class)) })
 	})
 }
 

@@ -10,9 +10,11 @@ import (
 	"github.com/fsjournal/fsjournal/gc"
 	"github.com/fsjournal/fsjournal/internal/disk"
 	"github.com/fsjournal/fsjournal/internal/vfs"
+	"github.com/fsjournal/fsjournal/keys"
 )
 
-const clockFile = "clock.json"
+// ClockFile lies in the [disk.MetaFolder], and holds the [Clock].
+const ClockFile = "clock.json"
 
 // Settings reads and caches the policies of a store's classes.
 type Settings struct {
@@ -71,7 +73,7 @@ func (s *Settings) newCache() (c *cache, err error) {
 	if c.format1, err = readFormat1(s.dir); err != nil {
 		return nil, err
 	}
-	c.clock, err = readFile(s.dir, s.dir.Meta(clockFile), "keys that were written while the clock was behind may expire", func(data []byte) (*Clock, error) {
+	c.clock, err = readFile(s.dir, s.dir.Meta(ClockFile), "keys that were written while the clock was behind may expire", func(data []byte) (*Clock, error) {
 		clock := new(Clock)
 		return clock, parse(data, clock)
 	})
@@ -211,21 +213,24 @@ func (s *Settings) All() (map[string]Policy, error) {
 	return policies, err
 }
 
-// SaveTo writes the settings into another store, which no process has open.
-func (s *Settings) SaveTo(d *disk.Dir) error {
+// Files returns the files that hold the settings in a copy of the store, by their paths within it.
+func (s *Settings) Files() (map[string][]byte, error) {
 	if err := s.Reload(); err != nil {
-		return err
+		return nil, err
 	}
 	policies, err := s.All()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	c := s.cache.Load()
 	maps.Copy(policies, c.format1)
+	files := map[string][]byte{}
 	for class, p := range policies {
-		if err := writePolicy(d, class, p); err != nil {
-			return err
+		files[vfs.Join(keys.FolderName(class), disk.SettingsName)], err = encode(p.stored(class))
+		if err != nil {
+			return nil, err
 		}
 	}
-	return writeFile(d, d.Meta(clockFile), c.clock)
+	files[vfs.Join(disk.MetaFolder, ClockFile)], err = encode(c.clock)
+	return files, err
 }

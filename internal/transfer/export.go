@@ -172,7 +172,7 @@ func (ex *exporter) compare(name string, value *store.File) error {
 		var file *os.File
 		file, err = ex.folder.Open(name)
 		if err == nil {
-			same, err = equal(value.Reader(), io.NewSectionReader(file, 0, info.Size()))
+			same, err = Equal(value.Reader(), io.NewSectionReader(file, 0, info.Size()))
 			err = errors.Join(err, file.Close())
 		}
 	}

@@ -161,6 +161,6 @@ func (im *importer) holds(ctx context.Context, key string, content *io.SectionRe
 	if err != nil {
 		return false, vfs.Ignore(err, store.ErrNotFound)
 	}
-	same, err := equal(stored.Reader(), content)
+	same, err := Equal(stored.Reader(), content)
 	return same, errors.Join(vfs.Ignore(err, disk.ErrDamaged), stored.Close())
 }

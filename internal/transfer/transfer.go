@@ -30,8 +30,8 @@ func (t *Result) noteName(wanted, got string) {
 	t.Renamed[wanted] = got
 }
 
-// equal compares two contents, and moves neither reader.
-func equal(s, other *io.SectionReader) (bool, error) {
+// Equal compares two contents, and moves neither reader.
+func Equal(s, other *io.SectionReader) (bool, error) {
 	size := s.Size()
 	if size != other.Size() {
 		return false, nil

@@ -60,11 +60,24 @@ func identity(r Record, changes []changelog.Change) (sum uint32) {
 	return sum
 }
 
-// changeLog returns the change log that goes with a commit log. Cursors carry its history,
-// which must not give the salt away.
+// changeLog returns the change log that goes with a commit log.
 func (l *Log) changeLog(salt uint64, retired uint32) changelog.Log {
+	return changelog.Log{Dir: l.dir, History: historyOf(salt), Retired: retired}
+}
+
+// historyOf tells one log from another. Cursors carry it, so it must not give the salt away.
+func historyOf(salt uint64) uint64 {
 	hash := sha256.Sum256(le.AppendUint64(nil, salt))
-	return changelog.Log{Dir: l.dir, History: le.Uint64(hash[:]), Retired: retired}
+	return le.Uint64(hash[:])
+}
+
+// HistoryIn returns the history of the log that is in a directory now, or fails with [fs.ErrNotExist].
+func HistoryIn(d *disk.Dir) (uint64, error) {
+	if _, err := d.FS.Lstat(d.Meta(headFile)); err != nil {
+		return 0, err
+	}
+	h, err := readHead(d)
+	return historyOf(h.Salt), err
 }
 
 // keepChanges adds a generation to the change log. A failure that may last costs only the

@@ -37,12 +37,25 @@ func Create(d *disk.Dir, past Past) error {
 	if err := createLogFiles(d); err != nil {
 		return err
 	}
+	return vfs.ReplaceFile(d.FS, d.Meta(headFile), firstHead(past), d.Perm)
+}
+
+func firstHead(past Past) []byte {
 	h := head{Seq: 1, Salt: rand.Uint64() | 2 | inheritedKeys, LastTime: past.LastTime, GCHorizon: past.GCHorizon}
 	if past.Empty {
 		h.Salt &^= inheritedKeys
 	}
-	return vfs.ReplaceFile(d.FS, d.Meta(headFile), h.newFile(), d.Perm)
+	return h.newFile()
 }
+
+// EmptyFiles returns the files that [Create] makes in the [disk.MetaFolder], by name.
+func EmptyFiles(past Past) map[string][]byte {
+	zeros := make([]byte, minLogSize)
+	return map[string][]byte{headFile: firstHead(past), logFiles[0]: zeros, logFiles[1]: zeros}
+}
+
+// IsFile reports whether a name in the [disk.MetaFolder] is one of those.
+func IsFile(name string) bool { return name == headFile || name == logFiles[0] || name == logFiles[1] }
 
 func createLogFiles(d *disk.Dir) error {
 	for _, name := range logFiles {

@@ -58,6 +58,8 @@ var operations = []operation{
 
 	{2, (*world).backup},
 	{2, (*world).restore},
+	{3, (*world).archive},
+	{2, (*world).restoreArchive},
 	{2, (*world).checkAndRepair},
 
 	{4, (*world).wait},

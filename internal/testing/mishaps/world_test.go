@@ -31,6 +31,7 @@ type world struct {
 	backups     []backup // oldest first
 	snapshot    *model   // of a copy made by cp -a
 	rotten      []string // the names of the files that have rotted
+	archives    archives
 	follower    follower
 	consumer    consumer
 	view        *view        // nil unless one is open

@@ -24,8 +24,8 @@ var plumbing = []string{
 var justified = map[string]string{
 	"sync in vfs.replace from vfs.ReplaceWithZeros":    "it keeps the log's blocks, which deletes need on a full disk",
 	"sync in vfs.replace from disk.Dir.IgnoreInGit":    "an empty .gitignore would pass for a person's own",
-	"sync in vfs.replace from backup.backup.writeList": "see TestAFinishedBackupHasItsListAfterAPowerCut",
-	"syncdir in backup.backup.writeList":               "see TestAFinishedBackupHasItsListAfterAPowerCut",
+	"backup.target.fill from backup.restore.fromChain": "only the checks restore a chain; the script for streams needs the same flush",
+	"sync in vfs.replace from backup.KeepID":           "with an empty ID, a continuous backup would refuse the repaired store",
 	"syncdir in disk.Dir.RemoveBackupList":             "a list that came back would condemn a store's later changes",
 	"syncdir in disk.Dir.MoveAside":                    "see TestARepairStaysDoneAfterAPowerCut; the scripts flush that folder again",
 	"syncdir in vfs.MkdirAll":                          "the flush of the whole path passes over folders that refuse it; this one reports a refusal for a folder that we made",

@@ -13,7 +13,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	crashtest.PlayRole(map[string]crashtest.Role{"count": role(count), "pay": role(pay), "consume": role(consume)})
+	crashtest.PlayRole(map[string]crashtest.Role{"count": role(count), "pay": role(pay), "follow": follow, "consume": role(consume)})
 	m.Run()
 }
 

@@ -1,0 +1,123 @@
+package backup
+
+import (
+	"archive/tar"
+	"bufio"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"maps"
+	"path/filepath"
+	"slices"
+
+	"github.com/fsjournal/fsjournal/internal/disk"
+	"github.com/fsjournal/fsjournal/internal/vfs"
+	"github.com/fsjournal/fsjournal/internal/wal"
+)
+
+const archiveBuffer = 256 << 10
+
+// archiveWriter is the sink that writes an archive.
+type archiveWriter struct {
+	header header
+	buffer *bufio.Writer
+	tar    *tar.Writer
+	sum    disk.Checksum // of all that has been written
+	list   List
+	copied Copied
+}
+
+func newArchiveWriter(to io.Writer, h header) (*archiveWriter, error) {
+	h.Version, h.Format = archiveVersion, disk.Format
+	text, err := json.Marshal(h)
+	if err != nil {
+		return nil, err
+	}
+	w := &archiveWriter{header: h, buffer: bufio.NewWriterSize(to, archiveBuffer), list: List{}}
+	w.tar = tar.NewWriter(io.MultiWriter(w.buffer, &w.sum))
+	if err := w.writeMember(formatMember, []byte(firstFormat)); err != nil {
+		return nil, err
+	}
+	return w, w.writeMember(headerMember, append(text, '\n'))
+}
+
+func (w *archiveWriter) add(ctx context.Context, e entry) (sum disk.Checksum, err error) {
+	h := fileHeader(e.name, e.info.Size, e.modTime())
+	if !e.untouched() && !isSettings(e.name) {
+		h.Format = tar.FormatPAX // which keeps the nanoseconds that other files have in their names
+	}
+	w.copied.count(e)
+	if e.linkTo != "" {
+		h.Typeflag, h.Linkname = tar.TypeSymlink, e.linkTo
+		return sum, w.tar.WriteHeader(h)
+	}
+	if err := w.tar.WriteHeader(h); err != nil {
+		return sum, err
+	}
+	sum, err = disk.Fill(ctx, inOrder{w.tar}, e.content)
+	w.list.add(e.name, sum)
+	return sum, err
+}
+
+func fileHeader(name string, size, modTime int64) *tar.Header {
+	return &tar.Header{Typeflag: tar.TypeReg, Name: filepath.ToSlash(name), Size: size, Mode: int64(vfs.Private.FileMode()), ModTime: timeOf(modTime)}
+}
+
+// inOrder takes the writes of [disk.Fill], which come in order.
+type inOrder struct{ io.Writer }
+
+func (w inOrder) WriteAt(p []byte, _ int64) (int, error) { return w.Write(p) }
+
+func (w *archiveWriter) beginMember(name string, size int) error {
+	return w.tar.WriteHeader(fileHeader(name, int64(size), w.header.Time.UnixNano()))
+}
+
+func (w *archiveWriter) writeMember(name string, data []byte) error {
+	if err := w.beginMember(name, len(data)); err != nil {
+		return err
+	}
+	_, err := w.tar.Write(data)
+	return err
+}
+
+// finish ends the archive. Only an increment has files that were removed.
+func (w *archiveWriter) finish(past wal.Past, removed List) error {
+	members := map[string][]byte{listMember: w.list.encode()}
+	if len(removed) > 0 {
+		members[removedMember] = removed.encode()
+	}
+	if w.header.isBase() {
+		for name, data := range wal.EmptyFiles(past) {
+			members[metaName(name)] = data
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(members)) {
+		if err := w.writeMember(name, members[name]); err != nil {
+			return err
+		}
+	}
+	if err := w.writeTrailer(past); err != nil {
+		return err
+	}
+	if w.header.isBase() {
+		if err := w.writeMember(formatMember, []byte(lastFormat)); err != nil {
+			return err
+		}
+	}
+	if err := w.tar.Close(); err != nil {
+		return err
+	}
+	return w.buffer.Flush()
+}
+
+func (w *archiveWriter) writeTrailer(past wal.Past) error {
+	if err := w.beginMember(trailerMember, trailerTimesSize+trailerSumSize); err != nil {
+		return err
+	}
+	if _, err := fmt.Fprintf(w.tar, trailerTimes, past.LastTime, past.GCHorizon); err != nil {
+		return err
+	}
+	_, err := fmt.Fprintf(w.tar, trailerSum, w.sum.CRC)
+	return err
+}

@@ -1,0 +1,153 @@
+package backup
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"slices"
+	"time"
+
+	"github.com/fsjournal/fsjournal/internal/disk"
+	"github.com/fsjournal/fsjournal/internal/vfs"
+)
+
+const (
+	// Increments are merged into a new base once they are larger than the last base, and than this.
+	leastToMerge = 16 << 20
+	// A merge that fills the disk holds up the increments, so one that has failed waits.
+	mergeRetryAfter = 10 * time.Minute
+)
+
+// upkeep is a follower's work of starting new chains and removing old ones.
+type upkeep struct {
+	merge     *merge // or nil
+	nextMerge time.Time
+	listed    []state                  // the folder at the last scan, until it has been pruned
+	ages      map[string]time.Duration // the Running of each base that has been read, by state
+	pruneErr  string                   // the last that was logged
+}
+
+// merge is a base that is being written in the background.
+type merge struct {
+	chain  chain
+	cancel context.CancelFunc
+	done   chan struct{}
+	size   int64
+	err    error
+}
+
+// checkChain has the folder read again if an archive of the present chain has gone.
+func (f *follower) checkChain() (err error) {
+	if f.listed, _, err = f.folder.list(); err != nil {
+		return err
+	}
+	files := map[string]bool{}
+	for _, s := range f.listed {
+		files[s.name+baseSuffix], files[s.name+incrementSuffix] = s.hasBase, s.hasIncrement
+	}
+	if i := slices.IndexFunc(f.chain.states, func(s state) bool { return !files[s.file()] }); i >= 0 {
+		f.store.Logger.Error("the backup has lost an archive, and will make up for it", "error", missing(f.folder.root, f.chain.states[i].file()))
+		f.manifest, f.listed = nil, nil
+	}
+	return nil
+}
+
+// tidy prunes, which may make room for a round that has failed, and starts a merge if one is due.
+func (f *follower) tidy(caughtUp bool) {
+	err := f.prune()
+	if err != nil && err.Error() != f.pruneErr {
+		f.store.Logger.Error("the backup cannot remove its old archives", "folder", f.folder.root, "error", err)
+		f.pruneErr = err.Error()
+	}
+	c := f.chain
+	if !caughtUp || f.merge != nil || len(c.states) == 1 || time.Now().Before(f.nextMerge) {
+		return
+	}
+	if c.increments > max(c.baseSize, leastToMerge) || f.isOld(c.states[0]) {
+		ctx, cancel := context.WithCancel(context.Background())
+		m := &merge{chain: c, cancel: cancel, done: make(chan struct{})}
+		f.merge = m
+		go func() {
+			defer close(m.done)
+			m.size, m.err = f.folder.merge(ctx, c)
+		}()
+	}
+}
+
+// collectMerge takes the outcome of a merge, if one has ended.
+func (f *follower) collectMerge() {
+	m := f.merge
+	if m == nil {
+		return
+	}
+	select {
+	case <-m.done:
+	default:
+		return
+	}
+	f.stopMerge()
+	if m.err != nil {
+		f.store.Logger.Error("the backup cannot merge its increments into a new base", "folder", f.folder.root, "error", m.err)
+		f.nextMerge = time.Now().Add(mergeRetryAfter)
+		if errors.Is(m.err, disk.ErrDamaged) {
+			f.manifest = nil
+		}
+		return
+	}
+	rest := slices.Clone(f.chain.states[len(m.chain.states)-1:])
+	rest[0].hasBase = true
+	f.chain = chain{rest, m.size, f.chain.increments - m.chain.increments}
+}
+
+func (f *follower) stopMerge() {
+	if f.merge != nil {
+		f.merge.cancel()
+		<-f.merge.done
+		f.merge = nil
+	}
+}
+
+// isOld reports whether followers have run for as long as states are kept, since a base's state.
+// Dates play no part, so no wrong clock can have archives removed early.
+func (f *follower) isOld(base state) bool {
+	running, known := f.ages[base.name]
+	if !known {
+		h, err := f.folder.header(base)
+		if err != nil {
+			return false // the next base will do
+		}
+		if f.ages == nil {
+			f.ages = map[string]time.Duration{}
+		}
+		running, f.ages[base.name] = h.Running, h.Running
+	}
+	return f.running.read()-running >= f.opts.Keep
+}
+
+// prune removes the archives before the newest base that is old enough. It never goes past the base
+// of the present chain, which is known to be durable. The oldest go first, so a restore from
+// what a crash has left of them fails, and does not give a state that is too early.
+func (f *follower) prune() error {
+	states := f.listed
+	f.listed = nil
+	var files []string
+	for i, s := range slices.Backward(states) {
+		if !s.hasBase || s.number > f.chain.states[0].number || !f.isOld(s) {
+			continue
+		}
+		for _, old := range states[:i] {
+			files = append(files, old.name+baseSuffix, old.name+incrementSuffix)
+			delete(f.ages, old.name)
+		}
+		if s.hasIncrement {
+			files = append(files, s.name+incrementSuffix)
+		}
+		break
+	}
+	for _, file := range files {
+		if err := vfs.Ignore(f.folder.fs.Remove(f.folder.path(file)), fs.ErrNotExist); err != nil {
+			return err
+		}
+	}
+	return nil
+}

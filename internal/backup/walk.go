@@ -1,0 +1,244 @@
+package backup
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/fsjournal/fsjournal/internal/collector"
+	"github.com/fsjournal/fsjournal/internal/disk"
+	"github.com/fsjournal/fsjournal/internal/store"
+	"github.com/fsjournal/fsjournal/internal/vfs"
+	"github.com/fsjournal/fsjournal/internal/wal"
+)
+
+// errChanged means that a file did not stay as it was while it was being copied.
+var errChanged = errors.New("it was purged or changed by hand during the backup; run that again")
+
+// walk gives a sink the files of an open store.
+type walk struct {
+	store  *store.Store
+	id     string
+	out    sink
+	meter  *store.Meter
+	wanted filter
+	// unchanged, if it is not nil, reports whether the sink has a version's file already.
+	unchanged func(name string, v disk.Version, newest bool) bool
+
+	sourceList  List // nil unless the store is a backup; it loses each file that has been verified
+	lastTime    int64
+	lostHistory bool // an old version was gone when its turn came
+}
+
+// snapshot is what a walk copies.
+type snapshot struct {
+	keys    [][]disk.Version // the versions of each key, oldest first
+	foreign []entry          // without their content
+}
+
+// all copies the whole store.
+func (w *walk) all(ctx context.Context) (wal.Past, error) {
+	w.store.Catalog.MarkAllStale() // a change by hand just now must count
+	past, err := w.run(ctx, func() (s snapshot, err error) {
+		s.keys, err = w.store.AllVersions(ctx)
+		if err == nil {
+			s.foreign, err = w.listForeign(ctx)
+		}
+		return s, err
+	})
+	if err != nil {
+		return past, err
+	}
+	return past, w.verifyRest(ctx)
+}
+
+// run takes a snapshot and copies it, with the settings. It returns what the copy's log must know.
+func (w *walk) run(ctx context.Context, take func() (snapshot, error)) (past wal.Past, err error) {
+	release, err := collector.Hold(ctx, w.store.Dir)
+	if err != nil {
+		return past, err
+	}
+	defer func() { err = errors.Join(err, release()) }()
+	s, err := take()
+	if err != nil {
+		return past, err
+	}
+	settings, err := w.store.Settings.Files()
+	if err == nil {
+		err = w.copySnapshot(ctx, s)
+	}
+	if err == nil && w.lostHistory { // a purge records in the settings how far back history is whole
+		settings, err = w.store.Settings.Files()
+	}
+	if err == nil {
+		err = w.copySettings(ctx, settings)
+	}
+	now := w.store.Now()
+	return wal.Past{LastTime: max(w.lastTime, w.store.Log.LastTime(), now-1), GCHorizon: min(w.store.Log.GCHorizon(), now)}, err
+}
+
+func (w *walk) copySnapshot(ctx context.Context, s snapshot) error {
+	if w.meter.Wanted() {
+		for _, e := range s.foreign {
+			if e.info.Kind == vfs.Regular {
+				w.meter.Total += e.info.Size
+			}
+		}
+		for _, v := range slices.Concat(s.keys...) {
+			if w.wanted(w.nameOf(w.store.Dir.Path(v))) {
+				info, _ := w.store.Catalog.Stat(v) // the copy meets any error again
+				w.meter.Total += info.Size
+			}
+		}
+	}
+	for _, versions := range s.keys {
+		if err := w.copyKey(ctx, versions); err != nil {
+			return err
+		}
+	}
+	for _, e := range s.foreign {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		if err := w.copyForeign(ctx, e); err != nil {
+			return err
+		}
+	}
+	return ctx.Err()
+}
+
+// nameOf returns a path in the store as one that is relative to it.
+func (w *walk) nameOf(path string) string {
+	return strings.TrimPrefix(path[len(w.store.Dir.Root):], separator)
+}
+
+// copyKey goes newest first. A pass of GC that began before the hold may still
+// take old versions, and whole keys that were already dead.
+func (w *walk) copyKey(ctx context.Context, versions []disk.Version) error {
+	now := w.store.Now()
+	for i, v := range slices.Backward(versions) {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		if v.Time <= now { // as ever, a file from the future moves only its own key
+			w.lastTime = max(w.lastTime, v.Time)
+		}
+		name, newest := w.nameOf(w.store.Dir.Path(v)), i == len(versions)-1
+		if !w.wanted(name) || w.unchanged != nil && w.unchanged(name, v, newest) {
+			continue
+		}
+		source, err := w.store.Catalog.Open(v)
+		switch {
+		case err == nil:
+			err = w.copyFile(ctx, entry{name: name, version: v}, source)
+		case errors.Is(err, fs.ErrNotExist) && !newest:
+			w.lostHistory, err = true, nil
+		case errors.Is(err, fs.ErrNotExist):
+			if live, liveErr := w.store.Live(v); !live {
+				return liveErr
+			}
+			err = store.KeyError(v.Key, errChanged)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// copyFile closes the source.
+func (w *walk) copyFile(ctx context.Context, e entry, source vfs.Source) error {
+	return closing(source, func() (err error) {
+		if e.info, err = source.Stat(); err != nil {
+			return err
+		}
+		unread := &io.LimitedReader{R: w.meter.Counting(io.NewSectionReader(source, 0, e.info.Size)), N: e.info.Size}
+		e.content, e.file = unread, source
+		sum, err := w.out.add(ctx, e)
+		if err != nil {
+			return err
+		}
+		if sum.Size != e.info.Size {
+			return fmt.Errorf("%s: %w", vfs.Join(w.store.Dir.Root, e.name), errChanged)
+		}
+		if unread.N > 0 {
+			w.meter.Add(unread.N)
+		}
+		defer delete(w.sourceList, e.name)
+		return w.sourceList.Compare(w.store.Dir.Root, e.name, sum)
+	})
+}
+
+// listForeign returns what lies under the classes and is not the store's.
+func (w *walk) listForeign(ctx context.Context) (files []entry, err error) {
+	d := w.store.Dir
+	err = d.Walk(disk.Folder{}, func(f disk.Folder, entries []disk.Entry) error {
+		if err := ctx.Err(); err != nil || f.Class == "" {
+			return err
+		}
+		return d.ForeignFiles(f, entries, func(path string, info vfs.Info) error {
+			if name := w.nameOf(path); w.wanted(name) {
+				files = append(files, entry{name: name, info: info})
+			}
+			return nil
+		})
+	})
+	return files, err
+}
+
+// copyForeign copies a file, or a link and not what it leads to. It passes over one that has been removed.
+func (w *walk) copyForeign(ctx context.Context, e entry) error {
+	path := filepath.Join(w.store.Dir.Root, e.name)
+	if e.info.Kind == vfs.Regular {
+		source, err := w.store.Dir.FS.Open(path)
+		if err != nil {
+			return vfs.Ignore(err, fs.ErrNotExist)
+		}
+		return w.copyFile(ctx, e, source)
+	}
+	to, err := os.Readlink(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return fmt.Errorf("%s cannot be copied, as it is no file, folder or readable link; move it out of the store: %w", path, err)
+	}
+	_, err = w.out.add(ctx, entry{name: e.name, info: vfs.Info{ModTime: e.info.ModTime}, linkTo: to})
+	return err
+}
+
+func (w *walk) copySettings(ctx context.Context, files map[string][]byte) error {
+	if w.id != "" {
+		files[metaName(idFile)] = []byte(w.id + "\n")
+	}
+	now := w.store.Now()
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		if !w.wanted(name) {
+			continue
+		}
+		if _, err := w.out.add(ctx, inMemory(name, files[name], now)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// verifyRest verifies the files in the source's list that were not copied, which
+// finds those that are missing.
+func (w *walk) verifyRest(ctx context.Context) error {
+	for _, name := range slices.Sorted(maps.Keys(w.sourceList)) {
+		if !w.wanted(name) {
+			continue
+		}
+		if err := w.sourceList.Verify(ctx, w.store.Dir, name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
