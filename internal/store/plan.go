@@ -64,6 +64,9 @@ func (w *commit) plan(tail wal.Pos, lastTime int64) ([]wal.Op, int64, error) {
 	if p.keptTombstone {
 		p.dateAfterTombstones()
 	}
+	if len(p.files) > 1 {
+		p.separateSpellings()
+	}
 	w.logging = true
 	w.notePlanned(w.versions)
 	return p.files, p.time, nil
