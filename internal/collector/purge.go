@@ -3,6 +3,8 @@ package collector
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
 
 	"github.com/fsjournal/fsjournal/gc"
 	"github.com/fsjournal/fsjournal/internal/disk"
@@ -10,14 +12,15 @@ import (
 )
 
 // Purge removes every file of some keys of one class, whatever their retention,
-// and erases them from the log. It calls deleteKeys to write their tombstones, and
-// waits for their readers. It fails with [ErrCopies] if other files may hold copies.
-func (c *Collector) Purge(ctx context.Context, class string, keys []disk.Key, deleteKeys func() error) error {
+// and erases them from the log. It calls deleteKeys to write their tombstones, with the
+// names that they had before a rename, and waits for their readers. It fails with
+// [ErrCopies] if other files may hold copies.
+func (c *Collector) Purge(ctx context.Context, class string, keys []disk.Key, deleteKeys func(oldNames []disk.Key) error) error {
 	of := scope{class, map[disk.Key]struct{}{}, map[disk.Key]int64{}}
 	for _, k := range keys {
 		of.keys[k] = struct{}{}
 	}
-	return c.purge(ctx, of, deleteKeys)
+	return c.purge(ctx, of, func() error { return deleteKeys(slices.Collect(maps.Keys(of.oldNames))) })
 }
 
 // PurgeHistory is [Collector.Purge] for all of a class but its live keys' newest versions.

@@ -231,7 +231,7 @@ func TestAPurgeIgnoresRetentionAndErasesTheLog(t *testing.T) {
 	withCollector(t, func(t *testing.T, x *fixture) {
 		x.retain(gc.Retention{All: true})
 		secret, other := x.write("k", "txt", "a secret"), x.put("other")
-		require.NoError(t, x.Purge(t.Context(), "c", []disk.Key{secret.Key}, func() error {
+		require.NoError(t, x.Purge(t.Context(), "c", []disk.Key{secret.Key}, func([]disk.Key) error {
 			x.delete("k")
 			return nil
 		}))

@@ -1,0 +1,74 @@
+package replica
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/fsjournal/fsjournal/internal/syncnames"
+	"github.com/fsjournal/fsjournal/journalfs"
+	"github.com/fsjournal/fsjournal/persist"
+	"github.com/fsjournal/fsjournal/persist/queue"
+)
+
+// classKind says how a class is synced.
+type classKind uint8
+
+const (
+	plainClass   classKind = iota // key by key
+	journalClass                  // entry by entry
+	localClass                    // not at all: a queue, an index, or the state of projections
+	ownClass                      // not at all: sync's state and conflicts
+)
+
+// classes finds and remembers the kinds of classes, for one scan or one commit.
+type classes struct {
+	ctx   context.Context
+	db    *persist.DB
+	kinds map[string]classKind
+}
+
+func (r *Replica) classes(ctx context.Context) *classes {
+	return &classes{ctx, r.db, map[string]classKind{syncnames.StateClass: ownClass, syncnames.ConflictClass: ownClass}}
+}
+
+func (c *classes) kindOf(class string) (kind classKind, err error) {
+	kind, known := c.kinds[class]
+	if !known {
+		kind, err = c.examine(class)
+		if err == nil {
+			c.kinds[class] = kind
+		}
+	}
+	return kind, err
+}
+
+func (c *classes) examine(class string) (classKind, error) {
+	if journal, err := journalfs.Exists(c.ctx, c.db, class); err != nil || journal {
+		return journalClass, err
+	}
+	if base, ok := strings.CutSuffix(class, ".state"); ok && base != "" {
+		if kind, err := c.kindOf(base); err != nil || kind == journalClass {
+			return localClass, err
+		}
+	}
+	if base, ok := strings.CutSuffix(class, ".index"); ok {
+		if all, err := c.db.Classes(c.ctx); err != nil || slices.Contains(all, base) {
+			return localClass, err
+		}
+	}
+	for _, err := range c.db.History(c.ctx, class, queue.Marker) {
+		return localClass, err
+	}
+	// A queue of the first release has no marker.
+	retention, err := c.db.Retention(class)
+	if err != nil || !retention.Permanent {
+		return plainClass, err
+	}
+	for _, folder := range []string{"jobs/", "tries/", "dead/"} {
+		for _, err := range c.db.Search(c.ctx, persist.Query{Class: class, Prefix: folder, Limit: 1}) {
+			return localClass, err
+		}
+	}
+	return plainClass, nil
+}

@@ -1,0 +1,3 @@
+package replica
+
+func init() { settleTime = 0 }
