@@ -76,7 +76,7 @@ func (w *world) watch() {
 	if f.class != c.name || f.process == nil && f.last.IsZero() {
 		f.replica, f.last = replica{class: c.name}, persist.Version{}
 	}
-	provisional := f.process == nil && f.last.Provisional
+	uncertain := f.process == nil && (f.last.Provisional || f.last.Time.Unix() == 0) // the latter is a notice
 	if f.process == nil {
 		p := w.anyProcess()
 		w.logf("%v: Watch %s after %q", p, c.name, f.last)
@@ -88,7 +88,7 @@ func (w *world) watch() {
 	w.logf("the watcher handles its changes")
 	if w.catchUp(f.process, c, &f.replica, changes) {
 		// The version that it resumed from may be older than any mishap, or a person's.
-		w.require(w.breaks+w.purges > 0 || w.full || len(c.handled) > 0 || provisional, "no mishap explains the notice")
+		w.require(w.breaks+w.purges > 0 || w.full || len(c.handled) > 0 || uncertain, "no mishap explains the notice")
 	}
 	if len(changes) > 0 {
 		f.last, err = persist.ParseVersion(changes[len(changes)-1].String())
