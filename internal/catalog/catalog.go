@@ -55,6 +55,7 @@ type Catalog struct {
 	byHand         byHandQueue
 	watcher        vfs.Watcher // nil until one is needed, and where there can be none
 	watched        map[string]*folder
+	watches        uint64   // counts the times that a folder has begun to be watched
 	nextWatcherTry monoTime // when to try for a watcher again
 
 	sparse []*folder // to rebuild once the lock is released

@@ -23,6 +23,7 @@ type Feed struct {
 	watchesLog bool
 	inFlight   bool // a write was under way at the last look
 	refreshed  time.Time
+	edits      editSearch
 
 	// Pos is the position in the log that the last snapshot or [Feed.Take] reached.
 	Pos wal.Pos
@@ -73,20 +74,6 @@ func (feed *Feed) watchLog() {
 	}
 }
 
-// WatchFolders has the next snapshot watch the range's folders, since no listing shows an edit in place.
-func (feed *Feed) WatchFolders() {
-	c := feed.c
-	p := c.lockPaced(&c.mu)
-	defer p.Unlock()
-	if c.ensureWatcher() && len(c.watched) < maxWatched {
-		feed.eachFolder(p, func(f *folder, _ string) {
-			if !f.watched {
-				f.expires = 0
-			}
-		})
-	}
-}
-
 // Take returns the changes since the last call, without waiting. They are in commit order
 // unless the feed says that they are Unordered.
 // A change without a key comes first if keys that came and went have been left out.
@@ -122,6 +109,7 @@ func (feed *Feed) Poll(ctx context.Context) ([]Change, error) {
 		if err != nil {
 			return nil, err
 		}
+		feed.findUnwatchedEdits()
 		feed.Unordered = feed.Unordered || lost
 		c.mu.Lock()
 	}

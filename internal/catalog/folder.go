@@ -23,19 +23,20 @@ type folder struct {
 	vanished map[string]bool // children that have been removed from disk, by segment
 	detached int             // children that have been deleted from those maps
 
-	entries    map[string]*entry        // nil until listed; kept when stale, to compare with
-	subfolders map[string]bool          // the segments of the entries that are subfolders
-	sorted     [2]*btree.BTreeG[*entry] // each nil until searched
-	expires    monoTime                 // when the listing expires; 0 if it is stale
-	used       monoTime                 // when it was last loaded
-	stableStat vfs.Info                 // its stat when listed, if it had not changed for some seconds
-	listing    *listing                 // set while it is being listed
-	rebuilding *rebuilding              // set while it is being rebuilt
-	generation uint32                   // counts its listings; each one invalidates the cached values
-	skips      uint32                   // the catalog's count when it was last loaded
-	added      int                      // versions from the log since it was listed
-	removed    int                      // entries that may still take up memory
-	watched    bool                     // if so, its ancestors are watched too
+	entries     map[string]*entry        // nil until listed; kept when stale, to compare with
+	subfolders  map[string]bool          // the segments of the entries that are subfolders
+	sorted      [2]*btree.BTreeG[*entry] // each nil until searched
+	expires     monoTime                 // when the listing expires; 0 if it is stale
+	used        monoTime                 // when it was last loaded
+	stableStat  vfs.Info                 // its stat when listed, if it had not changed for some seconds
+	listing     *listing                 // set while it is being listed
+	rebuilding  *rebuilding              // set while it is being rebuilt
+	generation  uint32                   // counts its listings; each one invalidates the cached values
+	skips       uint32                   // the catalog's count when it was last loaded
+	added       int                      // versions from the log since it was listed
+	removed     int                      // entries that may still take up memory
+	watchNumber uint64                   // the catalog's count of watches when its own began
+	watched     bool                     // if so, its ancestors are watched too
 }
 
 // markDirty tells a running listing or rebuild that an entry is changing.

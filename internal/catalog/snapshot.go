@@ -27,6 +27,9 @@ func (feed *Feed) Snapshot(ctx context.Context, each func([]disk.Version)) error
 			return err
 		}
 		c.mu.Lock()
+		if !feed.started {
+			feed.edits.watches = c.watches
+		}
 		feed.started, feed.dirty = true, map[disk.Key][]disk.Version{}
 		c.mu.Unlock()
 		var all [][]disk.Version

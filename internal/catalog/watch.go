@@ -65,7 +65,8 @@ func (c *Catalog) watch(f *folder) bool {
 		c.watcher == nil && c.now() < unwatchedTTL && !c.busy.Load() || !c.ensureWatcher() || c.watcher.Add(f.path) != nil {
 		return false
 	}
-	f.watched, c.watched[f.path] = true, f
+	c.watches++
+	f.watched, f.watchNumber, c.watched[f.path] = true, c.watches, f
 	return true
 }
 
