@@ -3,6 +3,7 @@ package crashtest
 import (
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/fsjournal/fsjournal/internal/testing/simfs"
@@ -65,7 +66,8 @@ func either(tests ...func(simfs.Op) bool) func(simfs.Op) bool {
 
 // injector lets a number of calls succeed, and then injects its fault.
 type injector struct {
-	fault Fault
+	fault   Fault
+	moments atomic.Int64 // counts the calls before which the run could crash
 
 	mu     sync.Mutex
 	left   int

@@ -25,6 +25,8 @@ type Trial struct {
 	Share float64
 	// Hook, if set, sees every call that the trial does not fail.
 	Hook simfs.Hook
+
+	onlyPoint int // if set, the one crash point before the end that is recorded, from 1
 }
 
 // PowerCuts runs the workload once, and then checks what a crash would leave
@@ -67,6 +69,7 @@ type crashPoint struct {
 type recorder struct {
 	disk     *simfs.Disk
 	workload Workload
+	passed   atomic.Int64 // crash points, recorded or not
 
 	mu     sync.Mutex
 	points []crashPoint
@@ -82,7 +85,7 @@ func (r *recorder) skipped() {
 func (r *recorder) take(name string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	m := crashPoint{name: fmt.Sprintf("moment %d, %s", len(r.points), name), missed: r.missed}
+	m := crashPoint{name: fmt.Sprintf("moment %d, %s", r.passed.Load(), name), missed: r.missed}
 	r.missed += min(r.missed, 1)
 	m.disk = r.disk.Snapshot(func() { m.expect = r.workload.Expect() })
 	r.points = append(r.points, m)
@@ -97,8 +100,14 @@ func (tr Trial) record(disk *simfs.Disk, w Workload, fault *injector) ([]crashPo
 		m.Fault, m.endFault = fault.fault, fault.endFault
 	}
 	m.hook = func(c simfs.Call) error {
-		if (c.Op.Changes() || c.Op.Flushes()) && (fault == nil || fault.firstFailure() != "") {
-			r.take("before " + c.String())
+		isPoint := c.Op.Changes() || c.Op.Flushes()
+		if isPoint && fault != nil {
+			fault.moments.Add(1)
+		}
+		if isPoint && (fault == nil || fault.firstFailure() != "") {
+			if n := r.passed.Add(1); tr.onlyPoint == 0 || n == int64(tr.onlyPoint) {
+				r.take("before " + c.String())
+			}
 		}
 		if fault != nil {
 			if fault.fault.Evict && fault.firstFailure() != "" {
@@ -210,15 +219,14 @@ func (tr Trial) Fail(f Fault) (runs int, err error) {
 	if _, err := tr.record(simfs.New(tr.Disk), tr.Plan(), counter); err != nil {
 		return 0, err
 	}
-	return tr.each(-1-counter.left, func(n int, rng *rand.Rand) (int, error) {
-		fault := &injector{fault: f, left: n}
-		points, err := tr.record(simfs.New(tr.Disk), tr.Plan(), fault)
-		if err == nil {
-			_, err = tr.crash(points[len(points)-1], rng)
-		}
-		if err == nil {
-			// A write that falsely succeeded is most exposed soon after the fault.
-			_, err = tr.crash(points[rng.IntN(1+rng.IntN(len(points)))], rng)
+	calls := -1 - counter.left
+	return tr.each(calls, func(n int, rng *rand.Rand) (int, error) {
+		// A write that falsely succeeded is most exposed soon after the fault.
+		faulty, fault := tr, &injector{fault: f, left: n}
+		faulty.onlyPoint = 1 + rng.IntN(1+rng.IntN(1+int(counter.moments.Load())*(calls-n)/calls))
+		points, err := faulty.record(simfs.New(tr.Disk), tr.Plan(), fault)
+		for i := len(points) - 1; i >= 0 && err == nil; i-- {
+			_, err = tr.crash(points[i], rng)
 		}
 		if err != nil {
 			return 1, fmt.Errorf("%s at call %d, %s: %w", f.Name, n, fault.firstFailure(), err)
