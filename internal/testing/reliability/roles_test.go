@@ -21,7 +21,7 @@ var roles = map[string]crashtest.Role{
 	"collector": actor{goroutines: 1, act: (*acting).collect}.play,
 
 	"transactor":     actor{goroutines: 2, act: (*acting).transact}.play,
-	"viewer":         actor{goroutines: 2, act: (*acting).view, opts: persist.Options{ReadOnly: true}}.play,
+	"viewer":         actor{goroutines: 1, act: (*acting).view, opts: persist.Options{ReadOnly: true}}.play,
 	"busy collector": actor{goroutines: 1, act: (*acting).onlyCollect}.play,
 }
 

@@ -3,6 +3,7 @@ package reliability
 import (
 	"math/rand/v2"
 	"testing"
+	"time"
 
 	"github.com/anishathalye/porcupine"
 	"github.com/stretchr/testify/require"
@@ -18,15 +19,19 @@ func (a *acting) run(p program) error {
 	})
 }
 
-func (a *acting) view() error { return a.run(anyView()) }
+// view rests afterwards, since GC removes little while views overlap.
+func (a *acting) view() error {
+	defer time.Sleep(rand.N(20 * time.Millisecond))
+	return a.run(anyView())
+}
 
 func (a *acting) transact() error {
-	switch rand.IntN(10) {
+	switch rand.IntN(20) {
 	case 0:
-		return a.view()
-	case 1:
+		return a.run(anyView())
+	case 1, 2:
 		return a.write(write{anyChange()})
-	case 2:
+	case 3:
 		return a.write(write{anyChange(), anyChange()})
 	}
 	return a.run(anyTransaction())
