@@ -116,6 +116,7 @@ func (w *world) recordInTransaction() {
 
 // trimJournal must work on a full disk too. After a crash, the journal is trimmed through some position on the way.
 func (w *world) trimJournal() {
+	w.endView() // A trim would wait for it.
 	if len(w.entries) == 0 || len(w.rotten) > 0 {
 		return
 	}
