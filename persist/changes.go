@@ -24,7 +24,8 @@ var (
 )
 
 // Cursor is a point in a store's commit order. It does not depend on the clock, and stays
-// valid through GC, restarts and crashes. Save it as text. Cursors can be compared with ==.
+// valid through GC, restarts and crashes. Save it as text. Cursors can be compared with ==,
+// but two readers at the same point may hold different ones.
 // A cursor belongs to the class and prefix that it was read with; with others it may give a notice.
 type Cursor struct{ at store.Cursor }
 

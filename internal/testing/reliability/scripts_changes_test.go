@@ -37,6 +37,9 @@ func (m mirror) caughtUp(db *persist.DB) (mirror, error) {
 	return next, nil
 }
 
+// point returns the position and digest in the mirror's cursor. The rest depends on how it was reached.
+func (m mirror) point() string { return m.cursor.String()[:96] }
+
 var errNotLogged = errors.New("changes were found that the log lacks")
 
 // leadsTo checks that the changes since the mirror's cursor lead to the store's state. Only a
@@ -49,7 +52,7 @@ func (m mirror) leadsTo(db *persist.DB, faulty bool) error {
 		return err
 	}
 	fresh, err := mirror{}.caughtUp(db)
-	if err == nil && (followed.cursor != fresh.cursor || !maps.Equal(followed.versions, fresh.versions)) {
+	if err == nil && (followed.point() != fresh.point() || !maps.Equal(followed.versions, fresh.versions)) {
 		err = fmt.Errorf("the changes lead to %v, and the store holds %v", followed, fresh)
 	}
 	return err
