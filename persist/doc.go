@@ -11,7 +11,8 @@
 // goroutine and process that has the directory open. One that failed or was cut
 // off is whole or absent, and so is a [Batch]. No reader is shown what a power
 // cut could still take back. Reads wait for no write, and a write without
-// conditions waits only briefly, for other commits.
+// conditions waits only for other commits, and for a transaction that it would starve. A
+// process that is paused inside a commit holds up writers until their contexts end.
 //
 // The files are the truth: a version that a person adds, edits or removes is
 // seen within two seconds. Names that are not the store's are left alone.

@@ -11,7 +11,7 @@ import (
 
 // Write commits what plan returns, and returns once that is durable and
 // visible. An error either matches [ErrUnknownOutcome] or means that nothing was
-// written. The context counts only until the record is appended.
+// written. Once the record is appended, it goes on for a second after the context has ended.
 func (l *Log) Write(ctx context.Context, plan Plan) error {
 	// No record is added behind one that cannot be applied, since it could not be applied either.
 	if l.dir.Page().ApplyFailed.Load() {
@@ -29,7 +29,14 @@ func (l *Log) Write(ctx context.Context, plan Plan) error {
 		return l.flushAndApply(w, c.End)
 	}
 	defer l.forgetOwn(c)
-	err = l.flushAndApply(untilCanceled(context.Background()), c.End)
+	err = l.flushAndApply(w, c.End)
+	if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
+		// Only a process that is paused, or a disk that has stalled, takes longer.
+		err = l.flushAndApply(briefly(context.Background()), c.End)
+		if errors.Is(err, ErrTryLater) {
+			err = fmt.Errorf("another writer is stalled or paused: %w", ctx.Err())
+		}
+	}
 	if err == nil && c.lostRecords != l.dir.Page().LostRecords.Load() {
 		err = errors.New("a failed flush lost a part of the commit log")
 	}
