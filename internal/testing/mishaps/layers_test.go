@@ -15,9 +15,12 @@ type user struct{ Name string }
 var userNames = []string{"ann", "bob", "cy"}
 
 func (w *world) table(p *process) *persist.Table[user] {
-	table, err := persist.NewTable(p.DB, &persist.TableOptions[user]{Index: func(u user) string { return u.Name }})
-	w.must(err)
-	return table
+	if p.users == nil {
+		var err error
+		p.users, err = persist.NewTable(p.DB, &persist.TableOptions[user]{Index: func(u user) string { return u.Name }})
+		w.must(err)
+	}
+	return p.users
 }
 
 // useTable stores a row, which must be refused if another has its name.

@@ -35,7 +35,9 @@ type process struct {
 	*persist.DB
 	name    string
 	os      *simfs.Process
-	journal *journalfs.Journal // nil until used
+	journal *journalfs.Journal                // nil until used
+	users   *persist.Table[user]              // likewise
+	tables  map[string]*persist.Table[string] // by class
 }
 
 func (p *process) String() string { return p.name }
@@ -73,7 +75,7 @@ func (w *world) anyProcess() *process { return w.process(w.rng.IntN(3)) }
 // process starts a process unless it is running. If a full disk prevents that, it makes room.
 func (w *world) process(i int) *process {
 	for w.processes[i] == nil {
-		p := &process{name: [...]string{"A", "B", "reader"}[i], os: w.disk.Start(nil)}
+		p := &process{name: [...]string{"A", "B", "reader"}[i], os: w.disk.Start(nil), tables: map[string]*persist.Table[string]{}}
 		opts := persist.Options{ReadOnly: i == 2, Clock: w.now, Logger: slog.New(slog.DiscardHandler)}
 		if i == 1 {
 			opts.CacheSize, opts.NoGC = -1, true

@@ -43,6 +43,7 @@ var operations = []operation{
 	{6, (*world).get},
 	{3, (*world).list},
 	{7, (*world).useView},
+	{8, (*world).find},
 	{4, (*world).history},
 	{5, (*world).watch},
 	{5, (*world).changes},
@@ -210,6 +211,7 @@ func (w *world) verifyAll() {
 	w.endView()
 	for _, c := range w.classes {
 		w.verifyClass(w.anyProcess(), c)
+		w.verifyIndex(w.anyProcess(), c)
 	}
 	w.verifyTable()
 	w.verifyQueue()

@@ -103,18 +103,15 @@ func (w *world) readBy(call string, p *process, class, key string) (persist.Obje
 
 func (w *world) list() { w.verifyClass(w.anyProcess(), pick(w, w.classes...)) }
 
-func (w *world) liveKeys(p *process, c *class) (live []string) {
-	for _, key := range keyNames {
-		if w.current(p, c, key) != nil {
-			live = append(live, key)
-		}
-	}
-	return live
-}
-
 func (w *world) verifyClass(p *process, c *class) {
 	w.logf("%v: Search, FetchPrefix and Retention of %s", p, c.name)
-	want := w.liveKeys(p, c)
+	versions := w.currentVersions(p, c)
+	var want []string
+	for _, key := range keyNames {
+		if versions[key] != nil {
+			want = append(want, key)
+		}
+	}
 	got, err := keysOf(p.Search(w.ctx, persist.Query{Class: c.name}))
 	w.must(err)
 	w.equal("keys", got, want)

@@ -34,20 +34,26 @@ func (c *paused) finish() error {
 
 func (w *world) isRunning(p *process) bool { return slices.Contains(w.processes[:], p) }
 
-// transaction reads a key and searches a class, and then writes, maybe many steps later.
+// transaction reads a key and searches a class or its index, and then writes, maybe many steps later.
 type transaction struct {
 	*paused
 	class, key, searched string
+	table                *persist.Table[string]                   // nil if it searches by key
 	write                func(context.Context, *persist.Tx) error // nil until it is resumed
 
 	// What the last attempt has seen.
 	object persist.Object
 	found  []string
+	answer indexAnswer
 }
 
 func (t *transaction) read(ctx context.Context, tx *persist.Tx) (err error) {
 	t.object, err = tx.Get(ctx, t.class, t.key)
 	if err != nil && !errors.Is(err, persist.ErrNotFound) {
+		return err
+	}
+	if t.table != nil {
+		t.answer, err = t.answer.ask(ctx, t.table.In(tx))
 		return err
 	}
 	t.found, err = keysOf(tx.Search(ctx, persist.Query{Class: t.searched}))
@@ -77,7 +83,10 @@ func (w *world) beginTransaction() {
 	p := w.writer()
 	c, key := w.usedKey()
 	t := &transaction{class: c.name, key: key, searched: pick(w, w.classes...).name}
-	w.logf("%v: Transact gets %s/%s, searches %s, and pauses", p, t.class, t.key, t.searched)
+	if w.oneIn(2) {
+		t.table, t.answer.indexQuery = w.indexOf(p, t.searched), w.anyIndexQuery()
+	}
+	w.logf("%v: Transact gets %s/%s, searches %s, by index: %t, and pauses", p, t.class, t.key, t.searched, t.table != nil)
 	var open bool
 	t.paused, open = pauseIn(p, func(ctx context.Context, pause func()) error {
 		return p.Transact(ctx, func(tx *persist.Tx) error {
@@ -112,25 +121,24 @@ func (w *world) finishTransaction() {
 		w.require(errors.Is(err, persist.ErrClosed), "a transaction of a closed store gave %v", err)
 		return
 	}
-	var want *version
-	var wantKeys []string
+	var read, searched map[string]*version
 	w.atOneMoment(func() {
-		want, wantKeys = nil, nil
-		// A class that has been moved has left no keys under its old name.
-		if c := w.classNamed(t.class); c != nil {
-			want = w.current(p, c, t.key)
-		}
-		if c := w.classNamed(t.searched); c != nil {
-			wantKeys = w.liveKeys(p, c)
-		}
+		read, searched = w.currentVersions(p, w.classNamed(t.class)), w.currentVersions(p, w.classNamed(t.searched))
 	})
 	w.commit(p, effects, nil, func() error {
 		w.transaction = nil
 		return t.finish()
 	})
-	if t.err == nil {
-		w.verifyObject(t.object, nil, want)
-		w.equal("keys that the transaction has found", t.found, wantKeys)
+	if t.err != nil {
+		return
+	}
+	w.verifyObject(t.object, nil, read[t.key])
+	if t.table != nil {
+		w.verifyAnswer(t.answer, searched)
+		return
+	}
+	for key, v := range searched {
+		w.require(slices.Contains(t.found, key) == (v != nil), "the transaction has found %v, and %s holds %v", t.found, key, v)
 	}
 }
 

@@ -68,10 +68,7 @@ func (w *world) beginView() {
 	witness := w.anyProcess()
 	w.atOneMoment(func() {
 		for _, c := range w.classes {
-			v.sees[c.name] = map[string]*version{}
-			for _, key := range keyNames {
-				v.sees[c.name][key] = w.current(witness, c, key)
-			}
+			v.sees[c.name] = w.currentVersions(witness, c)
 		}
 	})
 	_, err := w.shell.Stat(w.shell.Path(storeDir + "/.fsjournal/page"))
@@ -113,6 +110,13 @@ func (w *world) compareView() error {
 		found, err := keysOf(v.tx.Search(w.ctx, persist.Query{Class: name, Reverse: w.oneIn(2)}))
 		if err != nil {
 			return err
+		}
+		if w.oneIn(2) {
+			answer, err := w.anyIndexQuery().ask(w.ctx, w.indexOf(v.process, name).In(v.tx))
+			if err != nil {
+				return err
+			}
+			w.verifyAnswer(answer, v.sees[name])
 		}
 		for _, key := range keyNames {
 			want, known := v.sees[name][key]

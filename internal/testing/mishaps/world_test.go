@@ -118,6 +118,5 @@ func (w *world) newValue() string {
 
 // brief shows a value in the trace.
 func brief(value string) string {
-	line, _, _ := strings.Cut(value, "\n")
-	return fmt.Sprintf("%.20q (%d bytes)", line, len(value))
+	return fmt.Sprintf("%.20q (%d bytes)", firstLine(value), len(value))
 }

@@ -52,6 +52,7 @@ var scripts = map[string]func(*workload){
 	"import":     importing,
 
 	"transactions": transactions,
+	"indexes":      indexes,
 	"lease":        leased,
 	"view":         viewed,
 

@@ -18,15 +18,20 @@ func (c *client) transact(m *model, w ...change) bool {
 				}
 				return err
 			})
-			// A transaction refuses by what it has read, which settles no write whose outcome is unknown.
-			if r, _ := resultOf(err); c.machine.Faulty() && (r == conflict || r == notFound) {
-				return errAborted
-			}
-			return err
+			return c.unlessRefusedByARead(err)
 		})
 		c.must("transaction", wrong)
 		return failure
 	})
+}
+
+// unlessRefusedByARead turns a refusal under a fault into a failure. A transaction refuses by what it has
+// read, which settles no write whose outcome is unknown, as the model takes a refusal to do.
+func (c *client) unlessRefusedByARead(err error) error {
+	if r, _ := resultOf(err); c.machine.Faulty() && (r == conflict || r == notFound) {
+		return errAborted
+	}
+	return err
 }
 
 func stateIn(tx *persist.Tx, classes []string) (state, error) {
