@@ -3,6 +3,7 @@ package persist
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"iter"
 	"maps"
@@ -194,10 +195,14 @@ func (t *Table[T]) checkUnique(ctx context.Context, key string, value T, tuples,
 		name, fields := t.indexes.names[i], t.indexes.all[i].Fields(value)
 		var conflict error
 		err = t.scan(ctx, IndexQuery{Index: name, Equal: fields}, true, func(o Object, hit index.Hit) bool {
-			if hit.Err == nil && hit.Has(tuple) && o.Key != k.Name {
+			switch {
+			case o.Key == k.Name:
+			case hit.Err == nil && hit.Has(tuple):
 				conflict = &ConflictError{Class: t.class + "." + name, Key: fieldsText(fields), Current: o.Version}
+			case index.Unreadable(hit.Err) && !errors.Is(hit.Err, ErrDamaged): // the row may be whole, and have these fields
+				conflict = fmt.Errorf("%s.%s/%s: it may be in a row that cannot be read: %w", t.class, name, fieldsText(fields), hit.Err)
 			}
-			return conflict == nil && hit.Err == nil
+			return conflict == nil
 		})
 		if err := cmp.Or(err, conflict); err != nil {
 			return err

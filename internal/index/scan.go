@@ -108,7 +108,9 @@ func (s *Set) Scan(ctx context.Context, overlay *Overlay, q Query, yield func(Hi
 				return err
 			}
 			if hit.Ext != "" {
-				found++
+				if hit.Err == nil { // an error has no cursor, so a page must not end with it
+					found++
+				}
 				if !yield(hit) {
 					return nil
 				}

@@ -58,6 +58,11 @@ func (s *Set) upToDate(ctx context.Context, suspect string, look func() error) e
 	if r := s.rows[suspect]; r != nil {
 		s.reread(r)
 	}
+	for _, r := range s.unreadable {
+		if Unreadable(r.err) { // the cause may have passed, and no change would say so
+			s.reread(r)
+		}
+	}
 	for again := true; again; {
 		err := s.store.WhileOpenCancelable(ctx, s.findChanges)
 		if err == nil {
@@ -186,7 +191,7 @@ func Unreadable(err error) bool {
 
 // fill gives a row its tuples, from the outcome of reading it.
 func (s *Set) fill(r *row, value store.Value, readErr error) error {
-	if readErr != nil && !Unreadable(readErr) {
+	if readErr != nil && (!Unreadable(readErr) || value.Ext == "") { // without a version, it failed before it came to the file
 		return readErr
 	}
 	defer func() {
