@@ -2,6 +2,7 @@ package persist_test
 
 import (
 	"context"
+	"errors"
 	"path/filepath"
 	"testing"
 	"testing/synctest"
@@ -117,4 +118,39 @@ func TestAViewThatCouldNotHoldGCNeverTakesAValueForAbsent(t *testing.T) {
 		_, err = tx.Get(t.Context(), "c", "untouched")
 		return err
 	}))
+}
+
+func TestARowEditedIntoAnIndexRangeInAPolledFolderIsAConflict(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		process := simfs.New(simfs.Options{NoWatcher: true}).Start(nil)
+		t.Cleanup(process.Exit)
+		db := open(t, process.Path("store"))
+		table, err := persist.NewTable(db, &persist.TableOptions[string]{Class: "c", Index: func(name string) string { return name }})
+		require.NoError(t, err)
+		v := put(t, db, "row", "bob")
+		attempts := 0
+		err = db.Transact(t.Context(), func(tx *persist.Tx) error {
+			attempts++
+			_, err := table.In(tx).Store(t.Context(), "new", "ann")
+			if attempts == 1 {
+				time.Sleep(time.Second)
+				f, openErr := process.OpenRW(process.Path("store/c/row." + keys.FormatTime(v.Time) + ".txt"))
+				require.NoError(t, openErr)
+				_, writeErr := f.WriteAt([]byte("ann"), 0)
+				require.NoError(t, errors.Join(writeErr, f.Close()))
+				time.Sleep(2 * time.Second)
+			}
+			return err
+		})
+		require.ErrorIs(t, err, persist.ErrConflict)
+
+		attempts = 0
+		require.NoError(t, db.Transact(t.Context(), func(tx *persist.Tx) error {
+			attempts++
+			_, err := table.In(tx).Store(t.Context(), "new", "cy")
+			time.Sleep(2 * time.Second)
+			return err
+		}))
+		assert.Equal(t, 1, attempts, "with no change")
+	})
 }

@@ -69,7 +69,7 @@ func (c *scan) dependOn(ctx context.Context, end entry) {
 	}
 	c.read = span{c.left.after, end, c.Reverse}
 	ctx = context.WithoutCancel(ctx) // the transaction may outlive this call's context
-	c.overlay.tx.DependOn(&store.Predicate{Class: c.class, Matches: func(change changelog.Change, locked bool) (matches, sure bool) {
+	c.overlay.tx.DependOn(&store.Predicate{Class: c.class, Recheck: c.gainedRows, Matches: func(change changelog.Change, locked bool) (matches, sure bool) {
 		if !change.Live() {
 			return false, true
 		}
@@ -86,6 +86,15 @@ func (c *scan) dependOn(ctx context.Context, end entry) {
 		}
 		return r.err != nil || r.tuples[c.Index].Text != "" && c.read.holds(entry{r.tuples[c.Index].Text, r}), true
 	}})
+}
+
+// gainedRows reports whether a row has come into the span that the scan has read.
+func (c *scan) gainedRows(ctx context.Context) (gained bool, err error) {
+	err = c.upToDate(ctx, "", func() error {
+		gained = slices.ContainsFunc(c.page(c.Index, c.read, math.MaxInt), func(e entry) bool { return e.row.generation > c.began })
+		return nil
+	})
+	return gained, err
 }
 
 // Stored tells the overlay the tuples of the row that the transaction's last operation stores.

@@ -79,8 +79,9 @@ type scan struct {
 	Query
 	overlay *Overlay // nil outside a transaction
 	given   []Tuple
-	left    span // what is yet to be yielded
-	read    span // as far as the pages have reached
+	left    span   // what is yet to be yielded
+	read    span   // as far as the pages have reached
+	began   uint64 // the set's generation at the first page
 }
 
 // Scan calls yield with the rows that a query selects, in order, as a transaction sees them if overlay is not nil.
@@ -142,6 +143,9 @@ func (c *scan) yieldUnreadable(ctx context.Context, rows []*row, yield func(Hit)
 // nextPage returns all entries from where the scan stands up to end.
 func (c *scan) nextPage(ctx context.Context, size int) (page []entry, end entry, unreadable []*row, err error) {
 	read := func() (err error) {
+		if c.read.last.row == nil {
+			c.began = c.generation
+		}
 		for _, tuple := range c.given {
 			err = cmp.Or(err, c.checkKinds(c.Index, tuple))
 		}

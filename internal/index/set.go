@@ -34,10 +34,11 @@ type Set struct {
 
 	mu chan struct{} // guards the fields below it
 	trees
-	feed      *catalog.Feed           // nil until first used
-	changed   map[string]disk.Version // the keys that are yet to be read
-	unwatched map[string]bool         // the keys whose files could be edited without an event
-	nextPoll  time.Time               // of those
+	generation uint64                  // counts the times that it has read changed rows
+	feed       *catalog.Feed           // nil until first used
+	changed    map[string]disk.Version // the keys that are yet to be read
+	unwatched  map[string]bool         // the keys whose files could be edited without an event
+	nextPoll   time.Time               // of those
 
 }
 
@@ -141,6 +142,7 @@ func (s *Set) readChanged(ctx context.Context) (gone bool, err error) {
 	if len(s.changed) == 0 {
 		return false, nil
 	}
+	s.generation++
 	for versions := range slices.Chunk(slices.Collect(maps.Values(s.changed)), 4096) {
 		rows, watched := make([]*row, len(versions)), make([]bool, len(versions))
 		err := parallel.For(len(versions), min(parallel.Cores(), 1+len(versions)/64), func(i int) (err error) {
@@ -156,6 +158,9 @@ func (s *Set) readChanged(ctx context.Context) (gone bool, err error) {
 		for i, v := range versions {
 			delete(s.changed, v.Name)
 			delete(s.unwatched, v.Name)
+			if rows[i] != nil {
+				rows[i].generation = s.generation
+			}
 			s.put(v.Name, rows[i])
 			gone = gone || v.Live() && rows[i] == nil
 			if rows[i] != nil && (!watched[i] || rows[i].modTime == 0) {

@@ -16,7 +16,8 @@ type row struct {
 	disk.Version
 	edited, modTime, size int64
 	tuples                []Tuple
-	err                   error // why it has no tuples
+	generation            uint64 // the set's, when it took the row in
+	err                   error  // why it has no tuples
 }
 
 // entry is a row's place in one index.

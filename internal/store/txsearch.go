@@ -200,3 +200,23 @@ func (t *Tx) checkSearched(ctx context.Context) error {
 	}
 	return nil
 }
+
+// recheckPredicates outdates a slow attempt if the [Predicate.Recheck] of any search says so.
+func (t *Tx) recheckPredicates(ctx context.Context) error {
+	if time.Since(t.began) < relistAfter {
+		return nil
+	}
+	for _, p := range t.predicates {
+		if p.Recheck == nil {
+			continue
+		}
+		differs, err := p.Recheck(ctx)
+		if err != nil {
+			return err
+		} else if differs {
+			t.outdate(disk.Key{})
+			break
+		}
+	}
+	return nil
+}

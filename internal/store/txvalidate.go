@@ -62,6 +62,9 @@ type Predicate struct {
 	// Matches reports whether a change to such a key may alter the search's result. If locked, it runs
 	// under the append lock, and must neither read nor run a user's code. It may then not be sure.
 	Matches func(c changelog.Change, locked bool) (matches, sure bool)
+	// Recheck, if set, searches again and reports whether the result may differ. A slow attempt calls
+	// it before the commit, since nothing tells of a change by hand in a folder that is polled.
+	Recheck func(context.Context) (differs bool, err error)
 }
 
 // DependOn makes the attempt start again if a later change matches p. It must be called within [Tx.Read].

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -161,7 +162,9 @@ func (t *Tx) commit(ctx context.Context) (versions []disk.Version, err error) {
 		versions, err = t.store.Commit(ctx, slices.Clone(t.ops), Writer{Held: t.Held, tx: t})
 		return err
 	}
-	recheck := func() error { return t.store.WhileOpen(ctx, func() error { return t.checkSearched(ctx) }) }
+	recheck := func() error {
+		return cmp.Or(t.store.WhileOpen(ctx, func() error { return t.checkSearched(ctx) }), t.recheckPredicates(ctx))
+	}
 	for tries := 1; ; tries++ {
 		if err := t.Read(ctx, recheck); err != nil {
 			return nil, err
