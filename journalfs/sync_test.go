@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -147,6 +148,36 @@ func TestAnErasureRefusesEarlierEntriesButNotLaterOnes(t *testing.T) {
 	till.record(byZoe(3)) // after the erasure, although its clock says otherwise
 	till.pushTo(office)
 	assert.Len(t, office.read(journalfs.Filter{Member: "user:zoe"}), 1)
+}
+
+func TestASecondErasureCoversWhatFollowedOneUnderAClockAhead(t *testing.T) {
+	wrong, office, till := simulated(t, clockAt(1000*time.Hour)), simulated(t, atNoon()), simulated(t, atNoon())
+	require.NoError(t, errorOf(wrong.Erase(t.Context(), "user:zoe")))
+	wrong.pushTo(office)
+	wrong.pushTo(till)
+	till.record(byZoe(1))
+	require.NoError(t, errorOf(office.Erase(t.Context(), "user:zoe")))
+	_, report := till.pushTo(office)
+	assert.Equal(t, journalfs.MergeReport{Refused: 1}, report)
+}
+
+func TestAPeersErasureWorksOnAFullDisk(t *testing.T) {
+	office, disk := simulated(t, atNoon()), simfs.New(simfs.Options{})
+	process := disk.Start(nil)
+	t.Cleanup(process.Exit)
+	till := open(t, process.Path("store"), &persist.Options{NoGC: true, Logger: slog.New(slog.DiscardHandler)}, atNoon())
+	for i := range 3 {
+		till.record(byZoe(i))
+		till.recordRange(i*1000, (i+1)*1000)
+		till.cancel(byZoe(i).Key)
+	}
+	require.NoError(t, errorOf(office.Erase(t.Context(), "user:zoe")))
+	require.NoError(t, errorOf(till.db.GC(t.Context())))
+	disk.SetCapacity(disk.Used())
+	_, report := office.pushTo(till)
+	assert.Equal(t, journalfs.Erased{Removed: 6}, report.Erased)
+	require.NoError(t, noTrace(till.dir))
+	assert.Len(t, till.all(), 3000)
 }
 
 func TestACancellationMayArriveFirst(t *testing.T) {

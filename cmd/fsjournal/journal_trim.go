@@ -75,6 +75,13 @@ func (a *journalApp) trim(ctx context.Context, j *journalfs.Journal, opts journa
 		return plan, err
 	}
 	if plan.Entries > 0 {
+		status, err := j.Status(ctx)
+		if err != nil {
+			return plan, err
+		}
+		if len(status.Projections) > 0 && opts.Archive == "" {
+			a.message("without an --archive, the projections can never be built from these entries again, as an erasure requires")
+		}
 		question := fmt.Sprintf("trim the journal through position %d for good (entries: %d)?", plan.Through, plan.Entries)
 		if err := a.confirm(question, "nothing was trimmed"); err != nil {
 			return plan, err

@@ -109,7 +109,7 @@ func (d *rowDecoder) column(name string) (column, error) {
 // decode fills and checks an entry. Its Position and RecordedAt may stay zero. A note is not checked.
 func (d *rowDecoder) decode(row *rowValues, e *entry.Entry) (err error) {
 	*e = entry.Entry{Activity: entry.Activity{Key: row[colKey], Member: row[colMember], Verb: row[colVerb], Quantity: 1}}
-	if kind := entry.Kind(row[colKind]); entry.IsNote(kind) {
+	if kind := entry.Kind(strings.ToLower(row[colKind])); entry.IsNote(kind) {
 		e.Kind = kind
 		return nil
 	}

@@ -47,6 +47,10 @@ func (e *erasure) begin(v *segment.View) error {
 	if e.member != "" {
 		mark := segment.NewMark(salt, segment.ErasedMember, e.member)
 		mark.Time = e.time
+		if earlier := v.Digests.ErasedAt(e.member); earlier > e.time {
+			// A clock is wrong, and the entries since that erasure are dated just after it.
+			mark.Time = min(earlier+1, entry.MaxUnix)
+		}
 		marks = append(marks, mark)
 	}
 	e.added = slices.DeleteFunc(marks, func(m segment.Mark) bool { return !v.Digests.Lacks(m) })
