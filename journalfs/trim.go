@@ -39,7 +39,7 @@ type Trimmed struct {
 var ErrStillNeeded = errors.New("the entries are still needed")
 
 // Trim drops the oldest entries and frees their space, also on a full disk. If it is interrupted, the journal is
-// trimmed through some earlier position, and calling it again finishes the work.
+// trimmed through some earlier position, and calling it again finishes the work. It waits for open views.
 //
 // A digest of each key remains, so a retry or an import of a trimmed entry is still a duplicate. Whatever would
 // need the entry itself fails with [ErrTrimmed]: totals that might include it, a follower that has not passed it,
