@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/fsjournal/fsjournal/internal/store"
+	"github.com/fsjournal/fsjournal/internal/syncnames"
 	"github.com/fsjournal/fsjournal/journalfs"
 	"github.com/fsjournal/fsjournal/persist"
 )
@@ -52,6 +53,9 @@ func (a *app) open(how access) (*persist.DB, error) {
 	a.atExit(db.Close)
 	if how == reading {
 		a.cancelOnClosedOutput()
+	}
+	if !readOnly && a.class == syncnames.StateClass {
+		return db, fmt.Errorf("class %q holds the state of sync, which this command would damage", a.class)
 	}
 	if !readOnly && a.class != "" {
 		return db, refuseJournal(a.ctx, db, a.class)

@@ -10,7 +10,6 @@ import (
 
 	"github.com/fsjournal/fsjournal/gc"
 	"github.com/fsjournal/fsjournal/internal/disk"
-	"github.com/fsjournal/fsjournal/internal/syncnames"
 	"github.com/fsjournal/fsjournal/persist"
 )
 
@@ -26,14 +25,7 @@ type outcome struct {
 
 // apply merges a page into the store.
 func (r *receiver) apply(p *page) (result outcome, err error) {
-	err = r.locked(r.ctx, func() error {
-		err := r.applyGroups(p, p.groups, p.through, &result)
-		if err == nil && r.garbage {
-			r.garbage = false
-			_, _ = r.db.Collect(r.ctx, syncnames.StateClass) // the next pass takes what this one leaves
-		}
-		return err
-	})
+	err = r.locked(r.ctx, func() error { return r.applyGroups(p, p.groups, p.through, &result) })
 	return result, err
 }
 

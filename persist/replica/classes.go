@@ -44,13 +44,11 @@ func (c *classes) kindOf(class string) (kind classKind, err error) {
 }
 
 func (c *classes) examine(class string) (classKind, error) {
-	if journal, err := journalfs.Exists(c.ctx, c.db, class); err != nil || journal {
-		return journalClass, err
-	}
-	if base, ok := strings.CutSuffix(class, ".state"); ok && base != "" {
-		if kind, err := c.kindOf(base); err != nil || kind == journalClass {
-			return localClass, err
-		}
+	switch role, err := journalfs.RoleOf(c.ctx, c.db, class); {
+	case err != nil || role == journalfs.StateClass:
+		return localClass, err
+	case role == journalfs.JournalClass:
+		return journalClass, nil
 	}
 	if base, ok := strings.CutSuffix(class, ".index"); ok {
 		if all, err := c.db.Classes(c.ctx); err != nil || slices.Contains(all, base) {

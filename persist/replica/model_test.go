@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -56,15 +58,23 @@ var (
 func pick[T any](m *model, from []T) T { return from[m.random.IntN(len(from))] }
 
 func TestFourStoresConvergeAndLoseNothing(t *testing.T) {
-	for n := range uint64(crashtest.Scale(25, 10_000)) {
-		t.Run(fmt.Sprint(n), func(t *testing.T) {
-			t.Parallel()
-			m := &model{
-				t: t, random: rand.New(rand.NewPCG(crashtest.Seed(), n)), keyOf: map[string]string{},
-				replaced: map[string]bool{}, destroyed: map[string]bool{}, doubted: map[string]bool{}, states: map[string][]string{},
+	// Parallel subtests would keep their disks in memory until all had ended.
+	var started atomic.Uint64
+	var workers sync.WaitGroup
+	for range 8 {
+		workers.Go(func() {
+			for n := started.Add(1); n <= uint64(crashtest.Scale(25, 10_000)) && !t.Failed(); n = started.Add(1) {
+				t.Run(fmt.Sprint(n), func(t *testing.T) { newModel(t, n).run() })
 			}
-			m.run()
 		})
+	}
+	workers.Wait()
+}
+
+func newModel(t *testing.T, n uint64) *model {
+	return &model{
+		t: t, random: rand.New(rand.NewPCG(crashtest.Seed(), n)), keyOf: map[string]string{},
+		replaced: map[string]bool{}, destroyed: map[string]bool{}, doubted: map[string]bool{}, states: map[string][]string{},
 	}
 }
 

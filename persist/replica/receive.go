@@ -92,6 +92,7 @@ func (s *session) receive() error {
 	if err != nil {
 		return err
 	}
+	s.collectSegments(s.ctx)
 	return s.say(frameDone, nil)
 }
 

@@ -13,6 +13,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"github.com/fsjournal/fsjournal/internal/store"
@@ -45,10 +46,11 @@ type Options struct {
 // them, in any processes, may share a store. It keeps a record of each key in memory,
 // so use one for as long as the store is open. It needs no closing.
 type Replica struct {
-	db     *persist.DB
-	store  *store.Store
-	opts   Options
-	dryRun bool // the state changes only in memory
+	db      *persist.DB
+	store   *store.Store
+	opts    Options
+	dryRun  bool        // the state changes only in memory
+	garbage atomic.Bool // segments of the state have been deleted
 
 	turn chan struct{} // guards the fields below
 	state

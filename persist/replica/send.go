@@ -74,6 +74,7 @@ func (s *session) send() error {
 	if err := errors.Join(release(), s.sendJournals()); err != nil {
 		return err
 	}
+	s.collectSegments(s.ctx)
 	if err := s.say(frameDone, nil); err != nil {
 		return err
 	}

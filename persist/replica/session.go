@@ -108,14 +108,14 @@ func (a Access) grant(asked Plan) (Plan, error) {
 		return Plan{}, fmt.Errorf("the access rule: %w", err)
 	}
 	granted := Plan{Push: asked.Push.intersect(a.Write), Pull: asked.Pull.intersect(a.Read), DryRun: asked.DryRun}
-	if granted.Push.empty() && granted.Pull.empty() {
-		return Plan{}, ErrRefused
-	}
 	for _, r := range slices.Concat(asked.Push.ranges, asked.Pull.ranges) {
 		one := Scope{ranges: []keyRange{r}}
 		if granted.Push.intersect(one).empty() && granted.Pull.intersect(one).empty() {
 			return Plan{}, fmt.Errorf("%s: %w", r, ErrRefused)
 		}
+	}
+	if granted.Push.empty() && granted.Pull.empty() {
+		return Plan{}, ErrRefused
 	}
 	return granted, nil
 }

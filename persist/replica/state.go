@@ -34,7 +34,6 @@ type state struct {
 	reader   *wal.ChangeReader // at the cursor, or nil
 	scanned  bool              // a full scan has given the records their names
 	nameless []syncnames.ID    // of records with values that other processes have added since
-	garbage  bool              // segments have been deleted
 }
 
 type savedSegment struct {

@@ -144,7 +144,10 @@ func (u *update) commit(ctx context.Context) error {
 		return err
 	}
 	saved := savedSegment{link{top.number + 1, sum}, versions[len(versions)-1], len(data)}
-	r.chain, r.strays, r.garbage = append(r.chain[:kept], saved), nil, r.garbage || len(obsolete) > 0
+	r.chain, r.strays = append(r.chain[:kept], saved), nil
+	if len(obsolete) > 0 {
+		r.garbage.Store(true)
+	}
 	for _, e := range r.unsaved {
 		e.segment = saved.number
 	}
@@ -173,5 +176,12 @@ func (u *update) install(segment uint64) {
 	r.header = u.header
 	if u.ownsEpoch {
 		r.ownHead = u.head
+	}
+}
+
+// collectSegments removes the files of deleted segments, since a store on a stick has no GC running.
+func (r *Replica) collectSegments(ctx context.Context) {
+	if r.garbage.Swap(false) {
+		_, _ = r.db.Collect(ctx, syncnames.StateClass) // the next pass takes what this one leaves
 	}
 }
