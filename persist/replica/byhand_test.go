@@ -84,6 +84,16 @@ func TestAnEmptiedStoreOrClassDeletesNothingAndIsFilledAgain(t *testing.T) {
 	}
 }
 
+func TestAKeyThatIsWrittenAnewInAnEmptiedClassIsInConflict(t *testing.T) {
+	a, b := simBox(t), simBox(t)
+	a.put("c/counter", "500")
+	a.sync(b)
+	a.offline(func() { a.removeAll(filepath.Join(a.dir, "c")) })
+	a.put("c/counter", "1")
+	a.sync(b)
+	assert.Equal(t, []string{"c/counter=500"}, b.losers())
+}
+
 func TestARestoredStoreOrClassUndoesNothingAndItsNewWritesArrive(t *testing.T) {
 	for _, restored := range []string{"", "c", "fsjournal.sync"} {
 		t.Run(restored, func(t *testing.T) {

@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"encoding/hex"
 	"errors"
+	"io/fs"
 	"maps"
 	"slices"
 	"strings"
 
 	"github.com/fsjournal/fsjournal/internal/disk"
 	"github.com/fsjournal/fsjournal/internal/syncnames"
+	"github.com/fsjournal/fsjournal/internal/vfs"
 	"github.com/fsjournal/fsjournal/persist"
 )
 
@@ -153,10 +155,13 @@ type tally struct {
 // findLostValues finds the classes that have been emptied or replaced. What has changed
 // in those is no decision about single keys, and must not replace the peers' values.
 func (s *scan) findLostValues(lost map[syncnames.ID]bool) error {
-	if !slices.ContainsFunc(s.keys, func(k *scannedKey) bool { return k.verdict >= removedByHand }) {
+	if !slices.ContainsFunc(s.keys, (*scannedKey).replacesValue) {
 		return nil
 	}
 	top := s.top().version
+	if top.IsZero() { // a dry run has saved nothing
+		return nil
+	}
 	saved, err := s.store.Stat(s.ctx, disk.Version{Key: disk.Key{Class: top.Class, Name: top.Key}, Time: top.Time.UnixNano(), Ext: top.Ext})
 	if err != nil {
 		return err
@@ -181,14 +186,29 @@ func (s *scan) findLostValues(lost map[syncnames.ID]bool) error {
 		}
 		tallies[k.id.Class()] = t
 	}
+	losses := map[string]bool{}
+	for class, t := range tallies {
+		losses[class] = s.isLoss(t, s.history.erased[class] && slices.Contains(folders, class))
+		// A program may have filled a new folder with the same keys. Its first write made the settings.
+		if t.gone+t.kept+t.copied == 0 && t.newer > 0 && !s.history.erased[class] {
+			settings, err := s.store.Dir.FS.Lstat(s.store.Dir.In(disk.Folder{Class: class}, disk.SettingsName))
+			if vfs.Ignore(err, fs.ErrNotExist) != nil {
+				return err
+			}
+			losses[class] = settings.ChangeTime > saved.ChangeTime
+		}
+	}
 	for _, k := range s.keys {
-		class := k.id.Class()
-		if k.verdict >= written && k.verdict != deleted && !k.purged && len(k.siblings) > 0 &&
-			s.isLoss(tallies[class], s.history.erased[class] && slices.Contains(folders, class)) {
+		if losses[k.id.Class()] && k.replacesValue() {
 			lost[k.id] = true
 		}
 	}
 	return nil
+}
+
+// replacesValue reports whether a key has changed in a way that a mishap could explain.
+func (k *scannedKey) replacesValue() bool {
+	return k.verdict >= written && k.verdict != deleted && !k.purged && len(k.siblings) > 0
 }
 
 // isLoss judges a class. If a purge has erased some of its changes, or the log has dropped them,

@@ -63,7 +63,7 @@ func TestFourStoresConvergeAndLoseNothing(t *testing.T) {
 	var workers sync.WaitGroup
 	for range 8 {
 		workers.Go(func() {
-			for n := started.Add(1); n <= uint64(crashtest.Scale(25, 10_000)) && !t.Failed(); n = started.Add(1) {
+			for n := started.Add(1); n <= uint64(crashtest.Scale(25, 10_000)); n = started.Add(1) {
 				t.Run(fmt.Sprint(n), func(t *testing.T) { newModel(t, n).run() })
 			}
 		})
