@@ -94,6 +94,19 @@ func TestAKeyThatIsWrittenAnewInAnEmptiedClassIsInConflict(t *testing.T) {
 	assert.Equal(t, []string{"c/counter=500"}, b.losers())
 }
 
+func TestAKeyThatIsWrittenAgainInACopyOfTheStoreIsInNoConflict(t *testing.T) {
+	a, b := newBox(t), newBox(t)
+	a.put("pages/k", "old")
+	a.sync(b)
+	require.NoError(t, a.Close())
+	dir := filepath.Join(t.TempDir(), "copy")
+	copyTree(t, a.dir, dir)
+	copyTree(t, filepath.Join(a.dir, "pages"), filepath.Join(dir, "pages"))
+	clone := boxAt(t, dir)
+	clone.put("pages/k", "new")
+	assert.Equal(t, replica.Counts{Stored: 1, Bytes: 3}, clone.sync(b).Sent)
+}
+
 func TestARestoredStoreOrClassUndoesNothingAndItsNewWritesArrive(t *testing.T) {
 	for _, restored := range []string{"", "c", "fsjournal.sync"} {
 		t.Run(restored, func(t *testing.T) {

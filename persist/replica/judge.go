@@ -162,10 +162,11 @@ func (s *scan) findLostValues(lost map[syncnames.ID]bool) error {
 	if top.IsZero() { // a dry run has saved nothing
 		return nil
 	}
-	saved, err := s.store.Stat(s.ctx, disk.Version{Key: disk.Key{Class: top.Class, Name: top.Key}, Time: top.Time.UnixNano(), Ext: top.Ext})
+	origin, saved, err := s.store.Dir.Provenance(disk.Version{Key: disk.Key{Class: top.Class, Name: top.Key}, Time: top.Time.UnixNano(), Ext: top.Ext})
 	if err != nil {
 		return err
 	}
+	wholeCopy := origin != disk.Own || s.history.diverged
 	folders, err := s.db.Classes(s.ctx)
 	if err != nil {
 		return err
@@ -190,7 +191,7 @@ func (s *scan) findLostValues(lost map[syncnames.ID]bool) error {
 	for class, t := range tallies {
 		losses[class] = s.isLoss(t, s.history.erased[class] && slices.Contains(folders, class))
 		// A program may have filled a new folder with the same keys. Its first write made the settings.
-		if t.gone+t.kept+t.copied == 0 && t.newer > 0 && !s.history.erased[class] {
+		if t.gone+t.kept+t.copied == 0 && t.newer > 0 && !s.history.erased[class] && !wholeCopy {
 			settings, err := s.store.Dir.FS.Lstat(s.store.Dir.In(disk.Folder{Class: class}, disk.SettingsName))
 			if vfs.Ignore(err, fs.ErrNotExist) != nil {
 				return err
