@@ -194,7 +194,7 @@ func (c *scan) fetch(ctx context.Context, e entry) (hit Hit, moved bool, err err
 			return hit, false, err
 		}
 		if now.err != nil || now.tuples[c.Index].Text == e.tuple {
-			return Hit{value, now.err, e.tuple}, false, nil
+			return Hit{value, now.err, e.tuple}, false, nil //nolint:nilerr // the hit carries the row's own error
 		}
 		suspect = e.row.Name // the catalog may not have heard of an edit yet
 	}

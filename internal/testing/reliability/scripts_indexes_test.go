@@ -39,8 +39,8 @@ type tableUser struct {
 	table *persist.Table[string]
 }
 
-func (c *tableUser) withTable(what string, use func() error) bool {
-	return c.step(what, func(db *persist.DB) (err error) {
+func (c *tableUser) withTable(what string, use func() error) {
+	c.step(what, func(db *persist.DB) (err error) {
 		if c.table == nil {
 			c.table, err = labelled(db)
 		}
@@ -48,8 +48,8 @@ func (c *tableUser) withTable(what string, use func() error) bool {
 	})
 }
 
-func (c *tableUser) find(m *model) bool {
-	return c.withTable("find", func() error {
+func (c *tableUser) find(m *model) {
+	c.withTable("find", func() error {
 		s, err := stateByIndex(c.table)
 		if err == nil {
 			c.must("the index", m.saw(s, false))

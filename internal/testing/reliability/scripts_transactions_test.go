@@ -8,8 +8,8 @@ import (
 )
 
 // transact is [client.write] through a transaction that first reads the model's classes.
-func (c *client) transact(m *model, w ...change) bool {
-	return c.step(fmt.Sprint("transaction ", w), func(db *persist.DB) error {
+func (c *client) transact(m *model, w ...change) {
+	c.step(fmt.Sprint("transaction ", w), func(db *persist.DB) error {
 		failure, wrong := m.write(w, func() error {
 			err := db.Transact(background, func(tx *persist.Tx) error {
 				_, err := stateIn(tx, m.classes)
