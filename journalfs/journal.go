@@ -28,7 +28,7 @@ type Options struct {
 	// Class holds the journal, and Class+".state" its projections' state.
 	// Empty means "journal".
 	Class string
-	// Clock gives the time for RecordedAt, MaxAge and MaxAhead. Nil means time.Now.
+	// Clock gives the time for RecordedAt, MaxAge and MaxAhead. Nil means the store's clock.
 	Clock func() time.Time
 	// MaxAge and MaxAhead bound OccurredAt on each side of the clock,
 	// inclusively. Zero means 30 days and 5 minutes; a negative one means no bound.
@@ -65,7 +65,7 @@ func Open(db *persist.DB, opts *Options) (*Journal, error) {
 	}
 	rules := writer.Rules{Clock: opts.Clock, MaxAge: cmp.Or(opts.MaxAge, defaultMaxAge), MaxAhead: cmp.Or(opts.MaxAhead, defaultMaxAhead), Verbs: verbs}
 	if rules.Clock == nil {
-		rules.Clock = time.Now
+		rules.Clock = db.Now
 	}
 	life, end := context.WithCancel(context.Background())
 	store := &segment.Store{Keyspace: segment.NewKeyspace(db, class), Life: life}

@@ -133,6 +133,18 @@ func TestKeysWrittenBeforeTheClockIsSetGetTheirWholeLifetime(t *testing.T) {
 	}
 }
 
+func TestAClockThatIsFirstSetTooFarLengthensNoLifetime(t *testing.T) {
+	s := newSkewedStore(t, -50*year, persist.Retention{})
+	s.put("k", "v", persist.TTL(time.Hour))
+	for _, skew := range []time.Duration{10 * year, 0} {
+		s.skew.Store(int64(skew))
+		s.reopen(false)
+		assert.Equal(t, []string{"k"}, s.keys())
+	}
+	s.pass(2 * time.Hour)
+	assert.Empty(t, s.keys())
+}
+
 func TestThePastShowsAllOfABatchOrNone(t *testing.T) {
 	s := newSkewedStore(t, 0, persist.Retention{All: true})
 	before := s.put("b", "old")

@@ -118,6 +118,7 @@ func (c *Clock) Observe(now, seen int64) *Clock {
 	lastTime := c.lastTime()
 	trusted := timestamp(max(lastTime, EarliestTime))
 	next := *c
+	setAhead := func(c Correction) bool { return int64(c.WasAt) <= now && MustSetBack(now, int64(c.SetAt)) }
 	switch b := c.Behind; {
 	case now < EarliestTime && (b == nil || b.WasAt > trusted):
 		next.Behind, next.Unset = &Correction{WasAt: trusted, From: timestamp(lastTime)}, true
@@ -137,6 +138,14 @@ func (c *Clock) Observe(now, seen int64) *Clock {
 		}
 		if correction, ok := c.pending(now, max(seen, lastTime)); ok && (!c.Unset || correction.To > correction.From) {
 			next.Corrections = append(slices.Clip(c.Corrections[max(0, len(c.Corrections)+1-maxCorrections):]), correction)
+		}
+	case slices.ContainsFunc(c.Corrections, setAhead):
+		// The clock was set too far, and has been corrected before anything was written.
+		next.Corrections = slices.Clone(c.Corrections)
+		for i, correction := range c.Corrections {
+			if setAhead(correction) {
+				next.Corrections[i].SetAt = timestamp(now)
+			}
 		}
 	default:
 		return nil

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/fsjournal/fsjournal/keys"
@@ -37,6 +38,8 @@ type Job struct {
 	size      int
 	before    state // this attempt
 	uncounted bool  // there was no room to record this attempt
+
+	keptOutOf atomic.Pointer[persist.Tx] // the last transaction whose Put gave way to this job
 
 	mu       sync.Mutex
 	lock     *persist.Lock // nil unless the job is held

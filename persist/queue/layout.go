@@ -55,10 +55,14 @@ type place struct {
 
 func placeOf(key string) place {
 	_, name, _ := strings.Cut(key, "/")
-	if parts := strings.SplitN(name, "~", 3); len(parts) == 3 && strings.HasPrefix(key, laterFolder) {
+	if parts := strings.SplitN(name, "~", 3); len(parts) == 3 {
 		until, err := keys.ParseTime(parts[0])
-		if length, ok := keys.ParseTTL(parts[1]); ok && err == nil {
+		switch length, ok := keys.ParseTTL(parts[1]); {
+		case !ok || err != nil:
+		case strings.HasPrefix(key, laterFolder):
 			return place{key, parts[2], wait{until, length}}
+		case strings.HasPrefix(key, jobsFolder): // a person has moved it, to have it run
+			return place{key: key, id: parts[2]}
 		}
 	}
 	return place{key: key, id: name}
@@ -198,9 +202,11 @@ func (q *Queue) locate(ctx context.Context, r reader, id string) (string, error)
 		}
 	}
 	// A person may have renamed the job, or removed its state.
-	for v, err := range r.Search(ctx, persist.Query{Class: q.class, Prefix: laterFolder, Contains: id}) {
-		if err != nil || placeOf(v.Key).id == id {
-			return v.Key, err
+	for _, folder := range []string{laterFolder, jobsFolder} {
+		for v, err := range r.Search(ctx, persist.Query{Class: q.class, Prefix: folder, Contains: id}) {
+			if err != nil || placeOf(v.Key).id == id {
+				return v.Key, err
+			}
 		}
 	}
 	return "", fmt.Errorf("queue %s: job %q: %w", q.class, id, persist.ErrNotFound)

@@ -26,6 +26,9 @@ func Delay(d time.Duration) PutOption { return func(o *putOptions) { o.delay = d
 
 // Unique keeps duplicates out. While a job with this key is waiting or running, a Put with
 // the key adds nothing and returns that job's ID. An empty key is no key.
+//
+// A job does not keep out its own successor: one that is put with the context of its handler
+// in [Queue.Run], or after its [Tx.Ack].
 func Unique(key string) PutOption { return func(o *putOptions) { o.unique = key } }
 
 // Put adds a job, whose value is as for [persist.DB.Store], and returns its ID.
@@ -55,7 +58,9 @@ func (q *Queue) put(ctx context.Context, tx *persist.Tx, value any, opts []PutOp
 	tag := randomTag()
 	if o.unique != "" {
 		tag = hashOf(o.unique)
-		if holder, err := q.holderOf(ctx, tx, tag); holder != "" || err != nil {
+		holder, err := q.holderOf(ctx, tx, tag)
+		handled, _ := ctx.Value(handledJob{}).(*Job)
+		if err != nil || holder != "" && (handled == nil || handled.queue.shared != q.shared || handled.ID != holder) {
 			return holder, err
 		}
 	}
@@ -68,6 +73,18 @@ func (q *Queue) put(ctx context.Context, tx *persist.Tx, value any, opts []PutOp
 	}
 	if o.unique != "" {
 		_, err = tx.Store(ctx, q.class, keysFolder+tag, keyRecord{id, strings.ToValidUTF8(o.unique, "?")}, persist.Ext("json"))
+	}
+	return id, err
+}
+
+// Find returns the ID of the waiting or running job that has a unique key, or fails with [persist.ErrNotFound].
+func (q *Queue) Find(ctx context.Context, unique string) (id string, err error) {
+	err = q.db.View(ctx, func(tx *persist.Tx) (err error) {
+		id, err = q.holderOf(ctx, tx, hashOf(unique))
+		return err
+	})
+	if id == "" && err == nil {
+		err = fmt.Errorf("queue %s: a job with the key %q: %w", q.class, unique, persist.ErrNotFound)
 	}
 	return id, err
 }

@@ -78,6 +78,9 @@ func prepareClass(ctx context.Context, db *persist.DB, class string) error {
 		return err
 	}
 	if !retention.Permanent {
+		if err := refuseOtherData(ctx, db, class); err != nil {
+			return err
+		}
 		if err := db.UpdateRetention(ctx, class, func(r *persist.Retention) { r.Permanent, r.Expire = true, 0 }); err != nil {
 			return err
 		}
@@ -90,6 +93,21 @@ func prepareClass(ctx context.Context, db *persist.DB, class string) error {
 		return nil // the queue must drain on a full disk, and the next Open tries again
 	}
 	return err
+}
+
+// refuseOtherData fails for a class that has keys, and none of a queue's.
+func refuseOtherData(ctx context.Context, db *persist.DB, class string) error {
+	other, err := first(ctx, db, persist.Query{Class: class})
+	for _, prefix := range []string{Marker, jobsFolder, laterFolder, deadFolder, triesFolder} {
+		if other == "" || err != nil {
+			return err
+		}
+		var own string
+		if own, err = first(ctx, db, persist.Query{Class: class, Prefix: prefix}); own != "" {
+			return nil
+		}
+	}
+	return cmp.Or(err, fmt.Errorf("the class %s holds other data, such as the key %q; give the queue a class of its own", class, other))
 }
 
 // transact is [persist.DB.Transact] for work that collects its writes in a batch.

@@ -74,8 +74,11 @@ func (j *Job) call(ctx context.Context, handle func(context.Context, *Job) error
 			j.queue.db.Logger().Error("a job panicked", "queue", j.queue.class, "job", j.place.id, "panic", value, "stack", string(debug.Stack()))
 		}
 	}()
-	return handle(ctx, j)
+	return handle(context.WithValue(ctx, handledJob{}, j), j)
 }
+
+// handledJob is the key under which a handler's context has its *Job.
+type handledJob struct{}
 
 // conclude gives the job the outcome that its handler's result calls for, unless it has one.
 func (j *Job) conclude(ctx context.Context, result error) (err error) {

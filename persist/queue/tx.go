@@ -21,7 +21,13 @@ func (t Tx) Put(ctx context.Context, value any, opts ...PutOption) (string, erro
 	if err := t.checkStore(t.queue); err != nil {
 		return "", err
 	}
-	return t.queue.put(ctx, t.tx, value, opts)
+	id, err := t.queue.put(ctx, t.tx, value, opts)
+	for held := range t.queue.held.Range {
+		if job := held.(*Job); job.queue.shared == t.queue.shared && job.ID == id {
+			job.keptOutOf.Store(t.tx)
+		}
+	}
+	return id, err
 }
 
 // Ack removes a job as done, so the transaction's other writes happen exactly once for that
@@ -30,6 +36,9 @@ func (t Tx) Put(ctx context.Context, value any, opts ...PutOption) (string, erro
 func (t Tx) Ack(ctx context.Context, job *Job) error {
 	if err := t.checkStore(job.queue); err != nil {
 		return err
+	}
+	if job.keptOutOf.Load() == t.tx {
+		return fmt.Errorf("queue %s: the job's key %q has kept out a job that this transaction put; call Ack before Put", job.Class, job.Unique)
 	}
 	job.mu.Lock()
 	defer job.mu.Unlock()
