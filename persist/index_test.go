@@ -286,3 +286,11 @@ func TestALookupFindsANameThatKeepsMoving(t *testing.T) {
 	}
 	mover.Wait()
 }
+
+func TestAFieldWhoseTypeHasChangedDoesNotCostTheNewerFields(t *testing.T) {
+	db, _ := newStore(t)
+	put(t, db, "k", map[string]string{"day": "Monday", "note": "new"}, persist.Ext("json"))
+	_, err := orders(t, db).Store(t.Context(), "k", order{Customer: "ann", Day: 1})
+	require.NoError(t, err)
+	assert.JSONEq(t, `{"customer": "ann", "day": 1, "note": "new"}`, text(t, db, "k"))
+}

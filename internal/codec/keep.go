@@ -18,7 +18,7 @@ import (
 //
 // If a member cannot be kept for certain, the error is an [UnserializableError] that names it. That
 // includes any change of format, since only the missing field could say what the member's name and type
-// are in another. If old does not decode into typ, the result is updated.
+// are in another. If old does not decode into typ, only its outermost unknown members are kept.
 func KeepUnknown(old, updated Encoded, typ reflect.Type) (Encoded, error) {
 	if !Structured(old.Ext) || Validate(old.Ext, old.Data) != nil {
 		return updated, nil //nolint:nilerr // old is no value of any type
@@ -29,7 +29,10 @@ func KeepUnknown(old, updated Encoded, typ reflect.Type) (Encoded, error) {
 		return updated, nil
 	}
 	if _, err := k.decode(old.Data, typ); err != nil {
-		return updated, nil //nolint:nilerr // old is a value of some other type
+		u.nested = nil // any field may be the one whose type has changed
+		if u.typ.Kind() != reflect.Struct || len(u.members) == 0 {
+			return updated, nil //nolint:nilerr // old is a value of some other type
+		}
 	}
 	data, err := k.keepAll(u, updated, typ)
 	if err != nil {

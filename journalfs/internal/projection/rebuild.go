@@ -104,6 +104,10 @@ func (r *runner) rebuildIfOutdated(ctx context.Context) error {
 	case err != nil || !outdated:
 		return err
 	case r.Stored || r.Unused || r.projection.Reset != nil || r.versionChanged():
+		if r.Building().Position > 0 && !r.versionChanged() {
+			r.set.DB.Logger().Warn("journal: a projection is rebuilt, because its filter has changed, or entries that it had seen are changed or missing",
+				"projection", r.Name, "position", r.Building().Position)
+		}
 		return r.beginRebuild(ctx, time.Time{})
 	}
 	// All its effects are elsewhere and nothing undoes them, so starting again
