@@ -77,7 +77,7 @@ func newIndexes[T any](t *Table[T], opts *TableOptions[T]) (*indexes[T], error) 
 		if err != nil {
 			return nil, err
 		}
-		return x.tuplesOf(value)
+		return t.tuplesOf(v.Name, value)
 	})
 	return x, nil
 }
@@ -86,11 +86,12 @@ func (x *indexes[T]) anyUnique() bool {
 	return slices.ContainsFunc(x.all, func(i Index[T]) bool { return i.Unique })
 }
 
-func (x *indexes[T]) tuplesOf(value T) (all tuples, err error) {
-	all = make(tuples, len(x.all))
+func (t *Table[T]) tuplesOf(key string, value T) (_ tuples, err error) {
+	defer recoverAs(&err, t.class, key)
+	all := make(tuples, len(t.indexes.all))
 	for i := range all {
-		if all[i], err = index.Encode(x.all[i].Fields(value)...); err != nil {
-			return nil, fmt.Errorf("index %q: %w", x.names[i], err)
+		if all[i], err = index.Encode(t.indexes.all[i].Fields(value)...); err != nil {
+			return nil, fmt.Errorf("%s/%s: index %q: %w", t.class, key, t.indexes.names[i], err)
 		}
 	}
 	return all, nil

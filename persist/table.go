@@ -93,6 +93,7 @@ func (t *Table[T]) keyspace() keyspace {
 
 // decode also reports whether the row was in an older form.
 func (t *Table[T]) decode(o Object) (value T, old bool, err error) {
+	defer recoverAs(&err, o.Class, o.Key)
 	if t.upgrade != nil {
 		value, old, err = t.upgrade(o)
 		if err != nil {
@@ -104,6 +105,14 @@ func (t *Table[T]) decode(o Object) (value T, old bool, err error) {
 	var decoded T
 	err = o.Decode(&decoded)
 	return decoded, false, err
+}
+
+// recoverAs turns a panic in one of a table's functions into an error. One odd row, as after an
+// edit by hand, must not end the program.
+func recoverAs(err *error, class, key string) {
+	if p := recover(); p != nil {
+		*err = fmt.Errorf("%s/%s: a function of its table panicked: %v", class, key, p)
+	}
 }
 
 // row takes the outcome of a read.
@@ -213,13 +222,13 @@ func (t *Table[T]) replacing(stored Object) (old replaced[T], err error) {
 	}
 	if err == nil {
 		old.value = value
-		old.tuples, _ = t.indexes.tuplesOf(value) // without them, the new ones are all checked
+		old.tuples, _ = t.tuplesOf(stored.Key, value) // without them, the new ones are all checked
 	}
 	return old, err
 }
 
 func (t *Table[T]) write(ctx context.Context, key string, value T, old replaced[T], opts []WriteOption) (Version, error) {
-	tuples, err := t.indexes.tuplesOf(value)
+	tuples, err := t.tuplesOf(key, value)
 	if err == nil {
 		err = t.checkUnique(ctx, key, value, tuples, old.tuples)
 	}

@@ -66,8 +66,8 @@ func (s *shop) add(ctx context.Context, email, product string, count int64) erro
 	if _, err := s.products.Get(ctx, product); err != nil {
 		return err
 	}
-	_, err = s.carts.Update(ctx, customer.Key, func(cart Cart, exists bool) (Cart, error) {
-		if !exists {
+	_, err = s.carts.Update(ctx, customer.Key, func(cart Cart, _ bool) (Cart, error) {
+		if cart == nil {
 			cart = Cart{}
 		}
 		cart[product] += count

@@ -8,7 +8,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"maps"
 	"runtime"
@@ -39,7 +38,6 @@ type Set struct {
 	changed    map[string]disk.Version // the keys that are yet to be read
 	unwatched  map[string]bool         // the keys whose files could be edited without an event
 	nextPoll   time.Time               // of those
-
 }
 
 // NewSet returns some indexes of a class. It reads nothing yet.
@@ -199,11 +197,6 @@ func (s *Set) fill(r *row, value store.Value, readErr error) error {
 	if readErr != nil && (!Unreadable(readErr) || value.Ext == "") { // without a version, it failed before it came to the file
 		return readErr
 	}
-	defer func() {
-		if p := recover(); p != nil { // one odd row, as after an edit by hand, must not end the program
-			r.err = fmt.Errorf("%s/%s: a function of its table panicked: %v", r.Class, r.Name, p)
-		}
-	}()
 	r.edited = value.Edited
 	if readErr == nil {
 		r.tuples, r.err = s.extract(value)
