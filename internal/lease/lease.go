@@ -2,8 +2,8 @@
 //
 // A lease is a small file that names keys and prefixes by their hashes, so it gives no key away.
 // It holds off every writer but the holders of older leases, so the oldest always gets through.
-// It ends when it is released, when its process dies, or when its time is up. No result depends
-// on a lease, since its holder still validates what it has read.
+// It ends when it is released, when its process dies, or when its time is up. Its holder still
+// validates what it has read, and only overlooks an expiry while the lease is in force.
 package lease
 
 import (
@@ -27,6 +27,8 @@ const folder = "leases"
 type Lease struct {
 	Rank     uint64        `json:"rank"` // the lower, the older
 	Duration time.Duration `json:"nanoseconds"`
+	// Since is the store's time when it was taken. For its holder, the keys that expire later are live.
+	Since int64 `json:"since"`
 	Scope
 
 	name      string
@@ -51,8 +53,8 @@ func (t *Table) path(name string) string { return vfs.Join(t.dir.Meta(folder), n
 
 // Take returns a new lease. If earlier is not nil, it takes over that one's rank, and releases it
 // without a gap. Only writes that are logged after the call are held off.
-func (t *Table) Take(scope Scope, d time.Duration, earlier *Lease) (*Lease, error) {
-	l := &Lease{Duration: d, Scope: scope, name: t.dir.TempName(), ends: time.Now().Add(d), goroutine: goid.Get()}
+func (t *Table) Take(scope Scope, since int64, d time.Duration, earlier *Lease) (*Lease, error) {
+	l := &Lease{Duration: d, Since: since, Scope: scope, name: t.dir.TempName(), ends: time.Now().Add(d), goroutine: goid.Get()}
 	l.Rank = t.dir.Page().Leases.Load()<<16 | rand.Uint64N(1<<16)
 	if earlier != nil {
 		l.Rank = earlier.Rank
@@ -111,6 +113,16 @@ func (t *Table) Bypassed(l *Lease) bool {
 	return l != nil && l.bypassed
 }
 
+// InForce reports whether a lease, which may be nil, has held off all writers since it was taken.
+func (t *Table) InForce(l *Lease) bool {
+	if l == nil {
+		return false
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return !l.bypassed && time.Now().Before(l.ends)
+}
+
 // Any reports whether there may be a lease. It makes no system call while there is none.
 func (t *Table) Any() bool {
 	t.mu.Lock()
@@ -121,11 +133,21 @@ func (t *Table) Any() bool {
 
 // Blocks reports whether a lease holds off a write of k. own is the writer's lease, or nil.
 func (t *Table) Blocks(k disk.Key, own *Lease) bool {
+	return t.blocks(k, func(l *Lease) bool { return own == nil || l.Rank < own.Rank })
+}
+
+// KeepsLive reports whether the holder of another lease than own may take an expired key for live.
+// That holds off every write that depends on the expiry.
+func (t *Table) KeepsLive(k disk.Key, deadline int64, own *Lease) bool {
+	return t.blocks(k, func(l *Lease) bool { return l.Since < deadline && (own == nil || l.name != own.name) })
+}
+
+func (t *Table) blocks(k disk.Key, counts func(*Lease) bool) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.refresh()
 	for _, l := range t.leases {
-		if own != nil && l.Rank >= own.Rank || !l.Covers(k) {
+		if !counts(l) || !l.Covers(k) {
 			continue
 		}
 		switch dead, _ := t.dir.Orphaned(l.name); { // in doubt, its time will run out

@@ -94,12 +94,17 @@ func (p *planner) stateOf(logged disk.Version) (state, error) {
 	if !logged.Live() {
 		return state{Version: logged}, nil
 	}
-	now := p.now
-	if p.tx != nil && p.tx.lease != nil {
-		now = p.tx.now // no lease can stop the clock, so keys that keep expiring would starve it
+	now, leases, own := p.now, p.store.leases, p.ownLease()
+	if leases.InForce(own) && own.Covers(logged.Key) {
+		now = p.tx.now // or else keys that keep expiring would starve it
 	}
 	policy, err := p.store.Settings.Of(logged.Class)
-	return state{logged, policy.Live(logged, func() int64 { return now }), false}, err
+	live := policy.Live(logged, func() int64 { return now })
+	if err == nil && !live {
+		k, deadline := logged.Key, policy.Deadline(logged, now)
+		err = p.yieldTo(func() bool { return leases.KeepsLive(k, deadline, own) })
+	}
+	return state{logged, live, false}, err
 }
 
 func (s state) current() disk.Version {

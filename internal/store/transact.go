@@ -166,7 +166,7 @@ func (r *transaction) takeLease(ctx context.Context, failed *Tx, took time.Durat
 	return s.WhileOpenCancelable(ctx, func(ctx context.Context) error {
 		// An attempt that is found outdated early says little about how long a whole one takes.
 		duration := min(2*took+minLease<<min(r.failures-attemptsBeforeLease, 10), maxLease)
-		taken, err := s.leases.Take(r.scope.Clone(), duration, r.lease)
+		taken, err := s.leases.Take(r.scope.Clone(), s.Now(), duration, r.lease)
 		if err != nil { // as on a full disk; the next attempt may succeed all the same
 			s.Logger.Debug("a transaction could not take a lease", "store", s.Dir.Root, "error", err)
 			return nil
@@ -203,20 +203,35 @@ func (w *commit) checkLeases() error {
 	if !leases.Any() {
 		return nil
 	}
-	var own *lease.Lease
-	if w.tx != nil {
-		own = w.tx.lease
-	}
+	own := w.ownLease()
 	for i := range w.ops {
 		if w.ops[i].Kind == OpCheck && w.ops[i].note == nil {
 			continue
 		}
 		for _, k := range w.ops[i].keys() {
-			if leases.Blocks(k, own) && !w.Held.hold(func(l *keyLock) bool { return l.key == k }) {
-				w.awaitLease = func() bool { return leases.Blocks(k, own) }
-				return errLeased
+			if w.Held.hold(func(l *keyLock) bool { return l.key == k }) {
+				continue
+			}
+			if err := w.yieldTo(func() bool { return leases.Blocks(k, own) }); err != nil {
+				return err
 			}
 		}
 	}
 	return nil
+}
+
+// yieldTo fails with errLeased if a lease holds the commit off, which then waits for as long as that lasts.
+func (w *commit) yieldTo(leased func() bool) error {
+	if !leased() {
+		return nil
+	}
+	w.awaitLease = leased
+	return errLeased
+}
+
+func (w *commit) ownLease() *lease.Lease {
+	if w.tx == nil {
+		return nil
+	}
+	return w.tx.lease
 }

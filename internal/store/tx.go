@@ -43,10 +43,13 @@ type Tx struct {
 	predicates []*Predicate
 	searched   []*searchedRange
 	began      time.Time
-	lostOn     disk.Key // the key whose change outdated it, if known
-	locked     disk.Key // the key that an Update holds
-	lease      *lease.Lease
-	ops        []Op
+	// These are the first deadlines of the keys that it has read, outside and inside its lease.
+	deadline, leasedDeadline int64
+
+	lostOn disk.Key // the key whose change outdated it, if known
+	locked disk.Key // the key that an Update holds
+	lease  *lease.Lease
+	ops    []Op
 
 	// These are for the commit, and the caller may set them.
 	Held       Locks
@@ -89,6 +92,7 @@ func (t *Tx) Overridden() []disk.Key { return t.overridden }
 
 func (s *Store) begin(ctx context.Context, writable bool) (t *Tx, err error) {
 	t = &Tx{store: s, writable: writable, began: time.Now(), policies: map[string]retention.Policy{}}
+	t.deadline, t.leasedDeadline = retention.Never, retention.Never
 	err = s.WhileOpen(ctx, func() (err error) {
 		t.tail, err = s.Catalog.NewTail()
 		return err

@@ -42,10 +42,34 @@ func (t *Tx) assume(a assumption) {
 			t.assumedAt = map[disk.Key]int{}
 		}
 		t.assumedAt[a.Key], t.assumed = len(t.assumed), append(t.assumed, a)
+		t.noteDeadline(a.Version)
 	case t.assumed[i].Version != a.Version || a.read && t.assumed[i].read && t.assumed[i].edited != a.edited:
 		t.outdate(a.Key)
 	case !t.assumed[i].read:
 		t.assumed[i] = a
+	}
+}
+
+func (t *Tx) noteDeadline(v disk.Version) {
+	policy := t.policies[v.Class]
+	if !v.Live() || v.TTL == 0 && !policy.Expires() {
+		return
+	}
+	first := &t.deadline
+	if t.lease != nil && t.lease.Covers(v.Key) {
+		first = &t.leasedDeadline
+	}
+	*first = min(*first, policy.Deadline(v, t.now))
+}
+
+// followClock outdates an attempt if a key that it has read has expired, since it could go on to read
+// what was written because of that. Under a lease its clock stands still, and such writers wait.
+func (t *Tx) followClock() {
+	now := t.store.Now()
+	if now >= t.deadline || now >= t.leasedDeadline && !t.store.leases.InForce(t.lease) {
+		t.outdate(disk.Key{})
+	} else if t.lease == nil {
+		t.now = max(t.now, now)
 	}
 }
 
@@ -74,7 +98,7 @@ func (t *Tx) DependOn(p *Predicate) {
 	}
 }
 
-// catchUp takes in the changes that the catalog has made since the last call.
+// catchUp takes in the changes that the catalog has made since the last call, and the expiries.
 func (t *Tx) catchUp(ctx context.Context) error {
 	for t.err == nil {
 		change, missed, ok := t.tail.Next()
@@ -87,6 +111,9 @@ func (t *Tx) catchUp(ctx context.Context) error {
 		} else if err != nil {
 			t.err = fmt.Errorf("the view has lost track of what was written since it began: %w", err)
 		}
+	}
+	if t.writable {
+		t.followClock()
 	}
 	return t.err
 }
