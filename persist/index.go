@@ -132,7 +132,8 @@ func (t *Table[T]) scan(ctx context.Context, q IndexQuery, ofRow bool, yield fun
 }
 
 // Find yields the rows that a query selects, in the index's order. Outside a transaction, a row
-// whose fields are written meanwhile may appear twice or not at all.
+// whose fields are written meanwhile may appear twice or not at all. In a transaction the loop may
+// write. It sees what it has written ahead of it, but meets no row twice.
 //
 // Each row of the table that is damaged or does not decode might belong in the result. So those
 // come last, each with its Version and an error, for as long as the loop goes on.

@@ -21,6 +21,8 @@ type Overlay struct {
 	hidden map[string]bool // the keys whose rows in the set do not count
 	seen   int             // how many of the transaction's overridden keys are taken in
 
+	scanned []ranges // for each index; nil until the first scan
+
 	stored  map[int][]Tuple // by the operation that stores the row
 	planned []disk.Version
 }
@@ -32,8 +34,8 @@ func (s *Set) NewOverlay(tx *store.Tx) *Overlay {
 	return o
 }
 
-// merge replaces, in the set's entries within a span and in its unreadable rows, those that the overlay hides.
-func (o *Overlay) merge(ctx context.Context, index int, within span, page []entry, unreadable []*row) ([]entry, []*row, error) {
+// takeIn indexes the rows that the transaction has overridden since the last call.
+func (o *Overlay) takeIn(ctx context.Context) error {
 	for ; o.seen < len(o.tx.Overridden()); o.seen++ {
 		k := o.tx.Overridden()[o.seen]
 		if k.Class != o.set.class {
@@ -44,57 +46,71 @@ func (o *Overlay) merge(ctx context.Context, index int, within span, page []entr
 		if !errors.Is(err, store.ErrNotFound) {
 			r = &row{Version: value.Version}
 			if err := o.set.fill(r, value, err); err != nil {
-				return nil, nil, err
+				return err
 			}
 		}
 		o.put(k.Name, r)
 		o.hidden[k.Name] = true
 	}
+	return nil
+}
+
+// merge replaces, in the set's entries within a span, those that the overlay hides. It adds at most
+// limit of its own, and returns how far the result reaches.
+func (o *Overlay) merge(index int, within span, page []entry, limit int) ([]entry, entry) {
 	if len(o.hidden) == 0 {
-		return page, unreadable, nil
+		return page, within.last
 	}
-	page = append(slices.DeleteFunc(page, func(e entry) bool { return o.hidden[e.row.Name] }), o.page(index, within, math.MaxInt)...)
+	own := o.page(index, within, limit)
+	if len(own) == limit {
+		within.last = own[limit-1]
+	}
+	page = append(slices.DeleteFunc(page, func(e entry) bool { return o.hidden[e.row.Name] || !within.holds(e) }), own...)
 	slices.SortFunc(page, within.compare)
-	return page, append(slices.DeleteFunc(unreadable, func(r *row) bool { return o.hidden[r.Name] }), o.unreadableRows()...), nil
+	return page, within.last
 }
 
-// dependOn makes the transaction run again if a row comes into the scan's span, up to end. It reads
-// the rows that are there, and so depends on those anyway.
-func (c *scan) dependOn(ctx context.Context, end entry) {
-	if c.read.last.row != nil {
-		if c.read.compare(c.read.last, end) < 0 {
-			c.read.last = end
-		}
-		return
+// dependOn makes the transaction run again if a row comes into a span. A scan reads the rows that
+// are there, and so depends on those anyway. The caller holds the set's lock.
+func (o *Overlay) dependOn(ctx context.Context, index int, s span) {
+	if o.scanned == nil {
+		o.scanned = make([]ranges, len(o.indexes))
+		ctx = context.WithoutCancel(ctx) // the transaction may outlive this call's context
+		o.tx.DependOn(o.set.class, "", func(c changelog.Change, locked bool) (matches, sure bool) { return o.matches(ctx, c, locked) })
 	}
-	c.read = span{c.left.after, end, c.Reverse}
-	ctx = context.WithoutCancel(ctx) // the transaction may outlive this call's context
-	c.overlay.tx.DependOn(&store.Predicate{Class: c.class, Recheck: c.gainedRows, Matches: func(change changelog.Change, locked bool) (matches, sure bool) {
-		if !change.Live() {
-			return false, true
-		}
-		r := c.recent.get(change)
-		if r == nil && locked {
-			return false, false
-		}
-		if r == nil {
-			var err error
-			if r, err = c.Set.read(ctx, change.Version); r == nil || err != nil {
-				return true, true
-			}
-			c.recent.add(r)
-		}
-		return r.err != nil || r.tuples[c.Index].Text != "" && c.read.holds(entry{r.tuples[c.Index].Text, r}), true
-	}})
+	o.scanned[index].add(s)
+	generation := o.set.generation
+	o.tx.Recheck(func(ctx context.Context) (gained bool, err error) {
+		err = o.set.upToDate(ctx, "", func() error {
+			gained = slices.ContainsFunc(o.set.page(index, s, math.MaxInt), func(e entry) bool { return e.row.generation > generation })
+			return nil
+		})
+		return gained, err
+	})
 }
 
-// gainedRows reports whether a row has come into the span that the scan has read.
-func (c *scan) gainedRows(ctx context.Context) (gained bool, err error) {
-	err = c.upToDate(ctx, "", func() error {
-		gained = slices.ContainsFunc(c.page(c.Index, c.read, math.MaxInt), func(e entry) bool { return e.row.generation > c.began })
-		return nil
-	})
-	return gained, err
+// matches is the [store.Predicate] of all the transaction's scans.
+func (o *Overlay) matches(ctx context.Context, change changelog.Change, locked bool) (matches, sure bool) {
+	if !change.Live() {
+		return false, true
+	}
+	r := o.set.recent.get(change)
+	if r == nil && locked {
+		return false, false
+	}
+	if r == nil {
+		var err error
+		if r, err = o.set.read(ctx, change.Version); r == nil || err != nil {
+			return true, true
+		}
+		o.set.recent.add(r)
+	}
+	for i, tuple := range r.tuples {
+		if tuple.Text != "" && o.scanned[i].hold(entry{tuple.Text, r}) {
+			return true, true
+		}
+	}
+	return r.err != nil, true
 }
 
 // Stored tells the overlay the tuples of the row that the transaction's last operation stores.

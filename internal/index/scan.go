@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tidwall/btree"
+
 	"github.com/fsjournal/fsjournal/internal/store"
 )
 
@@ -21,7 +23,9 @@ type Query struct {
 	Reverse  bool
 	Limit    int
 
-	OfRow bool // Equal is a row's own fields, so their kinds are right
+	// OfRow says that Equal is a row's own fields, to find its duplicates. Their kinds are right, and
+	// the rows that do not decode are left out.
+	OfRow bool
 }
 
 // Hit is a row that a scan has found, or that it could not read.
@@ -79,9 +83,11 @@ type scan struct {
 	Query
 	overlay *Overlay // nil outside a transaction
 	given   []Tuple
-	left    span   // what is yet to be yielded
-	read    span   // as far as the pages have reached
-	began   uint64 // the set's generation at the first page
+	left    span // what is yet to be yielded
+
+	found      int
+	met        map[string]bool          // the keys that it has yielded in a transaction, whose loop may move their rows ahead
+	unreadable *btree.Map[string, *row] // as of the last page
 }
 
 // Scan calls yield with the rows that a query selects, in order, as a transaction sees them if overlay is not nil.
@@ -94,82 +100,109 @@ func (s *Set) Scan(ctx context.Context, overlay *Overlay, q Query, yield func(Hi
 	if q.OfRow {
 		c.given = nil
 	}
-	var unreadable []*row
-	found := 0
-	for size, more := min(cmp.Or(q.Limit, 32), 1024), true; more && (q.Limit == 0 || found < q.Limit); size = min(2*size, 1024) {
-		var page []entry
-		var end entry
-		if page, end, unreadable, err = c.nextPage(ctx, size); err != nil {
+	for size, more := min(cmp.Or(q.Limit, 32), 1024), true; more && !c.atLimit(); size = min(2*size, 1024) {
+		page, end, err := c.nextPage(ctx, size)
+		if err != nil {
 			return err
 		}
-		moved := false
-		for i := 0; i < len(page) && !moved && (q.Limit == 0 || found < q.Limit); i++ {
-			var hit Hit
-			if hit, moved, err = c.fetch(ctx, page[i]); err != nil {
-				return err
+		stale := false
+		for i := 0; i < len(page) && !stale && !c.atLimit(); i++ {
+			if c.met[page[i].row.Name] {
+				continue
 			}
-			if hit.Ext != "" {
-				if hit.Err == nil { // an error has no cursor, so a page must not end with it
-					found++
-				}
-				if !yield(hit) {
-					return nil
-				}
-				c.left.after = page[i]
+			var hit Hit
+			if hit, stale, err = c.fetch(ctx, page[i]); err != nil {
+				return err
+			} else if hit.Ext == "" {
+				continue
+			}
+			writes := c.writes()
+			if !yield(hit) {
+				return nil
+			}
+			if hit.Err == nil { // an error has no cursor, so a page must not end with it
+				c.found++
+			}
+			c.pass(page[i])
+			if c.writes() != writes {
+				stale, size = true, 1 // a loop that writes is likely to do so for each row
 			}
 		}
-		if !moved {
+		if !stale {
 			more, c.left.after = end != c.left.last, end
 		}
 	}
-	return c.yieldUnreadable(ctx, unreadable, yield)
+	return c.yieldUnreadable(ctx, yield)
 }
 
-func (c *scan) yieldUnreadable(ctx context.Context, rows []*row, yield func(Hit) bool) error {
-	for _, r := range rows {
-		value, err := c.get(ctx, r)
-		if errors.Is(err, store.ErrNotFound) { // it has expired
-			continue
-		} else if err != nil && value.Ext == "" {
-			return err
-		}
-		if !yield(Hit{Value: store.Value{Version: r.Version}, Err: r.err}) {
-			break
-		}
+func (c *scan) atLimit() bool { return c.Limit > 0 && c.found == c.Limit }
+
+// writes returns the number of the transaction's operations.
+func (c *scan) writes() int {
+	if c.overlay == nil {
+		return 0
 	}
-	return nil
+	return c.overlay.tx.Len()
+}
+
+// pass moves the scan past an entry that it has yielded.
+func (c *scan) pass(e entry) {
+	c.left.after = e
+	if c.overlay == nil {
+		return
+	}
+	if c.met == nil {
+		c.met = map[string]bool{}
+	}
+	c.met[e.row.Name] = true
+}
+
+func (c *scan) yieldUnreadable(ctx context.Context, yield func(Hit) bool) (err error) {
+	more := true
+	each := func(_ string, r *row) bool {
+		value, readErr := c.get(ctx, r)
+		switch {
+		case errors.Is(readErr, store.ErrNotFound): // it has expired
+		case readErr != nil && value.Ext == "":
+			err, more = readErr, false
+		default:
+			more = yield(Hit{Value: store.Value{Version: r.Version}, Err: r.err})
+		}
+		return more
+	}
+	c.unreadable.Scan(func(key string, r *row) bool { return c.overlay != nil && c.overlay.hidden[key] || each(key, r) })
+	if more && c.overlay != nil {
+		c.overlay.unplaced(c.OfRow).Scan(each)
+	}
+	return err
 }
 
 // nextPage returns all entries from where the scan stands up to end.
-func (c *scan) nextPage(ctx context.Context, size int) (page []entry, end entry, unreadable []*row, err error) {
+func (c *scan) nextPage(ctx context.Context, size int) (page []entry, end entry, err error) {
+	within, o := c.left, c.overlay
 	read := func() (err error) {
-		if c.read.last.row == nil {
-			c.began = c.generation
-		}
 		for _, tuple := range c.given {
 			err = cmp.Or(err, c.checkKinds(c.Index, tuple))
 		}
-		page, end, unreadable = c.page(c.Index, c.left, size), c.left.last, c.unreadableRows()
+		page, c.unreadable = c.page(c.Index, within, size), c.unplaced(c.OfRow)
 		if len(page) == size {
-			end = page[size-1]
+			within.last = page[size-1]
+		}
+		if err == nil && o != nil {
+			o.dependOn(ctx, c.Index, within)
 		}
 		return err
 	}
-	if c.overlay == nil {
+	if o == nil {
 		err = c.upToDate(ctx, "", read)
-		return page, end, unreadable, err
+		return page, within.last, err
 	}
-	err = c.overlay.tx.Read(ctx, func() error {
-		err := c.upToDate(ctx, "", read)
-		if err == nil {
-			c.dependOn(ctx, end)
-		}
-		return err
-	})
+	err = o.tx.Read(ctx, func() error { return c.upToDate(ctx, "", read) })
 	if err == nil {
-		page, unreadable, err = c.overlay.merge(ctx, c.Index, span{c.left.after, end, c.Reverse}, page, unreadable)
+		err = o.takeIn(ctx)
 	}
-	return page, end, unreadable, err
+	page, end = o.merge(c.Index, within, page, size)
+	return page, end, err
 }
 
 func (c *scan) get(ctx context.Context, r *row) (store.Value, error) {

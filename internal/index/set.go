@@ -57,10 +57,8 @@ func (s *Set) upToDate(ctx context.Context, suspect string, look func() error) e
 	if r := s.rows[suspect]; r != nil {
 		s.reread(r)
 	}
-	for _, r := range s.unreadable {
-		if Unreadable(r.err) { // the cause may have passed, and no change would say so
-			s.reread(r)
-		}
+	for _, r := range s.failed.Values() {
+		s.reread(r) // the cause may have passed, and no change would say so
 	}
 	for again := true; again; {
 		err := s.store.WhileOpenCancelable(ctx, s.findChanges)

@@ -3,7 +3,6 @@ package index
 import (
 	"fmt"
 	"maps"
-	"slices"
 	"strings"
 
 	"github.com/tidwall/btree"
@@ -41,14 +40,15 @@ func place(tuple, key string) entry {
 // trees is some rows, and their entries in each index.
 type trees struct {
 	rows       map[string]*row
-	unreadable map[string]*row
+	unreadable *btree.Map[string, *row]
+	failed     *btree.Map[string, *row] // those of them whose files could not be read
 	indexes    []*btree.BTreeG[entry]
 	kinds      [][]uint8 // for each index and field, a bit for each kind that a row has had
 	removed    int       // since rows was allocated
 }
 
 func newTrees(indexes int) trees {
-	t := trees{rows: map[string]*row{}, unreadable: map[string]*row{}, kinds: make([][]uint8, indexes)}
+	t := trees{rows: map[string]*row{}, unreadable: new(btree.Map[string, *row]), failed: new(btree.Map[string, *row]), kinds: make([][]uint8, indexes)}
 	for range indexes {
 		t.indexes = append(t.indexes, btree.NewBTreeGOptions(func(a, b entry) bool { return compareEntries(a, b) < 0 }, btree.Options{NoLocks: true}))
 	}
@@ -62,7 +62,8 @@ func (t *trees) put(key string, r *row) {
 			t.indexes[i].Delete(entry{tuple.Text, old})
 		}
 		delete(t.rows, key)
-		delete(t.unreadable, key)
+		t.unreadable.Delete(key)
+		t.failed.Delete(key)
 		t.removed++
 	}
 	if r == nil {
@@ -73,7 +74,10 @@ func (t *trees) put(key string, r *row) {
 	}
 	t.rows[key] = r
 	if r.err != nil {
-		t.unreadable[key] = r
+		t.unreadable.Set(key, r)
+	}
+	if Unreadable(r.err) {
+		t.failed.Set(key, r)
 	}
 	for i, tuple := range r.tuples {
 		if tuple.Text != "" {
@@ -122,11 +126,19 @@ func (t *trees) page(index int, s span, limit int) []entry {
 	return page
 }
 
-func (t *trees) unreadableRows() []*row {
-	if len(t.unreadable) == 0 {
-		return nil
+// noRows is never changed.
+var noRows btree.Map[string, *row]
+
+// unplaced returns the unreadable rows, or only the failed ones. Later changes do not show in it.
+func (t *trees) unplaced(onlyFailed bool) *btree.Map[string, *row] {
+	rows := t.unreadable
+	if onlyFailed {
+		rows = t.failed
 	}
-	return slices.SortedFunc(maps.Values(t.unreadable), func(a, b *row) int { return strings.Compare(a.Name, b.Name) })
+	if rows.Len() == 0 {
+		return &noRows
+	}
+	return rows.Copy() // which shares the nodes
 }
 
 // span is the entries past after and up to last, in the direction of travel.

@@ -156,12 +156,11 @@ func (r *transaction) takeLease(ctx context.Context, failed *Tx, took time.Durat
 			r.scope.AddKey(a.Key)
 		}
 	}
-	for _, p := range failed.predicates {
+	for p := range failed.predicates {
 		if wholeClasses {
-			r.scope.AddPrefix(p.Class, "")
-		} else {
-			r.scope.AddPrefix(p.Class, p.Prefix)
+			p.prefix = ""
 		}
+		r.scope.AddPrefix(p.class, p.prefix)
 	}
 	return s.WhileOpenCancelable(ctx, func(ctx context.Context) error {
 		// An attempt that is found outdated early says little about how long a whole one takes.

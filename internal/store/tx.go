@@ -38,11 +38,13 @@ type Tx struct {
 	overridden []disk.Key                   // each time that an override was made or changed
 
 	// The rest is for an attempt.
-	assumed    []assumption
-	assumedAt  map[disk.Key]int
-	predicates []*Predicate
-	searched   []*searchedRange
-	began      time.Time
+	assumed       []assumption
+	assumedAt     map[disk.Key]int
+	predicates    map[keyPrefix][]Predicate
+	prefixLengths []int // of those, sorted
+	rechecks      []func(context.Context) (bool, error)
+	searched      []*searchedRange
+	began         time.Time
 	// These are the first deadlines of the keys that it has read, outside and inside its lease.
 	deadline, leasedDeadline int64
 

@@ -44,9 +44,9 @@ func (t *Tx) classesOf(ctx context.Context, q Query) (classes []string, err erro
 	}
 	err = t.Read(ctx, func() (err error) {
 		stored, err := t.store.Classes(ctx)
-		t.DependOn(&Predicate{Prefix: q.Prefix, Matches: func(c changelog.Change, _ bool) (matches, sure bool) {
+		t.DependOn("", q.Prefix, func(c changelog.Change, _ bool) (matches, sure bool) {
 			return !slices.Contains(stored, c.Class), true
-		}})
+		})
 		classes = slices.Clone(stored)
 		return err
 	})
@@ -62,9 +62,9 @@ func (t *Tx) classesOf(ctx context.Context, q Query) (classes []string, err erro
 // far as its pages reach, so these start small.
 func (t *Tx) searchClass(ctx context.Context, q Query, r catalog.Range, yield func(disk.Version) bool) error {
 	searched := &searchedRange{Range: r, query: q}
-	predicate := &Predicate{Class: r.Class, Prefix: r.Prefix, Matches: func(c changelog.Change, _ bool) (matches, sure bool) {
+	predicate := func(c changelog.Change, _ bool) (matches, sure bool) {
 		return searched.reaches(c.Name) && q.matches(c.Name), true
-	}}
+	}
 	for size := min(cmp.Or(q.Limit, 8), pageSize); ; size = min(4*size, pageSize) {
 		var page []disk.Version
 		var policy retention.Policy
@@ -77,7 +77,7 @@ func (t *Tx) searchClass(ctx context.Context, q Query, r catalog.Range, yield fu
 					return err
 				}
 				if searched.end == "" && t.writable {
-					t.DependOn(predicate)
+					t.DependOn(r.Class, r.Prefix, predicate)
 					t.searched = append(t.searched, searched)
 				}
 				t.extend(searched, page, policy)
@@ -201,16 +201,21 @@ func (t *Tx) checkSearched(ctx context.Context) error {
 	return nil
 }
 
-// recheckPredicates outdates a slow attempt if the [Predicate.Recheck] of any search says so.
-func (t *Tx) recheckPredicates(ctx context.Context) error {
+// Recheck has a slow attempt call differs before it commits, since nothing tells of a change by hand in
+// a folder that is polled. That searches again, and reports whether the result may differ.
+func (t *Tx) Recheck(differs func(context.Context) (bool, error)) {
+	if t.writable {
+		t.rechecks = append(t.rechecks, differs)
+	}
+}
+
+// runRechecks outdates a slow attempt if any function given to [Tx.Recheck] says so.
+func (t *Tx) runRechecks(ctx context.Context) error {
 	if time.Since(t.began) < relistAfter {
 		return nil
 	}
-	for _, p := range t.predicates {
-		if p.Recheck == nil {
-			continue
-		}
-		differs, err := p.Recheck(ctx)
+	for _, recheck := range t.rechecks {
+		differs, err := recheck(ctx)
 		if err != nil {
 			return err
 		} else if differs {

@@ -6,7 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"strings"
+	"slices"
 
 	"github.com/fsjournal/fsjournal/internal/changelog"
 	"github.com/fsjournal/fsjournal/internal/disk"
@@ -79,22 +79,26 @@ func (t *Tx) outdate(by disk.Key) {
 	}
 }
 
-// Predicate is a set of keys or values that an attempt has searched.
-type Predicate struct {
-	Class, Prefix string // every key in the set has these; the class "" is any
+// A Predicate reports whether a change may alter the result of a search. If locked, it runs under
+// the append lock, and must neither read nor run a user's code. It may then not be sure.
+type Predicate func(c changelog.Change, locked bool) (matches, sure bool)
 
-	// Matches reports whether a change to such a key may alter the search's result. If locked, it runs
-	// under the append lock, and must neither read nor run a user's code. It may then not be sure.
-	Matches func(c changelog.Change, locked bool) (matches, sure bool)
-	// Recheck, if set, searches again and reports whether the result may differ. A slow attempt calls
-	// it before the commit, since nothing tells of a change by hand in a folder that is polled.
-	Recheck func(context.Context) (differs bool, err error)
-}
+// keyPrefix is the keys of a class that have a prefix. The class "" is any.
+type keyPrefix struct{ class, prefix string }
 
-// DependOn makes the attempt start again if a later change matches p. It must be called within [Tx.Read].
-func (t *Tx) DependOn(p *Predicate) {
-	if t.writable {
-		t.predicates = append(t.predicates, p)
+// DependOn makes the attempt start again if a later change to a key with a prefix matches p. The
+// class "" is any. It must be called within [Tx.Read].
+func (t *Tx) DependOn(class, prefix string, p Predicate) {
+	if !t.writable {
+		return
+	}
+	if t.predicates == nil {
+		t.predicates = map[keyPrefix][]Predicate{}
+	}
+	at := keyPrefix{class, prefix}
+	t.predicates[at] = append(t.predicates[at], p)
+	if i, found := slices.BinarySearch(t.prefixLengths, len(prefix)); !found {
+		t.prefixLengths = slices.Insert(t.prefixLengths, i, len(prefix))
 	}
 }
 
@@ -163,13 +167,18 @@ func (t *Tx) affectedBy(c changelog.Change, locked bool) (affects, sure bool) {
 		return !same, true
 	}
 	sure = true
-	for _, p := range t.predicates {
-		if (p.Class == "" || p.Class == c.Class) && strings.HasPrefix(c.Name, p.Prefix) {
-			matches, known := p.Matches(c, locked)
-			if matches {
-				return true, true
+	for _, length := range t.prefixLengths {
+		if length > len(c.Name) {
+			break
+		}
+		for _, class := range [2]string{c.Class, ""} {
+			for _, predicate := range t.predicates[keyPrefix{class, c.Name[:length]}] {
+				matches, known := predicate(c, locked)
+				if matches {
+					return true, true
+				}
+				sure = sure && known
 			}
-			sure = sure && known
 		}
 	}
 	return false, sure

@@ -163,7 +163,7 @@ func (t *Tx) commit(ctx context.Context) (versions []disk.Version, err error) {
 		return err
 	}
 	recheck := func() error {
-		return cmp.Or(t.store.WhileOpen(ctx, func() error { return t.checkSearched(ctx) }), t.recheckPredicates(ctx))
+		return cmp.Or(t.store.WhileOpen(ctx, func() error { return t.checkSearched(ctx) }), t.runRechecks(ctx))
 	}
 	for tries := 1; ; tries++ {
 		if err := t.Read(ctx, recheck); err != nil {
