@@ -17,7 +17,7 @@ type Pending struct {
 	base   *segment.View // the transaction depends on this being the latest; nil until an append
 	tip    *segment.View // base with the new recent files
 	keys   map[string]segment.History
-	last   *int64 // the last position that the transaction saw at its first lookup
+	last   *int64 // the last position that the transaction sees, apart from its own entries
 }
 
 // NewPending returns the state for a new attempt.
@@ -67,7 +67,7 @@ func (p *Pending) dependOn(ctx context.Context, tx *persist.Tx, v *segment.View)
 		w.checkLatest(&b, v)
 		err := tx.Apply(ctx, &b)
 		if err == nil && len(p.keys) == 0 {
-			p.base, p.tip = v, v
+			p.base, p.tip, p.last = v, v, new(v.Last())
 			break
 		}
 		if err == nil {
