@@ -51,8 +51,11 @@ func (db *DB) transact(ctx context.Context, locked disk.Key, fn func(*Tx) error)
 		return nil, err
 	}
 	versions := versionsOf(files)
-	for _, committed := range last.onCommit {
-		err = errors.Join(err, committed(versionsOf(last.inner.Written(files))))
+	if len(last.onCommit) > 0 {
+		written := versionsOf(last.inner.Written(files))
+		for _, committed := range last.onCommit {
+			err = errors.Join(err, committed(written))
+		}
 	}
 	return versions, err
 }
@@ -68,7 +71,7 @@ func (db *DB) View(ctx context.Context, fn func(*Tx) error) error {
 func (tx *Tx) DB() *DB { return tx.db }
 
 // OnCommit has fn called once the transaction is durable, with the last version of each key that it
-// has stored, deleted or renamed to.
+// has stored, deleted or renamed to. All callbacks get the same slice, and must not change it.
 // Transact returns fn's error. If this attempt is not the one that commits, fn is not called.
 func (tx *Tx) OnCommit(fn func(written []Version) error) { tx.onCommit = append(tx.onCommit, fn) }
 
