@@ -198,3 +198,36 @@ func BenchmarkLargeTransaction(b *testing.B) {
 		}
 	}
 }
+
+func TestAnIndexHasARowThatTheClockBringsBack(t *testing.T) {
+	db, clock, _ := newClockedStore(t, persist.Retention{})
+	ctx, table := t.Context(), orders(t, db)
+	put(t, db, "k", order{Customer: "ann"}, persist.TTL(time.Second))
+	require.Equal(t, []string{"k"}, keysOf(t, table, by("ann")))
+	lock, err := db.Lock(ctx, "c", "k") // so GC logs the expiry, and leaves the file
+	require.NoError(t, err)
+	clock.advance(2 * time.Second)
+	_, _ = db.GC(ctx)
+	require.NoError(t, lock.Unlock())
+	require.Empty(t, keysOf(t, table, by("ann")))
+	clock.advance(-2 * time.Second)
+	_, err = table.Get(ctx, "k")
+	require.NoError(t, err)
+	assert.Equal(t, []string{"k"}, keysOf(t, table, by("ann")))
+}
+
+func TestCommitCallbacksShareOneListOfVersions(t *testing.T) {
+	db, _ := newStore(t)
+	var lists [][]persist.Version
+	require.NoError(t, db.Transact(t.Context(), func(tx *persist.Tx) error {
+		for range 2 {
+			tx.OnCommit(func(written []persist.Version) error {
+				lists = append(lists, written)
+				return nil
+			})
+		}
+		_, err := tx.Store(t.Context(), "c", "k", "v")
+		return err
+	}))
+	assert.Same(t, &lists[0][0], &lists[1][0], "or a callback for each write would cost their square")
+}

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/fsjournal/fsjournal/internal/catalog"
+	"github.com/fsjournal/fsjournal/internal/changelog"
 	"github.com/fsjournal/fsjournal/internal/disk"
 	"github.com/fsjournal/fsjournal/internal/parallel"
 	"github.com/fsjournal/fsjournal/internal/store"
@@ -37,12 +38,13 @@ type Set struct {
 	feed       *catalog.Feed           // nil until first used
 	changed    map[string]disk.Version // the keys that are yet to be read
 	unwatched  map[string]bool         // the keys whose files could be edited without an event
-	nextPoll   time.Time               // of those
+	expired    map[string]int64        // the times of the rows that GC is about to remove
+	nextPoll   time.Time               // of those two
 }
 
 // NewSet returns some indexes of a class. It reads nothing yet.
 func NewSet(s *store.Store, class string, indexes int, extract Extract) *Set {
-	return &Set{store: s, class: class, extract: extract, mu: make(chan struct{}, 1), unwatched: map[string]bool{}, trees: newTrees(indexes)}
+	return &Set{store: s, class: class, extract: extract, mu: make(chan struct{}, 1), unwatched: map[string]bool{}, expired: map[string]int64{}, trees: newTrees(indexes)}
 }
 
 // upToDate brings the indexes up to all that the store shows now, and calls look under their lock.
@@ -79,6 +81,14 @@ func (s *Set) note(v disk.Version) {
 	s.changed[v.Name] = v
 }
 
+// has reports whether a key's row, read or not, is the version with a certain time.
+func (s *Set) has(key string, at int64) bool {
+	if v, unread := s.changed[key]; unread {
+		return v.Live() && v.Time == at
+	}
+	return s.rows[key] != nil && s.rows[key].Time == at
+}
+
 func (s *Set) reread(r *row) {
 	if _, superseded := s.changed[r.Name]; !superseded {
 		s.note(r.Version)
@@ -91,7 +101,11 @@ func (s *Set) findChanges(ctx context.Context) error {
 	}
 	changes, err := s.feed.Poll(ctx)
 	for _, c := range changes {
-		if c.Name != "" { // a gap stands for keys that came and went
+		switch {
+		case c.Name == "": // a gap stands for keys that came and went
+		case c.Expired && c.Kind == changelog.Noted && s.has(c.Name, c.Time):
+			s.expired[c.Name] = c.Time // while its file is there, it comes back if the clock does
+		default:
 			s.note(c.Version)
 		}
 	}
@@ -100,7 +114,7 @@ func (s *Set) findChanges(ctx context.Context) error {
 			s.unwatched[key] = true
 		}
 	}
-	if len(s.unwatched) > 0 && time.Now().After(s.nextPoll) {
+	if len(s.unwatched)+len(s.expired) > 0 && time.Now().After(s.nextPoll) {
 		s.pollFiles()
 	}
 	return err
@@ -118,7 +132,7 @@ func (s *Set) start(ctx context.Context) error {
 	return nil
 }
 
-// pollFiles finds edits that no event tells of. It takes at most a twentieth of the time.
+// pollFiles finds the edits and removals that no event tells of. It takes at most a twentieth of the time.
 func (s *Set) pollFiles() {
 	began := time.Now()
 	for key := range s.unwatched {
@@ -129,6 +143,18 @@ func (s *Set) pollFiles() {
 		} else if watched {
 			delete(s.unwatched, key)
 		}
+	}
+	for key, at := range s.expired {
+		if _, unread := s.changed[key]; unread {
+			continue
+		}
+		if s.has(key, at) {
+			if _, err := s.store.Catalog.Stat(s.rows[key].Version); !errors.Is(err, fs.ErrNotExist) {
+				continue
+			}
+			s.note(disk.Version{Key: s.rows[key].Key})
+		}
+		delete(s.expired, key)
 	}
 	s.nextPoll = time.Now().Add(max(time.Second, 20*time.Since(began)))
 }
