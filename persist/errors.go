@@ -45,10 +45,24 @@ var (
 	// ErrOwnLock means that a write would wait for a lock that its own goroutine holds. See [Holding].
 	ErrOwnLock = store.ErrOwnLock
 
+	// ErrBadRow marks the error of one row of a table, which is damaged or does not decode. Others may be read.
+	ErrBadRow = errors.New("a row cannot be read")
+	// ErrCommitted marks the error of a function given to [Tx.OnCommit]. The transaction has
+	// committed, whatever else the error matches, and must not be repeated.
+	ErrCommitted = errors.New("the transaction has committed")
+
 	// ErrNoChange is for the function given to [DB.Update] to return, so that
 	// nothing is written.
 	ErrNoChange = errors.New("no change")
 )
+
+// markedError is an error that also matches a sentinel.
+type markedError struct {
+	error
+	mark error
+}
+
+func (e markedError) Unwrap() []error { return []error{e.error, e.mark} }
 
 // UnserializableError names the part of a value that cannot be stored, and why.
 type UnserializableError = codec.UnserializableError

@@ -118,7 +118,7 @@ func (t *Table[T]) scan(ctx context.Context, q IndexQuery, ofRow bool, yield fun
 	if !found {
 		return fmt.Errorf("the table %s has no index named %q", t.class, q.Index)
 	}
-	query := index.Query{Index: i, Equal: q.Equal, From: q.From, To: q.To, After: q.After, Reverse: q.Reverse, Limit: q.Limit, OfRow: ofRow}
+	query := index.Query{Index: i, Name: q.Index, Equal: q.Equal, From: q.From, To: q.To, After: q.After, Reverse: q.Reverse, Limit: q.Limit, OfRow: ofRow}
 	err := t.indexes.set.Scan(ctx, t.overlay(), query, func(hit index.Hit) bool {
 		if t.tx != nil {
 			return yield(t.tx.object(hit.Value), hit)
@@ -136,14 +136,17 @@ func (t *Table[T]) scan(ctx context.Context, q IndexQuery, ofRow bool, yield fun
 // write. It sees what it has written ahead of it, but meets no row twice.
 //
 // Each row of the table that is damaged or does not decode might belong in the result. So those
-// come last, each with its Version and an error, for as long as the loop goes on.
+// come last, each with its Version and an error that matches [ErrBadRow], for as long as the loop
+// goes on. They come on every page, and do not count towards the limit.
 func (t *Table[T]) Find(ctx context.Context, q IndexQuery) iter.Seq2[Row[T], error] {
 	return func(yield func(Row[T], error) bool) {
+		cursor := q.After
 		err := t.scan(ctx, q, false, func(o Object, hit index.Hit) bool {
 			row, err := t.row(o, hit.Err)
 			if err == nil {
-				row.Cursor = hit.Cursor()
+				cursor = hit.Cursor()
 			}
+			row.Cursor = cursor
 			return yield(row, err)
 		})
 		if err != nil {
@@ -156,6 +159,9 @@ func (t *Table[T]) Find(ctx context.Context, q IndexQuery) iter.Seq2[Row[T], err
 // several, as after an edit by hand, the error is [ErrConflict]. If it finds none, and a row of
 // the table cannot be read, it returns that row's error.
 func (t *Table[T]) LookupBy(ctx context.Context, name string, fields ...any) (Row[T], error) {
+	if len(fields) == 0 {
+		return Row[T]{}, fmt.Errorf("%s.%s: a lookup needs a field", t.class, name)
+	}
 	var found []Object
 	var unreadable error
 	err := t.scan(ctx, IndexQuery{Index: name, Equal: fields, Limit: 2}, false, func(o Object, hit index.Hit) bool {
@@ -173,7 +179,7 @@ func (t *Table[T]) LookupBy(ctx context.Context, name string, fields ...any) (Ro
 	case len(found) > 1:
 		return Row[T]{}, fmt.Errorf("%s/%s: %w: the rows %q and %q both have it", class, fieldsText(fields), ErrConflict, found[0].Key, found[1].Key)
 	case unreadable != nil:
-		return Row[T]{}, fmt.Errorf("%s/%s: it may be in a row that cannot be read: %w", class, fieldsText(fields), unreadable)
+		return Row[T]{}, fmt.Errorf("%s/%s: it may be in a row that cannot be read: %w", class, fieldsText(fields), markedError{unreadable, ErrBadRow})
 	default:
 		return Row[T]{}, &NotFoundError{Class: class, Key: fieldsText(fields)}
 	}

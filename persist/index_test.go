@@ -148,12 +148,18 @@ func TestARowThatCannotBeReadIsReportedAndCanBeReplaced(t *testing.T) {
 	require.NoError(t, err)
 	outcomes := func(rows func(func(persist.Row[order], error) bool)) (all []string) {
 		for row, err := range rows {
-			all = append(all, row.Key+":"+strconv.FormatBool(err == nil))
+			all = append(all, row.Key+":"+strconv.FormatBool(!errors.Is(err, persist.ErrBadRow)))
 		}
 		return all
 	}
 	assert.Equal(t, []string{"a:false", "b:false", "c:true"}, outcomes(table.Search(ctx, persist.Query{})))
 	assert.Equal(t, []string{"c:true", "a:false", "b:false"}, outcomes(table.Find(ctx, by("ann"))))
+	next := by("ann")
+	for row := range table.Find(ctx, next) {
+		next.After = row.Cursor
+	}
+	assert.Equal(t, []string{"a:false", "b:false"}, outcomes(table.Find(ctx, next)))
+	assert.ErrorContains(t, firstError(table.Find(ctx, persist.IndexQuery{Index: "receipt", After: next.After})), "in this index")
 	_, err = table.LookupBy(ctx, "receipt", "r")
 	require.NoError(t, err)
 	_, err = table.LookupBy(ctx, "receipt", "other")
@@ -249,13 +255,18 @@ func TestAnOlderProgramKeepsNewerFields(t *testing.T) {
 func TestATableUpgradesOldRows(t *testing.T) {
 	db, _ := newStore(t)
 	ctx := t.Context()
-	put(t, db, "k", map[string]string{"buyer": "ANN"}, persist.Ext("json"))
+	put(t, db, "k", map[string]string{"buyer": "ANN", "receipt": "r"})
 	table, err := persist.NewTable(db, &persist.TableOptions[order]{
 		Class: "c", Index: func(o order) string { return o.Customer },
 		Upgrade: func(stored persist.Object) (order, bool, error) {
-			var old struct{ Buyer string }
+			type Order = order
+			var old struct {
+				Order
+				Buyer string `json:"buyer"`
+			}
 			err := stored.Decode(&old)
-			return order{Customer: strings.ToLower(old.Buyer)}, old.Buyer != "", err
+			old.Customer = strings.ToLower(old.Buyer)
+			return old.Order, old.Buyer != "", err
 		},
 	})
 	require.NoError(t, err)
@@ -263,7 +274,9 @@ func TestATableUpgradesOldRows(t *testing.T) {
 	require.NoError(t, err)
 	_, err = table.Update(ctx, row.Key, func(o order, _ bool) (order, error) { o.Day = 3; return o, nil })
 	require.NoError(t, err)
-	assert.JSONEq(t, `{"customer": "ann", "day": 3}`, text(t, db, "k"))
+	tree, err := db.GetTree(ctx, "c", "")
+	require.NoError(t, err)
+	assert.Equal(t, map[string]any{"customer": "ann", "day": int64(3), "receipt": "r"}, tree["k"])
 }
 
 func TestALookupFindsANameThatKeepsMoving(t *testing.T) {

@@ -121,6 +121,9 @@ func (t *Table[T]) row(o Object, err error) (Row[T], error) {
 	if err == nil {
 		row.Value, _, err = t.decode(o)
 	}
+	if err != nil && o.Ext != "" {
+		err = markedError{err, ErrBadRow}
+	}
 	return row, err
 }
 
@@ -130,7 +133,7 @@ func (t *Table[T]) Get(ctx context.Context, key string) (Row[T], error) {
 }
 
 // Search is [DB.Search] in the table's class, with the values. A row that is damaged or does not
-// decode comes with its Version and an error, and the search goes on if the loop does.
+// decode comes with its Version and an error that matches [ErrBadRow]. The search goes on if the loop does.
 func (t *Table[T]) Search(ctx context.Context, q Query) iter.Seq2[Row[T], error] {
 	q.Class = t.class
 	return func(yield func(Row[T], error) bool) {
@@ -143,10 +146,13 @@ func (t *Table[T]) Search(ctx context.Context, q Query) iter.Seq2[Row[T], error]
 			}
 			if errors.Is(err, ErrNotFound) { // deleted meanwhile
 				continue
+			} else if err != nil && !index.Unreadable(err) {
+				yield(Row[T]{}, err)
+				return
 			} else if err != nil {
 				o.Version = v
 			}
-			if !yield(t.row(o, err)) || err != nil && !index.Unreadable(err) {
+			if !yield(t.row(o, err)) {
 				return
 			}
 		}

@@ -3,6 +3,7 @@ package persist
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"iter"
 	"reflect"
@@ -57,7 +58,10 @@ func (db *DB) transact(ctx context.Context, locked disk.Key, fn func(*Tx) error)
 			err = errors.Join(err, committed(written))
 		}
 	}
-	return versions, err
+	if err != nil {
+		return versions, fmt.Errorf("%w, but then: %w", ErrCommitted, err)
+	}
+	return versions, nil
 }
 
 // View runs fn once, with a Tx that sees the store as it is now and cannot write. It holds up no writer.
@@ -72,7 +76,8 @@ func (tx *Tx) DB() *DB { return tx.db }
 
 // OnCommit has fn called once the transaction is durable, with the last version of each key that it
 // has stored, deleted or renamed to. All callbacks get the same slice, and must not change it.
-// Transact returns fn's error. If this attempt is not the one that commits, fn is not called.
+// Transact returns fn's error, marked with [ErrCommitted].
+// If this attempt is not the one that commits, fn is not called.
 func (tx *Tx) OnCommit(fn func(written []Version) error) { tx.onCommit = append(tx.onCommit, fn) }
 
 // Get is [DB.Get] in the transaction.

@@ -71,10 +71,10 @@ func randomWrite(t *testing.T, rng *rand.Rand, w writer, model map[string]string
 	_, exists := model[key]
 	_, taken := model[to]
 	var err, want error
-	switch kind := rng.IntN(5); {
-	case kind == 0:
+	switch rng.IntN(5) {
+	case 0:
 		_, err = w.Delete(t.Context(), "c", key)
-	case kind == 1:
+	case 1:
 		_, err = w.Rename(t.Context(), "c", key, to)
 		if exists && taken {
 			require.ErrorIs(t, err, persist.ErrConflict)
@@ -332,6 +332,18 @@ func TestConditionsInATransactionAreJudgedAtOnce(t *testing.T) {
 	assert.Equal(t, collect(t, db.Search(ctx, persist.Query{})), committed)
 	_, err := kept.Get(ctx, "c", "k")
 	assert.ErrorContains(t, err, "after its function has returned")
+}
+
+func TestAFailureAfterTheCommitSaysSo(t *testing.T) {
+	db, _ := newStore(t)
+	err := db.Transact(t.Context(), func(tx *persist.Tx) error {
+		tx.OnCommit(func([]persist.Version) error { return io.ErrClosedPipe })
+		_, err := tx.Store(t.Context(), "c", "k", "v")
+		return err
+	})
+	require.ErrorIs(t, err, persist.ErrCommitted)
+	require.ErrorIs(t, err, io.ErrClosedPipe)
+	assert.Equal(t, "v", text(t, db, "k"))
 }
 
 func TestAReaderIsStoredWholeByASecondAttempt(t *testing.T) {

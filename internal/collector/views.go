@@ -3,6 +3,7 @@ package collector
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"maps"
 	"slices"
@@ -109,7 +110,7 @@ func (s *sweep) spareViews(plans []plan) ([]plan, error) {
 // awaitViews returns once the views that are open have ended.
 func (s *sweep) awaitViews() error {
 	var first uint64
-	return s.try(func() error {
+	err := s.try(func() error {
 		s.views.mu.Lock()
 		defer s.views.mu.Unlock()
 		probe, ended, err := s.probeViews()
@@ -121,6 +122,10 @@ func (s *sweep) awaitViews() error {
 		}
 		return err
 	})
+	if err != nil {
+		return fmt.Errorf("the keys are deleted, but their files stay until the open views have ended: %w", err)
+	}
+	return nil
 }
 
 // removes returns all the versions that a plan removes, oldest first.

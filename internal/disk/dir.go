@@ -135,7 +135,7 @@ type Draft struct {
 }
 
 // Page returns the shared page. It is private and empty until it is mapped, and
-// again once the Dir has failed. Only the log and the leases use it directly.
+// again once the Dir has failed. Only the log uses it directly.
 func (d *Dir) Page() *Page { return &d.page }
 
 // Mapped reports whether the shared page has been mapped.

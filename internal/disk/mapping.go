@@ -83,5 +83,11 @@ func (d *Dir) SettingsChanges() uint64 { return d.page.Settings.Load() }
 // NoteSettingsChange tells every process to read the settings again.
 func (d *Dir) NoteSettingsChange() { d.page.Settings.Add(1) }
 
+// LeaseChanges returns a number that rises whenever a lease is taken or removed.
+func (d *Dir) LeaseChanges() uint64 { return d.page.Leases.Load() }
+
+// NoteLeaseChange tells every process to list the leases again.
+func (d *Dir) NoteLeaseChange() { d.page.Leases.Add(1) }
+
 // GCHorizon returns a time from which GC has removed no version that was current.
 func (d *Dir) GCHorizon() int64 { return d.page.GCHorizon.Load() }

@@ -17,6 +17,7 @@ import (
 // Query has the meanings of persist.IndexQuery.
 type Query struct {
 	Index    int
+	Name     string // of the index
 	Equal    []any
 	From, To any
 	After    string
@@ -33,11 +34,12 @@ type Hit struct {
 	store.Value
 	Err   error
 	tuple string
+	index string
 }
 
 // Cursor returns the text for [Query.After] with which a scan goes on past the row.
 func (h Hit) Cursor() string {
-	return base64.RawURLEncoding.EncodeToString([]byte(h.Name + "\x00" + h.tuple)) // no key has that byte
+	return base64.RawURLEncoding.EncodeToString([]byte(h.Name + "\x00" + h.index + "\x00" + h.tuple)) // no key has that byte
 }
 
 // Has reports whether the row has just this tuple in the index.
@@ -67,9 +69,10 @@ func (q Query) span() (s span, given []Tuple, err error) {
 		return s, given, err
 	}
 	text, err := base64.RawURLEncoding.DecodeString(q.After)
-	key, tuple, found := strings.Cut(string(text), "\x00")
+	key, rest, _ := strings.Cut(string(text), "\x00")
+	tuple, found := strings.CutPrefix(rest, q.Name+"\x00")
 	if err != nil || !found || key == "" || tuple == "" {
-		return s, nil, fmt.Errorf("%.40q is not the cursor of a row", q.After)
+		return s, nil, fmt.Errorf("%.40q is not the cursor of a row in this index", q.After)
 	}
 	if cursor := place(tuple, key); s.compare(s.after, cursor) < 0 {
 		s.after = cursor
@@ -117,6 +120,7 @@ func (s *Set) Scan(ctx context.Context, overlay *Overlay, q Query, yield func(Hi
 				continue
 			}
 			writes := c.writes()
+			hit.index = q.Name
 			if !yield(hit) {
 				return nil
 			}
@@ -227,7 +231,7 @@ func (c *scan) fetch(ctx context.Context, e entry) (hit Hit, moved bool, err err
 			return hit, false, err
 		}
 		if now.err != nil || now.tuples[c.Index].Text == e.tuple {
-			return Hit{value, now.err, e.tuple}, false, nil //nolint:nilerr // the hit carries the row's own error
+			return Hit{Value: value, Err: now.err, tuple: e.tuple}, false, nil //nolint:nilerr // the hit carries the row's own error
 		}
 		suspect = e.row.Name // the catalog may not have heard of an edit yet
 	}

@@ -55,7 +55,7 @@ func (t *Table) path(name string) string { return vfs.Join(t.dir.Meta(folder), n
 // without a gap. Only writes that are logged after the call are held off.
 func (t *Table) Take(scope Scope, since int64, d time.Duration, earlier *Lease) (*Lease, error) {
 	l := &Lease{Duration: d, Since: since, Scope: scope, name: t.dir.TempName(), ends: time.Now().Add(d), goroutine: goid.Get()}
-	l.Rank = t.dir.Page().Leases.Load()<<16 | rand.Uint64N(1<<16)
+	l.Rank = t.dir.LeaseChanges()<<16 | rand.Uint64N(1<<16)
 	if earlier != nil {
 		l.Rank = earlier.Rank
 	}
@@ -63,7 +63,7 @@ func (t *Table) Take(scope Scope, since int64, d time.Duration, earlier *Lease) 
 	err := t.write(l)
 	if err == nil {
 		t.leases[l.name] = l
-		t.dir.Page().Leases.Add(1)
+		t.dir.NoteLeaseChange()
 	}
 	t.mu.Unlock()
 	if err != nil {
@@ -102,7 +102,7 @@ func (t *Table) Release(l *Lease) {
 func (t *Table) remove(l *Lease) {
 	l.ends = time.Time{}
 	if t.dir.FS.Remove(t.path(l.name)) == nil { // otherwise its time will run out for everyone
-		t.dir.Page().Leases.Add(1)
+		t.dir.NoteLeaseChange()
 	}
 }
 
@@ -164,7 +164,7 @@ func (t *Table) blocks(k disk.Key, counts func(*Lease) bool) bool {
 
 // refresh lists the leases if they have changed. One that cannot be read holds nobody off.
 func (t *Table) refresh() {
-	changes := t.dir.Page().Leases.Load()
+	changes := t.dir.LeaseChanges()
 	if changes == t.seen {
 		return
 	}

@@ -69,6 +69,16 @@ func (p Policy) Live(v disk.Version, now func() int64) bool {
 	return t < p.Deadline(v, t)
 }
 
+// Fixed returns a policy whose verdicts later writes do not change.
+func (p Policy) Fixed() Policy {
+	if p.clock != nil && p.clock.Behind != nil {
+		clock, lastTime := *p.clock, p.clock.lastTime()
+		clock.lastTime = func() int64 { return lastTime }
+		p.clock = &clock
+	}
+	return p
+}
+
 // Same reports whether two policies have the same rules.
 func (p Policy) Same(other Policy) bool {
 	p.clock, p.absent = other.clock, other.absent

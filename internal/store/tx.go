@@ -214,6 +214,7 @@ func (t *Tx) policy(class string) (retention.Policy, error) {
 	}
 	p, err := t.store.Settings.Of(class)
 	if err == nil {
+		p = p.Fixed()
 		t.policies[class] = p
 	}
 	return p, err

@@ -126,6 +126,8 @@ func (t *Tx) see(c changelog.Change) {
 	if !t.writable {
 		if c.Kind == changelog.Written {
 			t.addLater(c.Version)
+		} else if o := t.override(c.Key); o != nil {
+			t.setOverride(o) // what the view sees of the key may have been changed by hand
 		}
 	} else if affects, _ := t.affectedBy(c, false); affects {
 		t.outdate(c.Key)

@@ -4,18 +4,23 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/fsjournal/fsjournal/internal/disk"
 	"github.com/fsjournal/fsjournal/keys"
 )
 
+// viewError is the [ErrReadOnly] of a view, whose store may be writable.
+type viewError struct{}
+
+func (viewError) Error() string { return "a view cannot write; use Transact" }
+func (viewError) Unwrap() error { return ErrReadOnly }
+
 // Apply adds all of some operations or none, and judges their conditions at once. It returns their
 // versions, which have no time unless they are those of checks.
 func (t *Tx) Apply(ctx context.Context, ops []Op) (versions []disk.Version, err error) {
 	if !t.writable {
-		return nil, fmt.Errorf("a view cannot write: %w", ErrReadOnly)
+		return nil, viewError{}
 	}
 	count := len(t.ops)
 	var replaced []*override // each has no written version if there was none

@@ -104,6 +104,9 @@ func (w *world) addFile() {
 	}
 	v.written = w.intervalOf(w.now(), v.time)
 	v.written.behind = true // The store dates writes under a clock that is behind just after its last, where this may be too.
+	if !v.time.Before(w.highest) && v.time.Sub(w.highest) <= time.Second {
+		v.written.latest = time.Time{} // A correction that is yet to be recorded covers that second.
+	}
 	name := versionPrefix(c, key, v.time) + ".txt"
 	w.logf("add %s with %s", name, brief(v.value))
 	w.saveAs(storeDir+"/"+name, v.value)

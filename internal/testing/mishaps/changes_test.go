@@ -64,7 +64,7 @@ func (w *world) changes() {
 	}
 	noticed := w.catchUp(p, c, &r.replica, all)
 	byHand := slices.ContainsFunc(w.classes, func(c *class) bool { return len(c.handled) > 0 })
-	w.require(broken || r.purges != w.purges || byHand || !noticed, "no mishap explains the notice")
+	w.require(broken || w.breaks > 0 || r.purges != w.purges || byHand || !noticed, "no mishap explains the notice")
 	if r.cursor != "" && !noticed {
 		w.verifyOrder(sets, w.commits[len(r.seen):])
 	}

@@ -81,10 +81,13 @@ func (w *world) useQueue() {
 	}
 }
 
-// finishJob must work on a full disk too.
+// finishJob must work on a full disk too, unless a power cut had taken the reserve before it filled.
 func (w *world) finishJob(p *process, q *queue.Queue) {
 	w.logf("%v: TryTake and Ack", p)
 	job, err := q.TryTake(w.ctx)
+	if w.noReserve && !w.writeOK(err) {
+		return
+	}
 	w.must(err)
 	w.must(job.Ack(w.ctx))
 	w.equal("job", string(job.Data), w.jobs[0])

@@ -28,6 +28,7 @@ type machine struct {
 	offset    atomic.Int64   // of the clock
 	highest   time.Time      // of its readings before it went back
 	full      bool
+	noReserve bool // when it filled
 	crashed   bool // a process has died, and no writer has opened the store since
 }
 
@@ -254,6 +255,7 @@ func (w *world) fillOrFreeDisk() {
 	w.logf("the disk fills up, but for %d blocks", room)
 	w.disk.SetCapacity(w.disk.Used() + room*simfs.BlockSize)
 	w.full = true
+	w.noReserve = len(w.filesBelow(storeDir+"/.fsjournal/reserve")) < 8
 }
 
 func (w *world) freeDisk() {

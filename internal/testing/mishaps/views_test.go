@@ -71,8 +71,8 @@ func (w *world) beginView() {
 			v.sees[c.name] = w.currentVersions(witness, c)
 		}
 	})
-	_, err := w.shell.Stat(w.shell.Path(storeDir + "/.fsjournal/page"))
-	v.unguarded = errors.Is(err, fs.ErrNotExist)
+	page, err := w.shell.Stat(w.shell.Path(storeDir + "/.fsjournal/page"))
+	v.unguarded = errors.Is(err, fs.ErrNotExist) || page.Size == 0 // a power cut has emptied it
 	w.logf("%v: View begins", p)
 	var open bool
 	v.paused, open = pauseIn(p, func(ctx context.Context, pause func()) error {
@@ -139,7 +139,9 @@ func (w *world) endView() {
 		w.verifyView()
 		w.logf("%v: the view ends", v.process)
 		w.view = nil
-		w.must(v.finish())
+		if err := v.finish(); w.isRunning(v.process) || !errors.Is(err, persist.ErrClosed) {
+			w.must(err)
+		}
 	}
 }
 
