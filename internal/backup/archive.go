@@ -48,6 +48,7 @@ type header struct {
 
 	Name     string `json:"name,omitzero"`     // of the state that the archive leads to
 	Previous string `json:"previous,omitzero"` // of the state that an increment starts from
+	Origin   string `json:"origin,omitzero"`   // the name of the backup's first state, which may have been pruned
 	Store    string `json:"store,omitzero"`    // see [idOf]
 	Path     string `json:"path,omitzero"`
 	// Running is how long followers had run in the folder. It does not depend on the date.

@@ -105,7 +105,7 @@ func (f archiveFolder) list() (states []state, others []string, err error) {
 // hides no other state.
 func (f archiveFolder) stateAt(states []state, at time.Time) (int, error) {
 	if at.IsZero() {
-		return len(states) - 1, nil
+		return len(states) - 1, f.checkLast(states)
 	}
 	clockWasSet := func(t time.Time) bool { return store.Nanos(t) >= retention.EarliestTime }
 	best := -1
@@ -123,6 +123,31 @@ func (f archiveFolder) stateAt(states []state, at time.Time) (int, error) {
 		return 0, missing(f.root, fmt.Sprintf("%010d-*.tar", number))
 	}
 	return best, nil
+}
+
+// checkLast fails if the state with the highest number may not be the latest. A backup that has lost
+// archives uses their numbers again, and a copy of its folder may hold both. Otherwise a lower number
+// with a later date shows only that a clock was wrong.
+func (f archiveFolder) checkLast(states []state) error {
+	last := states[len(states)-1]
+	later := slices.MaxFunc(states, func(a, b state) int { return a.time.Compare(b.time) })
+	if !later.time.After(last.time) {
+		return nil
+	}
+	lastHeader, err := f.header(last)
+	if err != nil {
+		return err
+	}
+	laterHeader, err := f.header(later)
+	if err != nil {
+		return vfs.Ignore(err, disk.ErrDamaged) // the last state may not need it
+	}
+	reused := slices.ContainsFunc(states, func(s state) bool { return s.number == later.number && s.name != later.name })
+	if !reused && laterHeader.Origin == lastHeader.Origin {
+		return nil
+	}
+	return fmt.Errorf("%s holds the archives of two backups, which end at %s and at %s; choose one of those times",
+		f.root, last.time.Format(time.RFC3339Nano), later.time.Format(time.RFC3339Nano))
 }
 
 // read calls use with a state's archive.

@@ -44,7 +44,7 @@ func Follow(ctx context.Context, s *store.Store, folder string, opts FollowOptio
 		return errors.New("a duration is negative")
 	}
 	opts.Interval, opts.Keep = cmp.Or(opts.Interval, defaultInterval), cmp.Or(opts.Keep, defaultKeep)
-	f := &follower{store: s, opts: opts}
+	f := &follower{store: s, opts: opts, upkeep: upkeep{ages: map[string]time.Duration{}, unproven: map[string]bool{}}}
 	if err := s.WhileOpen(ctx, func() error { return f.open(folder) }); err != nil {
 		return err
 	}

@@ -1,12 +1,14 @@
 package backup
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"maps"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -34,6 +36,7 @@ type follower struct {
 
 	manifest *manifest // nil until the folder has been read
 	chain    chain     // empty if the next archive must be a base
+	origin   string    // see [header]; empty until the folder has an archive
 	number   uint64    // of the last state in the folder
 	running  stopwatch
 	upTo     time.Time // the backup holds all that was committed before this
@@ -200,6 +203,7 @@ func (f *follower) checkOwner(states []state) error {
 		case f.isCopyOf(h.Path):
 			return refusal{fmt.Errorf("%s holds the backup of %s, and %s is a copy of that; name a new folder, or move the original away", f.folder.root, h.Path, f.store.Dir.Root)}
 		}
+		f.origin = h.Origin
 		f.running.earlier += max(0, h.Running-f.running.read())
 		break
 	}
@@ -246,7 +250,7 @@ func (f *follower) archiveChanges(ctx context.Context, scan bool) error {
 	}
 	names := maps.Keys(f.manifest.files)
 	if !scan {
-		names = slices.Values(f.namesOf(s.keys))
+		names = slices.Values(f.replaceable(s.keys, inc.added))
 	}
 	removed := inc.removed(names)
 	looking := time.Since(began) - inc.reading
@@ -288,7 +292,7 @@ const (
 var errIdle = errors.New("nothing has changed")
 
 func (f *follower) headerFor(s state) header {
-	h := header{Time: s.time, Name: s.name, Store: f.id, Path: f.store.Dir.Root, Running: f.running.read()}
+	h := header{Time: s.time, Name: s.name, Origin: cmp.Or(f.origin, s.name), Store: f.id, Path: f.store.Dir.Root, Running: f.running.read()}
 	if len(f.chain.states) > 0 {
 		h.Previous = f.chain.last().name
 	}
@@ -297,6 +301,7 @@ func (f *follower) headerFor(s state) header {
 
 // advance records an archive that has been published.
 func (f *follower) advance(s state, inc *increment, removed List) {
+	f.origin = inc.archive.header.Origin
 	f.number, f.chain.states = s.number, append(f.chain.states, s)
 	if s.hasBase {
 		f.chain.baseSize = inc.archive.sum.Size
@@ -343,10 +348,18 @@ func (f *follower) changedKeys(ctx context.Context) (changed [][]disk.Version, s
 	return changed, false, nil
 }
 
-// namesOf returns the files of some keys in the manifest.
-func (f *follower) namesOf(keys [][]disk.Version) (names []string) {
+// replaceable returns the files in the manifest that a round over some keys may have replaced. Those are
+// the keys' versions, and any foreign file in whose place an added file has its folder.
+func (f *follower) replaceable(keys [][]disk.Version, added map[string]archived) (names []string) {
 	for _, versions := range keys {
 		names = append(names, f.manifest.byKey[versions[0].Key]...)
+	}
+	for name := range added {
+		for folder := filepath.Dir(name); folder != "."; folder = filepath.Dir(folder) {
+			if _, known := f.manifest.files[folder]; known {
+				names = append(names, folder)
+			}
+		}
 	}
 	return names
 }

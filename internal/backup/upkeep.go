@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/fsjournal/fsjournal/internal/disk"
+	"github.com/fsjournal/fsjournal/internal/store"
 	"github.com/fsjournal/fsjournal/internal/vfs"
 )
 
@@ -24,6 +25,7 @@ type upkeep struct {
 	nextMerge time.Time
 	listed    []state                  // the folder at the last scan, until it has been pruned
 	ages      map[string]time.Duration // the Running of each base that has been read, by state
+	unproven  map[string]bool          // the files that are named like archives, and may not be this backup's
 	pruneErr  string                   // the last that was logged
 }
 
@@ -54,11 +56,7 @@ func (f *follower) checkChain() (err error) {
 
 // tidy prunes, which may make room for a round that has failed, and starts a merge if one is due.
 func (f *follower) tidy(caughtUp bool) {
-	err := f.prune()
-	if err != nil && err.Error() != f.pruneErr {
-		f.store.Logger.Error("the backup cannot remove its old archives", "folder", f.folder.root, "error", err)
-		f.pruneErr = err.Error()
-	}
+	f.logPruning(f.prune())
 	c := f.chain
 	if !caughtUp || f.merge != nil || len(c.states) == 1 || time.Now().Before(f.nextMerge) {
 		return
@@ -112,16 +110,39 @@ func (f *follower) stopMerge() {
 func (f *follower) isOld(base state) bool {
 	running, known := f.ages[base.name]
 	if !known {
-		h, err := f.folder.header(base)
-		if err != nil {
+		h, own := f.ownHeader(base)
+		if !own {
 			return false // the next base will do
-		}
-		if f.ages == nil {
-			f.ages = map[string]time.Duration{}
 		}
 		running, f.ages[base.name] = h.Running, h.Running
 	}
 	return f.running.read()-running >= f.opts.Keep
+}
+
+// ownHeader returns an archive's header, if that shows it to be a part of this backup. It logs any
+// other file once.
+func (f *follower) ownHeader(s state) (h header, own bool) {
+	if f.unproven[s.file()] {
+		return h, false
+	}
+	h, err := f.folder.header(s)
+	if err == nil && h.Origin == f.origin {
+		return h, true
+	}
+	if err == nil || errors.Is(err, disk.ErrDamaged) || errors.Is(err, store.ErrFormat) {
+		f.unproven[s.file()] = true
+		f.store.Logger.Warn("the backup will not prune a file that is damaged or not its own; remove it by hand", "file", f.folder.path(s.file()))
+	} else {
+		f.logPruning(err)
+	}
+	return h, false
+}
+
+func (f *follower) logPruning(err error) {
+	if err != nil && err.Error() != f.pruneErr {
+		f.store.Logger.Error("the backup cannot remove its old archives", "folder", f.folder.root, "error", err)
+		f.pruneErr = err.Error()
+	}
 }
 
 // prune removes the archives before the newest base that is old enough. It never goes past the base
@@ -130,23 +151,31 @@ func (f *follower) isOld(base state) bool {
 func (f *follower) prune() error {
 	states := f.listed
 	f.listed = nil
-	var files []string
 	for i, s := range slices.Backward(states) {
-		if !s.hasBase || s.number > f.chain.states[0].number || !f.isOld(s) {
-			continue
+		if s.hasBase && s.number <= f.chain.states[0].number && f.isOld(s) {
+			states[i].hasBase = false
+			return f.remove(states[:i+1])
 		}
-		for _, old := range states[:i] {
-			files = append(files, old.name+baseSuffix, old.name+incrementSuffix)
-			delete(f.ages, old.name)
-		}
-		if s.hasIncrement {
-			files = append(files, s.name+incrementSuffix)
-		}
-		break
 	}
-	for _, file := range files {
-		if err := vfs.Ignore(f.folder.fs.Remove(f.folder.path(file)), fs.ErrNotExist); err != nil {
-			return err
+	return nil
+}
+
+// remove removes those archives of some states that are the backup's own.
+func (f *follower) remove(states []state) error {
+	for _, s := range states {
+		if s.hasBase {
+			delete(f.ages, s.name)
+		}
+		for _, archive := range []state{{name: s.name, hasBase: s.hasBase}, {name: s.name, hasIncrement: s.hasIncrement}} {
+			if !archive.hasBase && !archive.hasIncrement {
+				continue
+			}
+			if _, own := f.ownHeader(archive); !own {
+				continue
+			}
+			if err := vfs.Ignore(f.folder.fs.Remove(f.folder.path(archive.file())), fs.ErrNotExist); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
