@@ -1,30 +1,41 @@
 package persist
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 
 	"github.com/fsjournal/fsjournal/internal/backup"
 	"github.com/fsjournal/fsjournal/internal/disk"
+	"github.com/fsjournal/fsjournal/internal/syncnames"
 	"github.com/fsjournal/fsjournal/internal/transfer"
 	"github.com/fsjournal/fsjournal/internal/vfs"
 	"github.com/fsjournal/fsjournal/keys"
 )
 
-// Restored counts the keys of a [DB.RestoreKeys].
-type Restored struct{ Written, Deleted, Unchanged int }
+// RestoreOptions configures [DB.RestoreKeys].
+type RestoreOptions struct {
+	// Delete also deletes the class's keys that the backup lacks. It has no effect with a key.
+	Delete   bool
+	Progress Progress
+}
+
+// Restored counts the keys of a [DB.RestoreKeys]. Kept are those that the backup lacks, and that stay.
+type Restored struct{ Written, Deleted, Unchanged, Kept int }
 
 // RestoreKeys gives one key the value that it has in a backup. With an empty key, it does
-// so for a whole class, and deletes the keys that the backup lacks. All of that is one
-// transaction of ordinary writes, so other processes may have the store open.
+// so for every key of the class in the backup. All of that is one transaction of ordinary
+// writes, so other processes may have the store open.
 //
 // A key keeps the deadline of its TTL. A class keeps its retention, and gets the backup's
 // only if it has no folder. History and foreign files are not restored. If the backup
 // lacks the key or the class, the error is [ErrNotFound], and nothing changes.
 //
-// Do not use it on a journal's class, whose entries it would take back.
-func (db *DB) RestoreKeys(ctx context.Context, from BackupSource, class, key string, progress Progress) (done Restored, err error) {
+// It refuses sync's classes, and one that is permanent here or in the backup, as those of
+// journals and queues are. Their keys are right only together with the rest of the store.
+func (db *DB) RestoreKeys(ctx context.Context, from BackupSource, class, key string, opts *RestoreOptions) (done Restored, err error) {
+	opts = cmp.Or(opts, new(RestoreOptions))
 	k := disk.Key{Class: class}
 	if key == "" {
 		err = keys.CheckClass(class)
@@ -34,19 +45,38 @@ func (db *DB) RestoreKeys(ctx context.Context, from BackupSource, class, key str
 	if err != nil {
 		return done, err
 	}
-	err = backup.Extract(ctx, db.store, backup.Source(from), k, progress, func(dir string) error {
+	if err := db.requireOrdinary(class); err != nil {
+		return done, err
+	}
+	err = backup.Extract(ctx, db.store, backup.Source(from), k, opts.Progress, func(dir string) error {
 		source, err := Open(dir, &Options{ReadOnly: true, CacheSize: -1, Clock: db.Now, Logger: db.Logger()})
 		if err != nil {
 			return err
 		}
 		defer source.Close() //nolint:errcheck // it is only read
-		done, err = db.restoreKeys(ctx, source, k)
+		done, err = db.restoreKeys(ctx, source, k, opts.Delete)
 		return err
 	})
 	return done, err
 }
 
-func (db *DB) restoreKeys(ctx context.Context, source *DB, k disk.Key) (done Restored, err error) {
+// requireOrdinary refuses a class whose keys must not be restored on their own.
+func (db *DB) requireOrdinary(class string) error {
+	const advice = "and can be restored only with the whole store"
+	if class == syncnames.StateClass || class == syncnames.ConflictClass {
+		return fmt.Errorf("class %q belongs to sync, %s", class, advice)
+	}
+	r, err := db.Retention(class)
+	if err == nil && r.Permanent {
+		return fmt.Errorf("class %q is permanent, as a journal's or a queue's is, %s", class, advice)
+	}
+	return err
+}
+
+func (db *DB) restoreKeys(ctx context.Context, source *DB, k disk.Key, deleteOthers bool) (done Restored, err error) {
+	if err := source.requireOrdinary(k.Class); err != nil {
+		return done, err
+	}
 	q := Query{Class: k.Class, Prefix: k.Name}
 	var wanted []Version
 	for v, err := range source.Search(ctx, q) {
@@ -65,7 +95,7 @@ func (db *DB) restoreKeys(ctx context.Context, source *DB, k disk.Key) (done Res
 		q.Limit = 1 // the key comes before all others that begin with it
 	}
 	err = db.Transact(ctx, func(tx *Tx) (err error) {
-		done, err = tx.restore(ctx, source, q, wanted)
+		done, err = tx.restore(ctx, source, q, wanted, deleteOthers)
 		return err
 	})
 	if err != nil {
@@ -90,8 +120,8 @@ func (db *DB) restoreRetention(ctx context.Context, source *DB, class string) er
 	return db.SetRetention(ctx, class, r)
 }
 
-// restore makes the keys that a query finds those of another store.
-func (tx *Tx) restore(ctx context.Context, source *DB, q Query, wanted []Version) (done Restored, err error) {
+// restore writes some versions of another store over the keys that a query finds.
+func (tx *Tx) restore(ctx context.Context, source *DB, q Query, wanted []Version, deleteOthers bool) (done Restored, err error) {
 	policy, err := source.store.Settings.Of(q.Class)
 	if err != nil {
 		return done, err
@@ -127,10 +157,13 @@ func (tx *Tx) restore(ctx context.Context, source *DB, q Query, wanted []Version
 		b.Store(v.Class, v.Key, &versionReader{db: source, version: v.file()}, opts...)
 		done.Written++
 	}
-	for key := range present {
-		b.Delete(q.Class, key)
-		done.Deleted++
+	if deleteOthers {
+		for key := range present {
+			b.Delete(q.Class, key)
+			done.Deleted++
+		}
 	}
+	done.Kept = len(present) - done.Deleted
 	return done, tx.Apply(ctx, &b)
 }
 

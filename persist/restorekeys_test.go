@@ -11,7 +11,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/fsjournal/fsjournal/internal/syncnames"
+	"github.com/fsjournal/fsjournal/journalfs"
 	"github.com/fsjournal/fsjournal/persist"
+	"github.com/fsjournal/fsjournal/persist/queue"
 )
 
 func TestKeysAreRestoredIntoALiveStoreFromEachKindOfBackup(t *testing.T) {
@@ -65,7 +68,11 @@ func TestKeysAreRestoredIntoALiveStoreFromEachKindOfBackup(t *testing.T) {
 			assert.Equal(t, map[string]int{"n": 1}, a)
 			assert.Equal(t, "changed", text(t, db, "a/b"))
 
-			restore("", persist.Restored{Written: 3, Deleted: 1, Unchanged: 2})
+			restore("", persist.Restored{Written: 3, Unchanged: 2, Kept: 1})
+			assert.Equal(t, "changed", text(t, db, "new"))
+			done, err := db.RestoreKeys(ctx, from(), "c", "", &persist.RestoreOptions{Delete: true})
+			require.NoError(t, err)
+			assert.Equal(t, []int{1, 0}, []int{done.Deleted, done.Kept})
 			assert.Equal(t, []string{"a", "a/b", "empty", "same", "session"}, found(t, db, persist.Query{Class: "c"}))
 			assert.Equal(t, []string{large, ""}, []string{text(t, db, "a/b"), text(t, db, "empty")})
 			o, err = db.Get(ctx, "c", "session")
@@ -99,4 +106,34 @@ func TestNoKeyIsRestoredFromAnArchiveThatIsCutOff(t *testing.T) {
 	before := files(t, dir)
 	require.ErrorIs(t, errorOf(db.RestoreKeys(t.Context(), persist.BackupSource{Stream: &stream}, "c", "", nil)), persist.ErrDamaged)
 	assert.Equal(t, before, files(t, dir))
+}
+
+func TestTheKeysOfJournalsQueuesAndSyncAreNotRestoredOnTheirOwn(t *testing.T) {
+	ctx := t.Context()
+	classes := []string{"journal", "jobs", syncnames.StateClass, syncnames.ConflictClass}
+	backUp := func(db *persist.DB) persist.BackupSource {
+		for _, class := range classes {
+			require.NoError(t, errorOf(db.Store(ctx, class, "k", db.Now().String())))
+		}
+		from := persist.BackupSource{Path: t.TempDir()}
+		require.NoError(t, errorOf(db.Backup(ctx, from.Path, nil)))
+		return from
+	}
+	layered, layeredDir := newStore(t)
+	j, err := journalfs.Open(layered, nil)
+	require.NoError(t, err)
+	require.NoError(t, errorOf(j.Record(ctx, journalfs.Activity{Key: "a", Member: "user:1", Verb: "paid", Quantity: 1})))
+	require.NoError(t, j.Close())
+	require.NoError(t, errorOf(queue.Open(ctx, layered, "jobs", nil)))
+	plain, plainDir := newStore(t)
+	ofLayered, ofPlain := backUp(layered), backUp(plain)
+
+	before := []any{files(t, layeredDir), files(t, plainDir)}
+	for _, class := range classes {
+		for _, key := range []string{"", "k"} {
+			assert.ErrorContains(t, errorOf(layered.RestoreKeys(ctx, ofPlain, class, key, nil)), "only with the whole store", class)
+			assert.ErrorContains(t, errorOf(plain.RestoreKeys(ctx, ofLayered, class, key, nil)), "only with the whole store", class)
+		}
+	}
+	assert.Equal(t, before, []any{files(t, layeredDir), files(t, plainDir)})
 }

@@ -15,6 +15,7 @@ import (
 func restoreCommand(a *app) *cobra.Command {
 	var at timeFlag
 	var only string
+	var deleteOthers bool
 	cmd := &cobra.Command{
 		Use:   "restore BACKUP",
 		Short: "Copy a backup into an empty directory, or some keys into the store",
@@ -22,12 +23,15 @@ func restoreCommand(a *app) *cobra.Command {
 'backup --follow', an archive from 'backup -', or - to read one from standard input.
 
 With --only, write one key or class into the store, which may be in use. That is
-one transaction. For a class, it deletes the keys that the backup lacks.`,
+one transaction. Keys that the backup lacks stay, unless you add --delete.`,
 		Example: `  fsjournal restore /backups/monday --dir ./data
   zstd -dc monday.tar.zst | fsjournal restore - --dir ./data
   fsjournal restore /backups/live --at '2027-01-02 14:30:00' --dir ./data
   fsjournal restore /backups/live --only pages/FrontPage`,
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if deleteOthers && (only == "" || strings.Contains(only, "/")) {
+				return usagef("--delete needs --only with a whole class")
+			}
 			from := persist.BackupSource{Path: args[0], At: at.Time}
 			if args[0] == standardStream {
 				if isTerminal(os.Stdin) {
@@ -36,7 +40,7 @@ one transaction. For a class, it deletes the keys that the backup lacks.`,
 				from.Path, from.Stream = "", a.in
 			}
 			if only != "" {
-				return a.restoreKeys(cmd.Context(), from, only)
+				return a.restoreKeys(cmd.Context(), from, only, deleteOthers)
 			}
 			dir, err := a.storeDir()
 			if err != nil {
@@ -50,10 +54,11 @@ one transaction. For a class, it deletes the keys that the backup lacks.`,
 	}
 	cmd.Flags().Var(&at, "at", "the last state that a continuous backup had archived by then")
 	cmd.Flags().StringVar(&only, "only", "", "write only this `class[/key]` into the store")
+	cmd.Flags().BoolVar(&deleteOthers, "delete", false, "with --only, delete the class's keys that the backup lacks")
 	return cmd
 }
 
-func (a *app) restoreKeys(ctx context.Context, from persist.BackupSource, only string) error {
+func (a *app) restoreKeys(ctx context.Context, from persist.BackupSource, only string, deleteOthers bool) error {
 	class, key, hasKey := strings.Cut(only, "/")
 	if hasKey && key == "" {
 		return usagef("--only has no key after its slash; for the whole class, give only its name")
@@ -67,12 +72,15 @@ func (a *app) restoreKeys(ctx context.Context, from persist.BackupSource, only s
 		return err
 	}
 	update, done := a.progress("reading")
-	restored, err := db.RestoreKeys(ctx, from, class, key, update)
+	restored, err := db.RestoreKeys(ctx, from, class, key, &persist.RestoreOptions{Delete: deleteOthers, Progress: update})
 	done()
 	if err != nil {
 		return withRestoreAdvice(err)
 	}
-	counts := map[string]int{"written": restored.Written, "deleted": restored.Deleted, "unchanged": restored.Unchanged}
+	counts := map[string]int{"written": restored.Written, "deleted": restored.Deleted, "unchanged": restored.Unchanged, "kept": restored.Kept}
+	if restored.Kept > 0 {
+		a.message("kept %s that the backup lacks; --delete deletes such keys", counted(restored.Kept, "key"))
+	}
 	return a.printEither(counts, "%d written, %d deleted, %d unchanged", restored.Written, restored.Deleted, restored.Unchanged)
 }
 

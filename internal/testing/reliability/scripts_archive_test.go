@@ -66,7 +66,7 @@ func restoringKeys(w *workload) {
 	}) && c.write(m, put("a/k", "k2", small), del("a/d/big"), put("a/new", "n1", small)) {
 		c.step("restore", func(db *persist.DB) error {
 			failure, wrong := m.write(append(then, del("a/new")), func() error {
-				_, err := db.RestoreKeys(background, persist.BackupSource{Stream: &stream}, "a", "", nil)
+				_, err := db.RestoreKeys(background, persist.BackupSource{Stream: &stream}, "a", "", &persist.RestoreOptions{Delete: true})
 				return err
 			})
 			w.must("restore", wrong)
