@@ -18,6 +18,7 @@ var ErrTrimmed = errors.New("trimmed")
 type Trimmed struct {
 	Through  int64         `json:"through"`         // no entry has this position or a lower one
 	Latest   int64         `json:"latest"`          // their greatest occurred_at, in Unix seconds
+	Recorded int64         `json:"recorded"`        // their greatest recorded_at
 	Checksum uint64        `json:"checksum,string"` // of those entries
 	Salt     string        `json:"salt"`
 	Files    []KeyFileInfo `json:"files"`
@@ -31,28 +32,28 @@ func (t *Trimmed) Entries() (n int64) {
 	return n
 }
 
-// Note returns the text of an export's note, which is THROUGH:LATEST:ENTRIES:SALT.
+// Note returns the text of an export's note, which is THROUGH:LATEST:RECORDED:ENTRIES:SALT.
 func (t *Trimmed) Note() string {
-	return fmt.Sprintf("%d:%d:%d:%s", t.Through, t.Latest, t.Entries(), t.Salt)
+	return fmt.Sprintf("%d:%d:%d:%d:%s", t.Through, t.Latest, t.Recorded, t.Entries(), t.Salt)
 }
 
 // ParseTrimNote is the inverse of [Trimmed.Note]. The result has no files yet.
 func ParseTrimNote(text string) (t Trimmed, entries int64, err error) {
 	invalid := errors.New("not the record of a trim")
-	parts := strings.SplitN(text, ":", 4)
-	if len(parts) < 4 || !saltPattern.MatchString(parts[3]) {
+	parts := strings.SplitN(text, ":", 5)
+	if len(parts) < 5 || !saltPattern.MatchString(parts[4]) {
 		return t, 0, invalid
 	}
-	for i, n := range []*int64{&t.Through, &t.Latest, &entries} {
+	for i, n := range []*int64{&t.Through, &t.Latest, &t.Recorded, &entries} {
 		*n, err = strconv.ParseInt(parts[i], 10, 64)
 		if err != nil || *n < 0 {
 			return t, 0, invalid
 		}
 	}
-	if entry.ValidatePosition(t.Through) != nil || t.Latest > entry.MaxUnix || entries > t.Through {
+	if entry.ValidatePosition(t.Through) != nil || max(t.Latest, t.Recorded) > entry.MaxUnix || entries > t.Through {
 		return t, 0, invalid
 	}
-	t.Salt = strings.Clone(parts[3])
+	t.Salt = strings.Clone(parts[4])
 	return t, entries, nil
 }
 

@@ -126,6 +126,7 @@ func (s *trimStep) add(e *entry.Entry) {
 	}
 	s.records = append(s.records, segment.NewKeyRecord(s.trimmed.Salt, &e.Activity, e.Kind))
 	s.trimmed.Latest = max(s.trimmed.Latest, e.OccurredAt.Unix())
+	s.trimmed.Recorded = max(s.trimmed.Recorded, e.RecordedAt.Unix())
 	s.trimmed.Checksum += entry.Checksum(e)
 }
 
