@@ -122,7 +122,7 @@ func (r *archiveReader) damaged(cause error) error {
 // Read reads the content of the present member.
 func (r *archiveReader) Read(p []byte) (int, error) {
 	n, err := r.tar.Read(p)
-	if err != nil && err != io.EOF {
+	if err != nil && !errors.Is(err, io.EOF) {
 		err = r.damaged(err)
 	}
 	return n, err
