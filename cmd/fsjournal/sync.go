@@ -156,7 +156,7 @@ func (a *app) followSync(ctx context.Context, r *replica.Replica, other *otherSt
 		})
 		switch {
 		case ctx.Err() != nil:
-			return nil // Ctrl-C is the normal end
+			return nil //nolint:nilerr // Ctrl-C is the normal end
 		case errors.Is(err, replica.ErrRefused), errors.Is(err, replica.ErrProtocol), errors.Is(err, persist.ErrMustReopen):
 			return err
 		}

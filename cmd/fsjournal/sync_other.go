@@ -119,7 +119,7 @@ type pipes struct {
 	hangUp func()
 }
 
-func (p pipes) Close() error {
+func (p pipes) Close() error { //nolint:unparam // it is an io.Closer
 	p.hangUp()
 	return nil
 }

@@ -54,6 +54,7 @@ var operations = []operation{
 	{3, (*world).record},
 	{2, (*world).readJournal},
 	{1, (*world).erase},
+	{3, (*world).sync},
 	{2, (*world).recordInTransaction},
 	{1, (*world).trimJournal},
 

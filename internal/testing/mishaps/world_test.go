@@ -33,6 +33,7 @@ type world struct {
 	rotten      []string // the names of the files that have rotted
 	archives    archives
 	follower    follower
+	peer        peerStore
 	consumer    consumer
 	view        *view        // nil unless one is open
 	transaction *transaction // likewise
