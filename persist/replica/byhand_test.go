@@ -85,13 +85,16 @@ func TestAnEmptiedStoreOrClassDeletesNothingAndIsFilledAgain(t *testing.T) {
 }
 
 func TestAKeyThatIsWrittenAnewInAnEmptiedClassIsInConflict(t *testing.T) {
-	a, b := simBox(t), simBox(t)
-	a.put("c/counter", "500")
-	a.sync(b)
-	a.offline(func() { a.removeAll(filepath.Join(a.dir, "c")) })
-	a.put("c/counter", "1")
-	a.sync(b)
-	assert.Equal(t, []string{"c/counter=500"}, b.losers())
+	for _, names := range [][]string{{"c/counter"}, {"c/counter", "c/other"}} {
+		a, b := simBox(t), simBox(t)
+		a.putAll("500", names...)
+		a.sync(b)
+		a.offline(func() { a.removeAll(filepath.Join(a.dir, "c")) })
+		a.put("c/counter", "1")
+		a.sync(b)
+		assert.Equal(t, []string{"c/counter=500"}, b.losers())
+		assert.Len(t, b.values(), len(names))
+	}
 }
 
 func TestAKeyThatIsWrittenAgainInACopyOfTheStoreIsInNoConflict(t *testing.T) {

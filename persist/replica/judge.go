@@ -190,8 +190,8 @@ func (s *scan) findLostValues(lost map[syncnames.ID]bool) error {
 	losses := map[string]bool{}
 	for class, t := range tallies {
 		losses[class] = s.isLoss(t, s.history.erased[class] && slices.Contains(folders, class))
-		// A program may have filled a new folder with the same keys. Its first write made the settings.
-		if t.gone+t.kept+t.copied == 0 && t.newer > 0 && !s.history.erased[class] && !wholeCopy {
+		// A program may have filled a new folder with some of the same keys. Its first write made the settings.
+		if !losses[class] && t.kept+t.copied == 0 && t.newer > 0 && !s.history.erased[class] && (t.gone > 0 || !wholeCopy) {
 			settings, err := s.store.Dir.FS.Lstat(s.store.Dir.In(disk.Folder{Class: class}, disk.SettingsName))
 			if vfs.Ignore(err, fs.ErrNotExist) != nil {
 				return err
