@@ -128,9 +128,10 @@ func (m *model) step(s *modelStore, met bool) {
 		s.edit(key, m.newValue(key))
 	case n < 36:
 		replace("removes")
-		s.gc()
-		path := s.path(key)
-		s.offline(func() { s.ok(errors.Join(s.fs.Remove(path), s.fs.SyncDir(filepath.Dir(path)))) })
+		for s.get(key) != "" { // each file that goes may uncover an earlier one
+			path := s.path(key)
+			s.offline(func() { s.ok(errors.Join(s.fs.Remove(path), s.fs.SyncDir(filepath.Dir(path)))) })
+		}
 		m.doubted[""] = m.doubted[""] || !met
 	case n < 38:
 		m.purge(s, key)
