@@ -105,6 +105,13 @@ func (l *Log) retire(w waiter, final bool) error {
 	var files fileSet
 	var changes batches
 	suspect := gen <= p.Suspect.Load()
+	if suspect {
+		// A head whose flush failed may still have retired this generation. Nothing would then
+		// restore the files that are about to be replaced.
+		if err := l.repeatHead(w); err != nil {
+			return err
+		}
+	}
 	all := func(each func(Record) error) error { return l.Read(startOf(gen), end, each) }
 	err := all(func(r Record) error {
 		files.add(r)
@@ -141,6 +148,14 @@ func (l *Log) retire(w waiter, final bool) error {
 
 	// The records stay for followers, and the space for the next turn.
 	return errors.Join(l.shrink(gen, max(minLogSize, 2*end.offset())), l.dir.FillReserve())
+}
+
+func (l *Log) repeatHead(w waiter) error {
+	if err := l.lockAppend(w); err != nil {
+		return err
+	}
+	defer l.appendLock.Unlock()
+	return l.writeHead(l.dir.Page().Retired.Load(), l.dir.Page().Begun.Load())
 }
 
 func (l *Log) recordRetired(w waiter, gen uint32, final bool) error {

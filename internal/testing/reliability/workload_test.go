@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -213,6 +214,9 @@ func (c *client) step(what string, op func(*persist.DB) error) bool {
 func (c *client) gc() bool {
 	return c.step("gc", func(db *persist.DB) error {
 		_, err := db.GC(background)
+		if errors.Is(err, syscall.EIO) && c.machine.Fault.Err != nil && !c.machine.Faulty() {
+			_, err = db.GC(background) // syncfs tells once of a failure that has passed
+		}
 		return err
 	})
 }
