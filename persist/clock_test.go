@@ -145,6 +145,19 @@ func TestAClockThatIsFirstSetTooFarLengthensNoLifetime(t *testing.T) {
 	assert.Empty(t, s.keys())
 }
 
+func TestAPurgedVersionFromTheFutureHidesNoLaterWrite(t *testing.T) {
+	s := newSkewedStore(t, year, persist.Retention{})
+	other := open(t, s.dir, persist.Options{Clock: s.now, NoGC: true, Logger: slog.New(slog.DiscardHandler)})
+	s.put("k", "old")
+	_, err := other.Delete(t.Context(), "c", "k")
+	require.NoError(t, err)
+	s.skew.Store(0)
+	s.put("another", "v")
+	require.NoError(t, s.Purge(t.Context(), "c", "k"))
+	s.put("k", "new")
+	assert.Equal(t, "new", text(t, other, "k"))
+}
+
 func TestThePastShowsAllOfABatchOrNone(t *testing.T) {
 	s := newSkewedStore(t, 0, persist.Retention{All: true})
 	before := s.put("b", "old")

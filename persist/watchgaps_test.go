@@ -121,8 +121,9 @@ func TestAKeyThatExpiredByAClockThatWasAheadIsReportedAgain(t *testing.T) {
 		assert.Equal(t, "k", describeChange(revived))
 		assert.Equal(t, written.Time, revived.Time)
 		assert.Equal(t, "k", followed())
-		expectChanges(t, s.DB, expectChanges(t, s.DB, cursor, "k"))
-		expectChanges(t, s.DB, startedAhead, "k")
+		// A cursor does not know by which rule its keys expired, so it repeats the older ones once.
+		expectChanges(t, s.DB, expectChanges(t, s.DB, cursor, "k lasting"))
+		expectChanges(t, s.DB, startedAhead, "k lasting")
 		assert.Equal(t, "notice", describeChange(watch(t, s.DB, "", expiry.Version)()))
 	}
 }

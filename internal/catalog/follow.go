@@ -119,7 +119,11 @@ func (c *Catalog) addVersion(v disk.Version) (sole bool) {
 			f.listing.logged = append(f.listing.logged, v)
 		}
 		if f.entries != nil {
-			sole = !f.add(v.Leaf(), idOf(v)).hasGarbage()
+			e := f.add(v.Leaf(), idOf(v))
+			if e.versionID != idOf(v) { // its writer saw no newer one, so that may have been purged
+				c.dropMissingVersions(f, v.Leaf())
+			}
+			sole = !e.hasGarbage()
 			f.added++
 		}
 	}

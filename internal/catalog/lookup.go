@@ -93,8 +93,12 @@ func (c *Catalog) NewestInLog(view *View, tail wal.Pos, keys []disk.Key) ([]disk
 		if !c.isFresh(f, view) {
 			return nil, ErrStale
 		}
+		ahead := c.ahead.byKey[k]
+		if e := f.entries[k.Leaf()]; len(ahead) > 0 && e != nil && e.time >= ahead[len(ahead)-1].Time {
+			c.dropMissingVersions(f, k.Leaf()) // see [Catalog.addVersion]
+		}
 		newest[i] = f.entries[k.Leaf()].newest(k)
-		if ahead := c.ahead.byKey[k]; len(ahead) > 0 && (newest[i].Ext == "" || ahead[len(ahead)-1].Time > newest[i].Time) {
+		if len(ahead) > 0 && (newest[i].Ext == "" || ahead[len(ahead)-1].Time > newest[i].Time) {
 			newest[i] = ahead[len(ahead)-1]
 		}
 	}

@@ -115,7 +115,8 @@ func (c *ChangeStream) findRevived(found survey, expiredBy int64) error {
 		if err != nil {
 			return err
 		}
-		if policy.EarliestDeadline(change.Version) <= expiredBy {
+		// If the clock has gone back, the key may have expired by a rule that has been lifted since.
+		if policy.EarliestDeadline(change.Version) <= expiredBy || change.Time < expiredBy && c.watcher.s.Now() < expiredBy {
 			change.Unlogged, change.Revived = true, true
 			c.unlogged[change.Key] = change
 		}

@@ -240,7 +240,7 @@ func (w *world) moveClock(offset time.Duration) {
 		w.clockLeapt(before)
 	default:
 		w.highest = slices.MaxFunc([]time.Time{w.highest, before}, time.Time.Compare)
-		w.clockWentBack()
+		w.clockWentBack(before, w.now())
 	}
 	w.logf("the clock is set, and is off by %v", offset)
 	w.age(w.now())

@@ -51,6 +51,7 @@ type version struct {
 	mayBePurged    bool // with the key that it was renamed to
 	mayHaveExpired bool
 	wasAhead       bool // of the clock, so that its time does not say when it was current
+	wasPassed      bool // the clock has gone back by over a minute, to before its time
 	lapsed         bool // it expired under an earlier retention
 }
 
@@ -222,7 +223,7 @@ func (m *model) clockWasSeen(now time.Time) {
 func (m *model) clockLeapt(from time.Time) {
 	for _, v := range m.versions() {
 		for _, i := range []*interval{&v.written, &v.ttlFrom} {
-			if i.behind || v.wasAhead && from.After(v.time) {
+			if i.behind || v.wasAhead && from.After(v.time) || v.wasPassed && (from.After(v.time) || !isSet(from)) {
 				i.latest, v.lapsed = time.Time{}, false
 			}
 		}
@@ -230,8 +231,9 @@ func (m *model) clockLeapt(from time.Time) {
 }
 
 // clockWentBack allows the keys that have expired, and that GC has not yet removed, to be live again.
-func (m *model) clockWentBack() {
+func (m *model) clockWentBack(from, to time.Time) {
 	for _, v := range m.versions() {
+		v.wasPassed = v.wasPassed || from.Sub(to) > time.Minute && isSet(to) && v.time.After(to)
 		v.lapsed = false
 	}
 }

@@ -138,7 +138,7 @@ func (w *world) restore() {
 
 func (w *world) rollBack(to *model) {
 	w.model = to.clone()
-	w.clockWentBack() // The clock may have done anything since the copy was made.
+	w.clockWentBack(w.now(), w.now()) // The clock may have done anything since the copy was made.
 	w.clockLeapt(w.now())
 	w.age(w.now())
 }
