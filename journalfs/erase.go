@@ -1,6 +1,7 @@
 package journalfs
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -67,6 +68,12 @@ func (j *Journal) eraseMarked(ctx context.Context, marks []segment.Mark) (erased
 		return erased, nil, err
 	}
 	err = j.finishErasure(ctx, members...)
+	if err := j.writer.RememberCopies(ctx, err); err != nil {
+		return erased, nil, err
+	}
+	if _, observed := errors.AsType[*ObserverError](err); err == nil || observed {
+		err = cmp.Or(j.writer.CheckRememberedCopies(ctx), err)
+	}
 	if errors.Is(err, persist.ErrCopies) {
 		return erased, fmt.Errorf("another journal's erasure has been applied, but is not finished: %w", err), nil
 	}
@@ -93,8 +100,8 @@ func (j *Journal) finishErasure(ctx context.Context, members ...string) error {
 	if err == nil {
 		err = errors.Join(j.store.Purge(ctx), j.projections.StateKeys.Purge(ctx))
 	}
-	for i := 0; i < len(members) && err == nil; i++ {
-		err = writer.CheckForCopies(ctx, j.store.Keyspace, members[i], stored)
+	if err == nil {
+		err = writer.CheckForCopies(ctx, j.store.Keyspace, members, stored)
 	}
 	if err == nil && observerErr != nil {
 		return &ObserverError{afterErasure{observerErr}}

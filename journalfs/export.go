@@ -2,10 +2,8 @@ package journalfs
 
 import (
 	"context"
-	"encoding/hex"
 	"io"
 	"iter"
-	"slices"
 	"strings"
 
 	"github.com/fsjournal/fsjournal/journalfs/internal/entry"
@@ -58,7 +56,7 @@ func (j *Journal) Export(ctx context.Context, w io.Writer, f Filter, format Form
 		}
 	}
 	if v.Trimmed.Through > 0 && q.IsAll() && f.Limit == 0 {
-		if err := out.trim(v); err != nil {
+		if err := v.TrimNotes(out.note); err != nil {
 			return err
 		}
 	}
@@ -112,29 +110,6 @@ func (w *rowWriter) erasures(digests *segment.Digests) error {
 	for mark := range digests.All() {
 		if err := w.note(entry.ErasureNote, mark.Text("")); err != nil {
 			return err
-		}
-	}
-	return nil
-}
-
-func (w *rowWriter) trim(v *segment.View) error {
-	const recordsPerRow = 128
-	if err := w.note(entry.TrimNote, v.Trimmed.Note()); err != nil {
-		return err
-	}
-	for _, file := range v.KeyFiles {
-		records, err := file.Records()
-		if err != nil {
-			return err
-		}
-		for row := range slices.Chunk(records, recordsPerRow) {
-			var text []byte
-			for i := range row {
-				text = hex.AppendEncode(text, row[i][:])
-			}
-			if err := w.note(entry.TrimmedKeysNote, string(text)); err != nil {
-				return err
-			}
 		}
 	}
 	return nil

@@ -13,6 +13,7 @@ import (
 //
 //	DryRun      bool     // count what would happen, and write nothing to the store
 //	SkipColumns []string // any other unknown column is an error, since it may be a misspelling
+//	SkipTrimmed bool     // take a trimmed journal's export although this one lacks the trimmed entries
 //	DateOrder   DateOrder
 //	Backslashes Backslashes
 //	OnRefused   func(*RowError) // if set, it is called for each refused row
@@ -45,8 +46,8 @@ const (
 // as a whole is unusable or that writing failed, and the report counts what was
 // done by then. Importing a file again is always safe.
 //
-// Memory is bounded. A large file with positions is sorted in the system's
-// temporary folder, which a dry run uses too.
+// Memory is bounded, but for 16 bytes for each trimmed entry of an export. A large file
+// with positions is sorted in the system's temporary folder, which a dry run uses too.
 func (j *Journal) Import(ctx context.Context, r io.Reader, opts *ImportOptions) (ImportReport, error) {
 	opts = cmp.Or(opts, &ImportOptions{})
 	return importer.Run(ctx, j.destination(opts.DryRun), r, opts)

@@ -45,6 +45,7 @@ type State = projection.State
 //	Projections  []ProjectionStatus
 //	TrimmedThrough int64 // 0 if the journal was never trimmed
 //	Peers []PeerStatus
+//	Gaps  []Gap
 type Status = projection.Status
 
 // ProjectionStatus describes one projection's checkpoint.
@@ -107,6 +108,9 @@ func (j *Journal) Status(ctx context.Context) (Status, error) {
 	status, err := j.projections.Status(ctx)
 	if err == nil {
 		status.Peers, err = j.peers.Readers(ctx)
+	}
+	if err == nil {
+		status.Gaps, err = j.peers.Gaps(ctx)
 	}
 	return status, err
 }

@@ -63,7 +63,7 @@ type MergeOptions = peer.MergeOptions
 
 // MergeReport counts a merge's entries in the int64 fields New, Duplicate, Refused and Conflicts. The refused ones
 // are an erased member's. Its field Erased counts what the peer's erasures changed here, and Point is what
-// [Journal.Received] returns afterwards.
+// [Journal.Received] returns afterwards. Lacking (int64) is the size of the peer's [Gap].
 type MergeReport = peer.MergeReport
 
 // Merge reads a stream from the named peer's [Journal.Send] to its end. It applies the erasures, and adds the
@@ -95,3 +95,12 @@ func (j *Journal) ForgetPeer(ctx context.Context, peer string) error {
 
 // PeerStatus has the Name of a peer, and the Position (int64) through which it has read the journal.
 type PeerStatus = peer.Progress
+
+// Gap has the name of a Peer, and the number of Entries (int64) that it has trimmed and that this journal lacks.
+// Entries that were erased or trimmed here count too. A merge updates it, as after an import of the peer's archives.
+type Gap = peer.Gap
+
+// ForgetGap accepts a peer's [Gap] for good. If there is none, that is [ErrNotFound].
+func (j *Journal) ForgetGap(ctx context.Context, peer string) error {
+	return j.peers.ForgetGap(ctx, peer)
+}

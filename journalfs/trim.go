@@ -43,8 +43,8 @@ var ErrStillNeeded = errors.New("the entries are still needed")
 //
 // A digest of each key remains, so a retry or an import of a trimmed entry is still a duplicate. Whatever would
 // need the entry itself fails with [ErrTrimmed]: totals that might include it, a follower that has not passed it,
-// cancelling it, and building a projection from the beginning. An erasure deletes projections' state, so after a
-// trim it leaves a projection without state for good, unless that has SkipTrimmed.
+// cancelling it, and building a projection from the beginning. An erasure builds projections' state again, so a
+// projection with state in the store needs every entry, unless it has SkipTrimmed.
 func (j *Journal) Trim(ctx context.Context, opts TrimOptions) (Trimmed, error) {
 	if opts.Through < 0 || opts.Before.IsZero() == (opts.Through == 0) {
 		return Trimmed{}, entry.BadArgument("a trim needs either a time or a position above 0")
@@ -123,14 +123,11 @@ func (j *Journal) planTrim(ctx context.Context, opts *TrimOptions) (plan Trimmed
 	return plan, err
 }
 
-// checkNotNeeded returns [ErrStillNeeded] if a projection or a peer has not passed a position.
+// checkNotNeeded returns [ErrStillNeeded] if a projection or a peer needs an entry at or before a position.
 func (j *Journal) checkNotNeeded(ctx context.Context, through int64) error {
 	lacking, err := j.projections.Lacking(ctx, through)
 	if err != nil {
 		return err
-	}
-	for i, name := range lacking {
-		lacking[i] = "projection " + name
 	}
 	peers, err := j.peers.Readers(ctx)
 	for _, p := range peers {
@@ -145,10 +142,14 @@ func (j *Journal) checkNotNeeded(ctx context.Context, through int64) error {
 }
 
 func (j *Journal) archive(ctx context.Context, path string, through int64) error {
-	return archive.Write(path, func(w io.Writer) error {
-		return Export(w, entries(Filter{}, func(q *entry.Query, emit func(*Entry) error) error {
+	return archive.Write(path, entry.AppendNote(nil, entry.ArchiveNote, entry.ArchiveStart), func(w io.Writer) error {
+		err := Export(w, entries(Filter{}, func(q *entry.Query, emit func(*Entry) error) error {
 			q.Through = through
 			return j.store.Scan(ctx, q, emit)
 		}), JSONLines)
+		if err == nil {
+			_, err = w.Write(entry.AppendNote(nil, entry.ArchiveNote, entry.ArchiveEnd))
+		}
+		return err
 	})
 }

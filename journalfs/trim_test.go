@@ -166,7 +166,7 @@ func TestErasureAfterATrimLeavesNoTrace(t *testing.T) {
 		f.record(byZoe(2))
 		f.record(activity(3))
 		f.catchUp(balances())
-		f.trim(through)
+		require.NoError(t, errorOf(f.Trim(t.Context(), journalfs.TrimOptions{Through: through, Force: true})))
 		require.NoError(t, errorOf(f.Erase(t.Context(), "user:zoe")))
 		assert.Empty(t, f.tracesOfZoe())
 		assert.False(t, f.record(byZoe(1)).New)
@@ -192,7 +192,8 @@ func TestTrimArchivesFirstAndOverwritesNothing(t *testing.T) {
 	assert.Len(t, f.all(), 50)
 	archived, err := os.ReadFile(path)
 	require.NoError(t, err)
-	assert.Equal(t, strings.Join(lines[:50], ""), string(archived))
+	assert.Equal(t, lines[:50], strings.SplitAfter(string(archived), "\n")[1:51])
+	assert.Equal(t, 52, strings.Count(string(archived), "\n"))
 }
 
 func TestTrimOnAFullDisk(t *testing.T) {

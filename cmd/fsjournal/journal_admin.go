@@ -111,6 +111,9 @@ func (a *journalApp) statusCommand() *cobra.Command {
 			for _, p := range status.Peers {
 				a.line(fmt.Sprintf("peer %s has read through position %d", p.Name, p.Position))
 			}
+			for _, gap := range status.Gaps {
+				a.line(fmt.Sprintf("peer %s has trimmed entries that this journal lacks: %d", gap.Peer, gap.Entries))
+			}
 			t := a.table("PROJECTION", ">POSITION", ">LAG", "UPDATED", "STATE")
 			for _, p := range status.Projections {
 				t.row(p.Name, decimal(p.Position), decimal(p.Lag), p.UpdatedAt.Format(time.RFC3339), projectionState(p))

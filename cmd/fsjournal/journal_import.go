@@ -57,6 +57,7 @@ A bad row is named and does not stop the rest; the exit status is then 1.`,
 	}
 	flags := cmd.Flags()
 	flags.BoolVar(&opts.DryRun, "dry-run", false, "check and count, but write nothing")
+	flags.BoolVar(&opts.SkipTrimmed, "skip-trimmed", false, "take a trimmed journal's export without its archives")
 	flags.StringArrayVar(&opts.SkipColumns, "skip-column", nil, "ignore the column with this `name`; may be repeated")
 	flags.StringVar(&order, "date-order", "", "read dates such as 01/02/2027 as `dmy|mdy`")
 	flags.StringVar(&backslashes, "backslashes", "", "read them as `literal|escaped`; PostgreSQL's text format escapes them")

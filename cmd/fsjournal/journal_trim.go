@@ -21,13 +21,16 @@ func (a *journalApp) trimCommand() *cobra.Command {
 		Long: `Drop the oldest entries, to free disk space. It works on a full disk. If it is interrupted, run it again.
 
 A trimmed activity still counts as a duplicate, but cannot be listed, totalled or cancelled.
-A projection goes on, but cannot be built from the beginning again, which an erasure requires.
-It refuses to drop entries that a projection or a sync peer still lacks.`,
+It refuses to drop entries that a projection or a sync peer still lacks, or that a projection
+would need to build its state again after an erasure.`,
 		Example: `  fsjournal journal trim --before 2027-01-01 --archive /mnt/usb/2026.jsonl
   fsjournal journal trim --through 120000 --yes`,
 		PreRunE: func(cmd *cobra.Command, _ []string) error {
 			if cmd.Flags().Changed("archive") && opts.Archive == "" {
 				return errors.New("--archive is empty")
+			}
+			if opts.Archive == "-" {
+				return errors.New("--archive needs a file, which is flushed before any entry is dropped")
 			}
 			return nil
 		},
@@ -92,15 +95,21 @@ func (a *journalApp) trim(ctx context.Context, j *journalfs.Journal, opts journa
 }
 
 func (a *journalApp) forgetCommand() *cobra.Command {
-	return &cobra.Command{
+	var gap bool
+	cmd := &cobra.Command{
 		Use:     "forget PEER",
 		Short:   "Stop keeping entries for a sync peer that is retired",
 		Long:    "Stop keeping entries for a sync peer that is retired. 'fsjournal journal status' lists the peers.",
 		Example: "  fsjournal journal forget till-3",
 		RunE: a.with(changing, func(cmd *cobra.Command, j *journalfs.Journal, args []string) error {
+			if gap {
+				return j.ForgetGap(cmd.Context(), args[0])
+			}
 			return j.ForgetPeer(cmd.Context(), args[0])
 		}),
 	}
+	cmd.Flags().BoolVar(&gap, "gap", false, "keep the peer, and do without the entries that it has trimmed")
+	return cmd
 }
 
 // afterTrim returns the position through which the journal is trimmed, and says so if a filter starts before that.

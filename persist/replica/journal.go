@@ -81,9 +81,6 @@ func (s *session) sendJournal(class string) error {
 	if err := s.awaitCounts(func(d *decoder) { point = d.point() }); err != nil {
 		return err
 	}
-	if sent.Missed {
-		sendErr = errors.Join(sendErr, errors.New("entries were trimmed before the other store had them"))
-	}
 	if ackErr == nil {
 		ackErr = acknowledge()
 	}
@@ -184,6 +181,10 @@ func (s *session) receiveJournal(class string) error {
 	if j == nil {
 		counts.Entries = int64(offered)
 		s.report.Received.add(counts)
+	}
+	if merged.Lacking > 0 {
+		problem = errors.Join(problem, fmt.Errorf("the receiving store lacks %d of the entries that its peer has trimmed; import the trim's archives there, "+
+			"or do without them by running 'fsjournal journal forget --gap %s' there", merged.Lacking, s.peerName))
 	}
 	if problem != nil {
 		if err := s.complain(journalError(class, problem)); err != nil {

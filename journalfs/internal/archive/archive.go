@@ -17,15 +17,16 @@ import (
 	"github.com/fsjournal/fsjournal/internal/vfs"
 )
 
-// Write makes sure that a file durably holds what content writes. A file that exists must end in that already.
-func Write(path string, content func(io.Writer) error) error {
+// Write makes sure that a file durably holds a header and what content writes. A file that exists must end in
+// that content already.
+func Write(path string, header []byte, content func(io.Writer) error) error {
 	path, err := filepath.Abs(path)
 	if err != nil {
 		return err
 	}
 	fsys := vfs.At(path)
 	if _, err = fsys.Lstat(path); errors.Is(err, fs.ErrNotExist) {
-		err = create(fsys, path, content)
+		err = create(fsys, path, header, content)
 	} else if err == nil {
 		err = verify(fsys, path, content)
 	}
@@ -35,13 +36,14 @@ func Write(path string, content func(io.Writer) error) error {
 	return fsys.SyncDir(filepath.Dir(path))
 }
 
-func create(fsys vfs.FS, path string, content func(io.Writer) error) error {
+func create(fsys vfs.FS, path string, header []byte, content func(io.Writer) error) error {
 	temp := path + ".tmp-" + rand.Text()[:8]
 	file, err := fsys.Create(temp, vfs.Private)
 	if err != nil {
 		return err
 	}
 	out := bufio.NewWriterSize(io.NewOffsetWriter(file, 0), 256<<10)
+	_, _ = out.Write(header) // out keeps the error for Flush
 	err = content(out)
 	if err == nil {
 		err = out.Flush()

@@ -51,7 +51,7 @@ func (im *importer) run(ctx context.Context, r io.Reader) error {
 	if err := im.wait(ctx); err != nil {
 		return err
 	}
-	if err := im.notes.apply(ctx, im.into); err != nil {
+	if err := im.notes.apply(ctx, im.into, im.opts.SkipTrimmed); err != nil {
 		return err
 	}
 	if err := im.sorter.drain(newRowDecoder(im.opts), func(r writer.Request) error { return im.add(ctx, r) }); err != nil {

@@ -21,6 +21,7 @@ const (
 type Options struct {
 	DryRun      bool
 	SkipColumns []string
+	SkipTrimmed bool
 	DateOrder   DateOrder
 	Backslashes Backslashes
 	OnRefused   func(*RowError)

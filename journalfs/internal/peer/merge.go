@@ -7,6 +7,7 @@ import (
 	"io"
 
 	"github.com/fsjournal/fsjournal/journalfs/internal/entry"
+	"github.com/fsjournal/fsjournal/journalfs/internal/segment"
 	"github.com/fsjournal/fsjournal/journalfs/internal/writer"
 	"github.com/fsjournal/fsjournal/persist"
 )
@@ -20,6 +21,7 @@ type MergeOptions struct {
 // MergeReport counts what a merge did.
 type MergeReport struct {
 	New, Duplicate, Refused, Conflicts int64
+	Lacking                            int64
 	Erased                             writer.Erased
 	Point                              Point
 }
@@ -39,8 +41,8 @@ func (s *Set) Merge(ctx context.Context, into *writer.Destination, name string, 
 		return MergeReport{}, persist.ErrReadOnly
 	}
 	m := &merge{Set: s, into: into, name: name, opts: opts, job: writer.Job{Imported: true, Merged: true}}
-	var err error
-	m.report.Point, err = s.Received(ctx, name)
+	known, err := s.read(ctx, name)
+	m.report.Point, m.report.Lacking = known.point(), known.Lacking
 	if err == nil {
 		err = readStream(r, func(p *received) error { return m.add(ctx, p) })
 	}
@@ -56,14 +58,27 @@ func (m *merge) add(ctx context.Context, p *received) error {
 	if err := m.addEntries(ctx, p.entries); err != nil {
 		return err
 	}
+	if p.trim != nil {
+		err := m.WithView(ctx, func(v *segment.View) (err error) {
+			m.report.Lacking, err = v.CountLacking(ctx, p.trim.salt, p.trim.records)
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
 	if m.opts.DryRun || p.end == "" {
 		return nil
 	}
-	if err := m.update(ctx, m.name, func(r *record) { r.Received = p.end }); err != nil {
-		return err
+	var point Point
+	err := m.update(ctx, m.name, func(r *record) {
+		r.Received, r.Lacking = p.end, m.report.Lacking
+		point = r.point()
+	})
+	if err == nil {
+		m.report.Point = point
 	}
-	m.report.Point = p.end
-	return nil
+	return err
 }
 
 func (m *merge) addEntries(ctx context.Context, entries []entry.Entry) error {

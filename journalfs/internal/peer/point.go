@@ -7,6 +7,7 @@ package peer
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/fsjournal/fsjournal/journalfs/internal/segment"
 )
@@ -27,6 +28,8 @@ func (p place) point() Point {
 	return Point(fmt.Sprintf(pointFormat, p.position, p.entries, p.erasures))
 }
 
+func (text Point) withoutGap() Point { return Point(strings.TrimSuffix(string(text), gapSuffix)) }
+
 // parse returns false for the empty point, and for text that is no point.
 func (text Point) parse() (p place, ok bool) {
 	_, err := fmt.Sscanf(string(text), pointFormat, &p.position, &p.entries, &p.erasures)
@@ -46,6 +49,7 @@ func (p place) isIn(ctx context.Context, v *segment.View) (bool, error) {
 // locate returns the place that a point has in the journal as it is. For a stale point it returns the beginning,
 // and false.
 func (s *Set) locate(ctx context.Context, text Point) (at place, ok bool, err error) {
+	text = text.withoutGap()
 	given, ok := text.parse()
 	if !ok {
 		return place{}, text == "", nil

@@ -6,13 +6,14 @@ import (
 	"errors"
 	"io"
 	"math"
+	"strings"
 
 	"github.com/fsjournal/fsjournal/journalfs/internal/entry"
 	"github.com/fsjournal/fsjournal/journalfs/internal/segment"
 )
 
-// A stream is JSON Lines: a start note, any number of parts, and an end note. A part is erasure notes or entries,
-// as in an export, and then a point note.
+// A stream is JSON Lines: a start note, any number of parts, and an end note. A part is erasure notes, trim notes
+// or entries, as in an export, and then a point note.
 const (
 	startNote entry.Kind = "start" // its text is the stream's format
 	pointNote entry.Kind = "point"
@@ -55,6 +56,11 @@ func (s *Set) Send(ctx context.Context, w io.Writer, after Point) (Sent, error) 
 			note(entry.ErasureNote, mark.Text(""))
 		}
 		at.erasures = v.Digests.Checksum
+	}
+	if v.Trimmed.Through > 0 && (sent.Missed || strings.HasSuffix(string(after), gapSuffix)) {
+		if err := v.TrimNotes(func(kind entry.Kind, text string) error { note(kind, text); return nil }); err != nil {
+			return sent, err
+		}
 	}
 	note(pointNote, string(at.point()))
 	var next part

@@ -24,6 +24,7 @@ type Set struct{ *segment.Store }
 type record struct {
 	Name     string `json:"name"`
 	Received Point  `json:"received,omitempty"` // in the peer's journal
+	Lacking  int64  `json:"lacking,omitempty"`  // of the entries that the peer has trimmed
 	Sent     *sent  `json:"sent,omitempty"`     // nil if the peer does not read this journal
 
 	version persist.Version
@@ -114,7 +115,7 @@ func (s *Set) update(ctx context.Context, name string, change func(*record)) err
 // Received returns how far this journal has merged a peer's.
 func (s *Set) Received(ctx context.Context, name string) (Point, error) {
 	r, err := s.read(ctx, name)
-	return r.Received, err
+	return r.point(), err
 }
 
 // Acknowledge records how far a peer has read. A stale point counts as the beginning.
@@ -126,7 +127,7 @@ func (s *Set) Acknowledge(ctx context.Context, name string, p Point) error {
 	if !ok {
 		p = ""
 	}
-	return s.update(ctx, name, func(r *record) { r.Sent = &sent{p, at.position, at.entries} })
+	return s.update(ctx, name, func(r *record) { r.Sent = &sent{p.withoutGap(), at.position, at.entries} })
 }
 
 // Forget deletes a peer's record.

@@ -17,6 +17,7 @@ var ErrBadStream = errors.New("bad journal stream")
 type received struct {
 	marks   []segment.Mark
 	entries []entry.Entry
+	trim    *trim
 	bytes   int
 	end     Point // empty for marks that are too many to hold until the part ends
 }
@@ -45,7 +46,7 @@ func readStream(r io.Reader, fn func(*received) error) error {
 		if err := s.next(&e); err != nil {
 			return err
 		}
-		if e.Kind == endNote && part.bytes == 0 && len(part.marks) == 0 {
+		if e.Kind == endNote && part.bytes == 0 && len(part.marks) == 0 && part.trim == nil {
 			if s.lines.Scan() {
 				return s.bad("it goes on after its end")
 			}
@@ -54,7 +55,7 @@ func readStream(r io.Reader, fn func(*received) error) error {
 		if err := part.add(&e, len(s.lines.Bytes())); err != nil {
 			return s.bad("%v", err)
 		}
-		if part.end != "" || len(part.marks) == segment.MaxMarksAtOnce && len(part.entries) == 0 {
+		if part.end != "" || len(part.marks) == segment.MaxMarksAtOnce && len(part.entries) == 0 && part.trim == nil {
 			if err := fn(part); err != nil {
 				return err
 			}
@@ -71,7 +72,9 @@ func (p *received) add(e *entry.Entry, size int) error {
 		}
 		p.end = Point(e.Key)
 		return nil
-	case e.Kind == entry.ErasureNote && len(p.entries) == 0:
+	case e.Kind == entry.TrimNote || e.Kind == entry.TrimmedKeysNote:
+		return p.addTrimNote(e)
+	case e.Kind == entry.ErasureNote && len(p.entries) == 0 && p.trim == nil:
 		mark, err := segment.ParseMark(e.Key, "")
 		p.marks = append(p.marks, mark)
 		return err

@@ -32,6 +32,10 @@ func (r *runner) runTo(ctx context.Context, position int64) error {
 			}
 			// Save before reading any entry, so that an erasure finds this checkpoint and waits for its lock.
 			r.Erasures, r.definition, r.Unused = v.Erasures, r.defined, true
+			r.SkipTrimmed = r.projection.SkipTrimmed
+			err = r.save(ctx, nil)
+		case r.SkipTrimmed != r.projection.SkipTrimmed:
+			r.SkipTrimmed = r.projection.SkipTrimmed
 			err = r.save(ctx, nil)
 		case r.Building().Filter == 0:
 			err = r.adopt(ctx)

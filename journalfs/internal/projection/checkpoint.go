@@ -14,6 +14,8 @@ type checkpoint struct {
 	Leftovers bool      `json:"leftovers,omitempty"` // other generations may remain
 	Unused    bool      `json:"unused,omitempty"`    // Apply has never been called
 	Rebuild   *rebuild  `json:"rebuild,omitempty"`
+	// SkipTrimmed is the setting of the projection that ran last.
+	SkipTrimmed bool `json:"skip_trimmed,omitempty"`
 	// Replaced has the latest filters that were given up at the current Version.
 	Replaced []definition `json:"replaced,omitempty"`
 

@@ -15,6 +15,7 @@ type Status struct {
 	Projections    []Progress      `json:"projections"`
 	TrimmedThrough int64           `json:"trimmed_through,omitempty"`
 	Peers          []peer.Progress `json:"peers,omitempty"`
+	Gaps           []peer.Gap      `json:"gaps,omitempty"`
 }
 
 // Progress is one projection's checkpoint.
@@ -55,8 +56,8 @@ func (ps *Set) Status(ctx context.Context) (Status, error) {
 	return status, nil
 }
 
-// Lacking returns the names of the projections that still need an entry at or before a position. One whose state
-// awaits a rebuild needs them all.
+// Lacking describes the projections that still need an entry at or before a position. One whose state awaits a
+// rebuild needs them all, and so does one that could not do without them after an erasure.
 func (ps *Set) Lacking(ctx context.Context, position int64) (names []string, err error) {
 	for c, err := range ps.Checkpoints(ctx) {
 		if err != nil {
@@ -71,7 +72,9 @@ func (ps *Set) Lacking(ctx context.Context, position int64) (names []string, err
 			return nil, err
 		}
 		if at := c.Building(); at.Position < position || changed || c.Stored && at.Erasures != v.Erasures {
-			names = append(names, c.Name)
+			names = append(names, "projection "+c.Name)
+		} else if c.Stored && !c.SkipTrimmed {
+			names = append(names, "projection "+c.Name+", which lacks SkipTrimmed and would lose its state at the next erasure")
 		}
 	}
 	return names, nil

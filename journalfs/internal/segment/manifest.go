@@ -48,8 +48,10 @@ type Manifest struct {
 	// ErasedSum changes with the digests, also when their number does not.
 	ErasedSum uint64 `json:"erased_sum,omitempty,string"`
 	// Erasing says that another journal's erasure has begun here, and that files may still hold the member.
-	Erasing bool    `json:"erasing,omitempty"`
-	Trimmed Trimmed `json:"trimmed,omitzero"`
+	Erasing bool `json:"erasing,omitempty"`
+	// Copies has digests of the paths of the files that keep that erasure from finishing.
+	Copies  []string `json:"copies,omitempty"`
+	Trimmed Trimmed  `json:"trimmed,omitzero"`
 }
 
 // PackInfo is a pack's row in the manifest.

@@ -33,18 +33,31 @@ type copySearch struct {
 	found  []string
 }
 
-// CheckForCopies returns [persist.ErrCopies] if a file that is not the journal's own may hold the member. stored
+// CheckForCopies returns [persist.ErrCopies] if a file that is not the journal's own may hold a member. stored
 // has the newest generation of each projection that keeps state in the store.
-func CheckForCopies(ctx context.Context, k *segment.Keyspace, member string, stored map[string]int64) error {
-	dir := disk.At(filepath.Dir(segment.ClassFolder(k.DB, k.Class)))
-	s := &copySearch{stateClass: k.Class + segment.StateSuffix, journalClass: k.Class, db: k.DB, dir: dir, member: mention.New(member), stored: stored}
-	err := errors.Join(s.class(ctx, s.journalClass), s.class(ctx, s.stateClass), s.setAside(ctx), s.root(ctx))
-	if err != nil || len(s.found) == 0 {
-		return err
+func CheckForCopies(ctx context.Context, k *segment.Keyspace, members []string, stored map[string]int64) error {
+	s := &copySearch{stateClass: k.Class + segment.StateSuffix, journalClass: k.Class, db: k.DB, dir: storeDir(k), stored: stored}
+	for _, member := range members {
+		s.member = mention.New(member)
+		if err := errors.Join(s.class(ctx, s.journalClass), s.class(ctx, s.stateClass), s.setAside(ctx), s.root(ctx)); err != nil {
+			return err
+		}
+	}
+	if len(s.found) == 0 {
+		return nil
 	}
 	slices.Sort(s.found)
-	return fmt.Errorf("%w. Remove these, or move them out of the store, and erase again:\n%s", persist.ErrCopies, strings.Join(slices.Compact(s.found), "\n"))
+	return &copiesError{slices.Compact(s.found)}
 }
+
+// copiesError is a [persist.ErrCopies] that has the files' paths.
+type copiesError struct{ paths []string }
+
+func (e *copiesError) Error() string {
+	return fmt.Sprintf("%v. Remove these, or move them out of the store, and erase again:\n%s", persist.ErrCopies, strings.Join(e.paths, "\n"))
+}
+
+func (e *copiesError) Unwrap() error { return persist.ErrCopies }
 
 func (s *copySearch) class(ctx context.Context, class string) error {
 	return s.dir.Walk(disk.Folder{Class: class}, func(f disk.Folder, entries []disk.Entry) error {

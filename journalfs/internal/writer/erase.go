@@ -35,7 +35,7 @@ func (pk *Packer) EndErasing(ctx context.Context, erasures int64) error {
 		}
 		var b persist.Batch
 		m := v.Manifest
-		m.Erasing = false
+		m.Erasing, m.Copies = false, nil
 		if err := pk.storeManifest(&b, m, persist.IfVersion(v.ManifestFile.Version), persist.UseReserve()); err != nil {
 			return err
 		}
