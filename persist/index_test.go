@@ -155,7 +155,8 @@ func TestARowThatCannotBeReadIsReportedAndCanBeReplaced(t *testing.T) {
 	assert.Equal(t, []string{"a:false", "b:false", "c:true"}, outcomes(table.Search(ctx, persist.Query{})))
 	assert.Equal(t, []string{"c:true", "a:false", "b:false"}, outcomes(table.Find(ctx, by("ann"))))
 	next := by("ann")
-	for row := range table.Find(ctx, next) {
+	for row, err := range table.Find(ctx, next) {
+		require.Equal(t, row.Key == "c", err == nil)
 		next.After = row.Cursor
 	}
 	assert.Equal(t, []string{"a:false", "b:false"}, outcomes(table.Find(ctx, next)))

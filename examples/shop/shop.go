@@ -99,7 +99,7 @@ func (s *shop) checkout(ctx context.Context, email string) (total int64, err err
 				return err
 			}
 		}
-		sale := journalfs.Activity{Key: customer.Key + "@" + cart.Version.String(), Member: "customer:" + customer.Key, Verb: "sale", Quantity: total}
+		sale := journalfs.Activity{Key: customer.Key + "@" + cart.Time.Format(time.RFC3339Nano), Member: "customer:" + customer.Key, Verb: "sale", Quantity: total}
 		_, recordErr := s.sales.In(tx).Record(ctx, sale)
 		_, mailErr := s.outbox.In(tx).Put(ctx, Mail{customer.Value.Email, fmt.Sprintf("Thank you, %s. You paid %d cents.", customer.Value.Name, total)})
 		_, cartErr := s.carts.In(tx).Delete(ctx, customer.Key)

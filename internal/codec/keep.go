@@ -31,7 +31,7 @@ func KeepUnknown(old, updated Encoded, typ reflect.Type) (Encoded, error) {
 	if _, err := k.decode(old.Data, typ); err != nil {
 		u.nested = nil // any field may be the one whose type has changed
 		if u.typ.Kind() != reflect.Struct || len(u.members) == 0 {
-			return updated, nil //nolint:nilerr // old is a value of some other type
+			return updated, nil // old is a value of some other type
 		}
 	}
 	data, err := k.keepAll(u, updated, typ)
