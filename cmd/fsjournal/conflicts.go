@@ -18,6 +18,7 @@ type conflictJSON struct {
 	Key     string `json:"key"`
 	Loser   string `json:"loser"`
 	Journal bool   `json:"journal,omitzero"`
+	Removed bool   `json:"removed,omitzero"`
 }
 
 func conflictsCommand(a *app) *cobra.Command {
@@ -26,6 +27,7 @@ func conflictsCommand(a *app) *cobra.Command {
 		Short: "List and resolve the conflicts of syncs",
 		Long: `List the values that lost when two stores had changed a key apart: an ID, the class,
 the key, and the file that holds the loser. The key itself holds the winner.
+A value whose file was removed by hand in another store is listed too.
 To merge the two, put the merged value and then discard the loser.`,
 		Example: `  fsjournal conflicts
   fsjournal conflicts discard 3f9a1c07b2e4
@@ -36,7 +38,7 @@ To merge the two, put the merged value and then discard the loser.`,
 			defer t.flush()
 			for i := 0; i < len(all) && err == nil; i++ {
 				if c := all[i]; a.json {
-					err = a.printJSON(conflictJSON{c.ID(), c.Class, c.Key, db.Path(c.Loser), c.Journal})
+					err = a.printJSON(conflictJSON{c.ID(), c.Class, c.Key, db.Path(c.Loser), c.Journal, c.Removed})
 				} else {
 					t.row(c.ID(), c.Class, c.Key, db.Path(c.Loser))
 				}

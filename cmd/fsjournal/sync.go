@@ -8,11 +8,13 @@ import (
 	"io"
 	"math"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/fsjournal/fsjournal/internal/syncnames"
 	"github.com/fsjournal/fsjournal/keys"
 	"github.com/fsjournal/fsjournal/persist"
 	"github.com/fsjournal/fsjournal/persist/replica"
@@ -31,14 +33,15 @@ var anySize = &replica.Options{MaxValue: math.MaxInt64}
 
 func syncCommand(a *app) *cobra.Command {
 	var other otherStore
-	var push, pull, follow bool
+	var push, pull, follow, create bool
 	var only []string
 	var plan replica.Plan
 	cmd := &cobra.Command{
 		Use:   "sync OTHER",
 		Short: "Exchange changes with another store",
 		Long: `Bring this store and OTHER up to date with each other, while both may be in use.
-OTHER is a directory, or [USER@]HOST:PATH over ssh. It is made if its parent exists.
+OTHER is a directory, or [USER@]HOST:PATH over ssh. A store's first sync makes it, if its
+parent exists. Later ones need --create for that.
 If both have changed a key, 'fsjournal conflicts' lists the value that lost.`,
 		Example: `  fsjournal sync /media/stick/shop
   fsjournal sync office:/srv/shop --pull --only prices
@@ -67,10 +70,17 @@ If both have changed a key, 'fsjournal conflicts' lists the value that lost.`,
 			if err != nil {
 				return err
 			}
-			if follow {
-				return a.followSync(cmd.Context(), replica.New(db, anySize), &other, &plan)
+			// Once a store has synced, an unknown OTHER is most likely mistyped, or on a disk that is not mounted.
+			classes, err := db.Classes(cmd.Context())
+			if err != nil {
+				return err
 			}
-			return a.syncOnce(cmd.Context(), replica.New(db, anySize), &other, &plan)
+			other.create = other.create && (create || !slices.Contains(classes, syncnames.StateClass))
+			checkOnly := func(report replica.Report) error { return checkClasses(cmd.Context(), db, only, report, plan.DryRun) }
+			if follow {
+				return a.followSync(cmd.Context(), replica.New(db, anySize), &other, &plan, checkOnly)
+			}
+			return a.syncOnce(cmd.Context(), replica.New(db, anySize), &other, &plan, checkOnly)
 		},
 	}
 	cmd.Flags().BoolVar(&push, "push", false, "only send changes")
@@ -78,6 +88,7 @@ If both have changed a key, 'fsjournal conflicts' lists the value that lost.`,
 	cmd.Flags().StringArrayVar(&only, "only", nil, "only this `CLASS[/PREFIX]`; may be repeated")
 	cmd.Flags().BoolVar(&plan.DryRun, "dry-run", false, "say what would change, and change nothing")
 	cmd.Flags().BoolVar(&follow, "follow", false, "go on until Ctrl-C, and connect again after a failure")
+	cmd.Flags().BoolVar(&create, "create", false, "make OTHER although this store has synced before")
 	cmd.Flags().StringVar(&other.ssh, "ssh", "ssh", "the ssh `command`, with any options")
 	cmd.Flags().StringVar(&other.program, "remote-command", "fsjournal", "the `command` that runs fsjournal on HOST")
 	cmd.MarkFlagsMutuallyExclusive("follow", "dry-run")
@@ -94,7 +105,21 @@ func scopeOf(flag string, ranges []string) (replica.Scope, error) {
 	return replica.Only(ranges...), nil
 }
 
-func (a *app) syncOnce(ctx context.Context, r *replica.Replica, other *otherStore, plan *replica.Plan) error {
+// checkClasses fails for a class of --only that this store lacks even after a sync, since it is probably misspelt.
+func checkClasses(ctx context.Context, db *persist.DB, only []string, report replica.Report, dryRun bool) error {
+	if dryRun && report.Received != (replica.Counts{}) { // the class may be among what would arrive
+		return nil
+	}
+	for _, text := range only {
+		class, _, _ := strings.Cut(text, "/")
+		if lacksClass(ctx, db, class) {
+			return fmt.Errorf("--only %s: this store has no class %q, and has received nothing for it", text, class)
+		}
+	}
+	return nil
+}
+
+func (a *app) syncOnce(ctx context.Context, r *replica.Replica, other *otherStore, plan *replica.Plan, check func(replica.Report) error) error {
 	// Each direction has a total of its own, and so a bar of its own.
 	update, done := a.progress("syncing")
 	var lastTotal int64
@@ -114,7 +139,7 @@ func (a *app) syncOnce(ctx context.Context, r *replica.Replica, other *otherStor
 	done()
 	if err == nil || errors.Is(err, replica.ErrIncomplete) || moved(report) {
 		a.noteLocal(report)
-		err = cmp.Or(err, a.printSynced(report, plan.DryRun))
+		err = cmp.Or(err, a.printSynced(report, plan.DryRun), check(report))
 	}
 	return err
 }
@@ -125,11 +150,11 @@ func moved(report replica.Report) bool {
 
 func (a *app) noteLocal(report replica.Report) {
 	if len(report.Local) > 0 {
-		a.message("queues, indexes and the state of projections stay local: %s", strings.Join(report.Local, ", "))
+		a.message("queues, indexes, copies of journals and the state of projections stay local: %s", strings.Join(report.Local, ", "))
 	}
 }
 
-func (a *app) followSync(ctx context.Context, r *replica.Replica, other *otherStore, plan *replica.Plan) error {
+func (a *app) followSync(ctx context.Context, r *replica.Replica, other *otherStore, plan *replica.Plan, check func(replica.Report) error) error {
 	for pause := firstPause; ; pause = min(2*pause, longPause) {
 		first, told := true, map[string]bool{}
 		err := other.connected(ctx, a, func(conn io.ReadWriter) error {
@@ -143,6 +168,9 @@ func (a *app) followSync(ctx context.Context, r *replica.Replica, other *otherSt
 					if err := errors.Join(a.printSynced(report, false), a.out.Flush()); err != nil {
 						a.cancel(err)
 					}
+				}
+				if err := check(report); err != nil {
+					report.Problems = append(report.Problems, err)
 				}
 				problems := map[string]bool{}
 				for _, problem := range report.Problems {
@@ -183,7 +211,7 @@ func (a *app) printSynced(report replica.Report, dryRun bool) error {
 	if dryRun {
 		sent, received = "would send", "would receive"
 	} else if report.Sent.Conflicts+report.Received.Conflicts > 0 {
-		a.message("both stores had changed the same keys; 'fsjournal conflicts' lists what lost")
+		a.message("keys were changed in both stores, or removed by hand; 'fsjournal conflicts' lists what lost")
 	}
 	counts := map[string]countsJSON{"sent": countsJSON(report.Sent), "received": countsJSON(report.Received)}
 	return a.printEither(counts, "%s %s; %s %s", sent, describeCounts(report.Sent), received, describeCounts(report.Received))

@@ -16,6 +16,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/fsjournal/fsjournal/internal/disk"
 	"github.com/fsjournal/fsjournal/internal/store"
 	"github.com/fsjournal/fsjournal/internal/vfs"
 	"github.com/fsjournal/fsjournal/keys"
@@ -54,7 +55,13 @@ func (o *otherStore) parse(text string) error {
 // check finds the mistakes in a directory's name before this store is made for it.
 func (o *otherStore) check(a *app, mayMakeOwn bool) error {
 	dir, err := a.storeDir()
+	if err == nil {
+		err = refuseBackup(dir)
+	}
 	if err != nil || o.host != "" {
+		return err
+	}
+	if err := refuseBackup(o.path); err != nil {
 		return err
 	}
 	ours, ourErr := os.Stat(dir)
@@ -68,10 +75,18 @@ func (o *otherStore) check(a *app, mayMakeOwn bool) error {
 	return nil
 }
 
+// refuseBackup keeps sync from writing its state into a backup, which could then not be verified any more.
+func refuseBackup(dir string) error {
+	if _, err := os.Lstat(filepath.Join(dir, disk.MetaFolder, disk.BackupList)); err != nil {
+		return nil //nolint:nilerr // opening the store reports any other cause
+	}
+	return fmt.Errorf("%s is a backup, and a sync writes to both stores; restore it to a new directory, and sync with that", dir)
+}
+
 // withStore opens the directory. A dry run gets an empty store in place of one that it would make.
 func (o *otherStore) withStore(a *app, work func(*persist.DB) error) error {
 	exists, err := persist.IsStore(o.path)
-	if err := cmp.Or(store.RefuseNearStore(o.path), vfs.Ignore(err, fs.ErrNotExist)); err != nil {
+	if err := cmp.Or(store.RefuseNearStore(o.path), refuseBackup(o.path), vfs.Ignore(err, fs.ErrNotExist)); err != nil {
 		return err
 	}
 	dir := o.path
@@ -91,6 +106,9 @@ func (o *otherStore) withStore(a *app, work func(*persist.DB) error) error {
 	if err != nil {
 		return err
 	}
+	if !exists && !o.dryRun {
+		a.message("made a new store in %s", o.path)
+	}
 	return cmp.Or(work(db), db.Close())
 }
 
@@ -99,15 +117,16 @@ func (o *otherStore) checkNew() error {
 	entries, err := os.ReadDir(o.path)
 	isOthers := func(e fs.DirEntry) bool { return !strings.HasPrefix(e.Name(), ".") && e.Name() != keys.LostAndFound }
 	switch {
-	case !o.create:
-		return fmt.Errorf("there is no store in %s", o.path)
 	case slices.ContainsFunc(entries, isOthers):
 		return fmt.Errorf("%s has files and is no store; name a new directory in it", o.path)
-	case !errors.Is(err, fs.ErrNotExist):
+	case err != nil && !errors.Is(err, fs.ErrNotExist):
 		return err
 	}
 	if _, err := os.Stat(filepath.Dir(filepath.Clean(o.path))); err != nil {
 		return fmt.Errorf("%s cannot be made; is its disk mounted? %w", o.path, err)
+	}
+	if !o.create {
+		return fmt.Errorf("there is no store in %s; check the name and its disk, or send to a new store with --create", o.path)
 	}
 	return nil
 }

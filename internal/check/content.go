@@ -13,9 +13,6 @@ import (
 	"github.com/fsjournal/fsjournal/keys"
 )
 
-// maxValidated is the size above which a file is read but not parsed.
-const maxValidated = 256 << 20
-
 // content is what reading a version's file has shown.
 type content struct {
 	name     string // the file's path within its store
@@ -40,7 +37,7 @@ func readContent(ctx context.Context, d *disk.Dir, list backup.List, v disk.Vers
 		return c, err
 	}
 	var data []byte
-	parsed := c.info.Size <= maxValidated && (v.Ext == keys.Moved || codec.Structured(v.Ext))
+	parsed := c.info.Size <= codec.MaxValidated && (v.Ext == keys.Moved || codec.Structured(v.Ext))
 	if parsed {
 		data, err = vfs.ReadSized(file, c.info.Size)
 		_, _ = c.sum.Write(data)

@@ -36,3 +36,6 @@ func Validate(ext string, data []byte) (err error) {
 
 // withoutBOM drops the byte order mark that Windows editors write.
 func withoutBOM(data []byte) []byte { return bytes.TrimPrefix(data, []byte("\ufeff")) }
+
+// MaxValidated is the size above which a file is not read into memory for [Validate].
+const MaxValidated = 256 << 20

@@ -174,11 +174,42 @@ func (s *copySearch) examine(f disk.Folder, path string, info vfs.Info) error {
 // namedAfterKey reports whether a name is that of a purged key in f, after any
 // number of a copy's prefixes. It is spelt as the key's lock file would be.
 func (s *copySearch) namedAfterKey(f disk.Folder, lockName string) bool {
-	if leaf, ok := keys.ParseLock(lockName); ok && s.scope.covers(f.Key(leaf)) {
-		return true
+	return slices.ContainsFunc(keysInName(f, lockName), s.scope.covers)
+}
+
+// keysInName returns the keys in f that a name may be a copy's name for.
+func keysInName(f disk.Folder, lockName string) (found []disk.Key) {
+	if leaf, ok := keys.ParseLock(lockName); ok {
+		found = append(found, f.Key(leaf))
 	}
-	n := len(copyPrefix.FindString(lockName))
-	return n > 0 && s.namedAfterKey(f, lockName[n:])
+	if n := len(copyPrefix.FindString(lockName)); n > 0 {
+		found = append(found, keysInName(f, lockName[n:])...)
+	}
+	return found
+}
+
+// KeysOfCopies calls visit with each key of a class that a copy of a version's file may be named after.
+func (c *Collector) KeysOfCopies(class string, visit func(disk.Key)) error {
+	search := func(d *disk.Dir, f disk.Folder, entries []disk.Entry) error {
+		named := func(lockName string) {
+			for _, k := range keysInName(f, lockName) {
+				visit(k)
+			}
+		}
+		for _, e := range entries {
+			if e.Role == disk.VersionFile && copyOf.MatchString(e.Segment) {
+				named(keys.LockName(e.Segment))
+			}
+		}
+		return d.ForeignFiles(f, entries, func(path string, _ vfs.Info) error {
+			if m := versionName.FindStringSubmatch(filepath.Base(path)); m != nil {
+				named(m[1] + ".lock")
+			}
+			return nil
+		})
+	}
+	err := c.dir.Walk(disk.Folder{Class: class}, func(f disk.Folder, entries []disk.Entry) error { return search(c.dir, f, entries) })
+	return errors.Join(err, c.dir.WalkAside(class, search))
 }
 
 // compare notes a file that has the content of a purged value.

@@ -212,6 +212,7 @@ func (m *merger) change(next record) {
 			m.needsTidy = true
 		}
 	}
+	m.keepRemoved(&ours, &next)
 	// The condition keeps a local write that no scan has seen yet.
 	var current persist.Version
 	if old.live() {

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fsjournal/fsjournal/internal/retention"
+	"github.com/fsjournal/fsjournal/internal/store"
 	"github.com/fsjournal/fsjournal/internal/syncnames"
 	"github.com/fsjournal/fsjournal/journalfs"
 	"github.com/fsjournal/fsjournal/persist"
@@ -48,7 +50,7 @@ func (c *classes) examine(class string) (classKind, error) {
 	case err != nil || role == journalfs.StateClass:
 		return localClass, err
 	case role == journalfs.JournalClass:
-		return journalClass, nil
+		return c.examineJournal(class)
 	}
 	if base, ok := strings.CutSuffix(class, ".index"); ok {
 		if all, err := c.db.Classes(c.ctx); err != nil || slices.Contains(all, base) {
@@ -59,8 +61,8 @@ func (c *classes) examine(class string) (classKind, error) {
 		return localClass, err
 	}
 	// A queue of the first release has no marker.
-	retention, err := c.db.Retention(class)
-	if err != nil || !retention.Permanent {
+	settings, err := c.db.Retention(class)
+	if err != nil || !settings.Permanent {
 		return plainClass, err
 	}
 	for _, folder := range []string{"jobs/", "tries/", "dead/"} {
@@ -69,4 +71,17 @@ func (c *classes) examine(class string) (classKind, error) {
 		}
 	}
 	return plainClass, nil
+}
+
+// examineJournal tells a journal from a copy of another's folder. Elsewhere such a copy would be a journal of its
+// own, which no erasure reaches.
+func (c *classes) examineJournal(class string) (classKind, error) {
+	original, err := retention.SetFor(store.Of(c.db).Dir, class)
+	if err != nil || original == "" || original == class {
+		return journalClass, err
+	}
+	if exists, err := journalfs.Exists(c.ctx, c.db, original); err != nil || exists {
+		return localClass, err
+	}
+	return journalClass, nil
 }

@@ -31,6 +31,9 @@ type Conflict struct {
 	// Journal says that Class is a journal, and that another store has a different activity with the
 	// idempotency key Key. Each store keeps its own. The loser only says how they differ.
 	Journal bool
+	// Removed says that the loser's file was removed by hand in another store. Such a conflict is only
+	// in the stores that had the value, and is not given to [Options.Merge].
+	Removed bool
 }
 
 // ID returns a short text that is the same in every store, and tells the conflict from others.
@@ -60,7 +63,7 @@ func (r *Replica) readConflict(ctx context.Context, key string) (Conflict, error
 	if err == nil && !strings.HasPrefix(key, syncnames.Of(class, of).ConflictPrefix()) {
 		err = &persist.DamageError{Path: r.db.Path(name.Version), Err: errors.New("it does not name the key of its conflict")}
 	}
-	return Conflict{Class: class, Key: of, Journal: strings.HasSuffix(key, "-"+journalSuffix)}, err
+	return Conflict{Class: class, Key: of, Journal: strings.HasSuffix(key, "-"+journalSuffix), Removed: strings.Contains(key, "-"+removedPrefix)}, err
 }
 
 // Conflicts returns the conflicts that are not resolved, by class and key. It works on a read-only store.
@@ -122,7 +125,7 @@ func (r *Replica) mergeConflicts(ctx context.Context) (problems []error) {
 	}
 	for _, c := range all {
 		var err error
-		for attempt := 0; !c.Journal && attempt < maxAttempts && (attempt == 0 || errors.Is(err, persist.ErrConflict)); attempt++ {
+		for attempt := 0; !c.Journal && !c.Removed && attempt < maxAttempts && (attempt == 0 || errors.Is(err, persist.ErrConflict)); attempt++ {
 			err = r.mergeConflict(ctx, c)
 		}
 		if err != nil && !errors.Is(err, persist.ErrNoChange) {

@@ -71,13 +71,14 @@ func (e *encoder) register(r register) {
 		e.text(s.ext)
 		if !s.live() {
 			e.int(s.expired)
+			e.flags(s.byHand)
 			continue
 		}
 		e.raw(s.hash[:])
 		e.uint(uint64(s.size))
 		e.int(s.time)
 		e.int(int64(s.ttl))
-		e.flags(s.lost)
+		e.flags(s.lost, s.byHand)
 	}
 }
 
@@ -205,12 +206,13 @@ func (d *decoder) register(limit int) register {
 		s.dot, s.ext = d.dot(), d.text()
 		if !s.live() {
 			s.expired = d.int()
+			d.flags(&s.byHand)
 			continue
 		}
 		d.fail(keys.CheckExt(s.ext))
 		d.raw(s.hash[:])
 		s.size, s.time, s.ttl = int64(d.uint()), d.int(), time.Duration(d.int())
-		d.flags(&s.lost)
+		d.flags(&s.lost, &s.byHand)
 		if s.ttl < 0 {
 			d.fail(errors.New("it has a negative TTL"))
 		}

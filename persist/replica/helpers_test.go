@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -156,11 +157,12 @@ func (b *box) values() map[string]string {
 	return values
 }
 
+// conflicts leaves out the values that are kept after a removal by hand.
 func (b *box) conflicts() []replica.Conflict {
 	b.t.Helper()
 	all, err := b.Conflicts(b.t.Context())
 	b.ok(err)
-	return all
+	return slices.DeleteFunc(all, func(c replica.Conflict) bool { return c.Removed })
 }
 
 func (b *box) loser(c replica.Conflict) string { return b.get(c.Loser.Class + "/" + c.Loser.Key) }

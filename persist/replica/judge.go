@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/fsjournal/fsjournal/internal/disk"
 	"github.com/fsjournal/fsjournal/internal/syncnames"
@@ -15,8 +16,7 @@ import (
 	"github.com/fsjournal/fsjournal/persist"
 )
 
-// judge turns a scan's findings into an update. It also returns the number of removals by hand
-// that the update takes for deletes.
+// judge turns a scan's findings into an update. It also returns the number of removals by hand.
 func (s *scan) judge() (u *update, byHand int, err error) {
 	u = s.newUpdate()
 	u.cursor = s.reader.Cursor
@@ -25,7 +25,7 @@ func (s *scan) judge() (u *update, byHand int, err error) {
 			return nil, 0, err
 		}
 		lost := map[syncnames.ID]bool{}
-		if err := errors.Join(s.findLostValues(lost), s.findResolved(lost)); err != nil {
+		if err := errors.Join(s.findMovedAside(lost), s.findLostValues(lost), s.findResolved(lost), s.renameCopy(u)); err != nil {
 			return nil, 0, err
 		}
 		if len(lost) > 0 {
@@ -34,14 +34,14 @@ func (s *scan) judge() (u *update, byHand int, err error) {
 	}
 	var changed []*scannedKey
 	for _, k := range s.keys {
+		if k.verdict >= removedByHand {
+			byHand++
+		}
 		if u.forgotten[k.id] {
 			k.record, k.verdict, k.resolved = record{id: k.id, name: k.name}, unchanged, nil
 			if k.live {
 				k.verdict = written
 			}
-		}
-		if k.verdict >= removedByHand {
-			byHand++
 		}
 		if k.verdict >= written || k.purged || k.resolved != nil {
 			changed = append(changed, k)
@@ -77,12 +77,13 @@ func (s *scan) recordChange(k *scannedKey, d dot) {
 		at = max(at, k.found.edited)
 	}
 	k.file = k.found
+	byHand := k.verdict >= removedByHand && !s.history.tooOld && !s.history.erased[k.id.Class()]
 	switch {
 	case k.verdict < written && !k.purged:
 	case k.live:
-		k.register = s.write(k.register, sibling{dot: d, content: k.content, time: at, ttl: k.found.ttl})
+		k.register = s.write(k.register, sibling{dot: d, content: k.content, time: at, ttl: k.found.ttl, byHand: byHand})
 	default:
-		k.register = s.write(k.register, sibling{dot: d, expired: k.deadline})
+		k.register = s.write(k.register, sibling{dot: d, expired: k.deadline, byHand: byHand})
 	}
 }
 
@@ -150,6 +151,8 @@ type tally struct {
 	copied int // the file has been put there since, as by a restore
 	newer  int // the key has been written again
 	gone   int // by hand, as far as is known
+
+	goneEarlier int // see [Replica.removedLately]
 }
 
 // findLostValues finds the classes that have been emptied or replaced. What has changed
@@ -162,7 +165,7 @@ func (s *scan) findLostValues(lost map[syncnames.ID]bool) error {
 	if top.IsZero() { // a dry run has saved nothing
 		return nil
 	}
-	origin, saved, err := s.store.Dir.Provenance(disk.Version{Key: disk.Key{Class: top.Class, Name: top.Key}, Time: top.Time.UnixNano(), Ext: top.Ext})
+	origin, saved, err := s.store.Dir.Provenance(s.top().file())
 	if err != nil {
 		return err
 	}
@@ -189,6 +192,10 @@ func (s *scan) findLostValues(lost map[syncnames.ID]bool) error {
 	}
 	losses := map[string]bool{}
 	for class, t := range tallies {
+		t.goneEarlier = s.removedLately(class)
+		if t.gone > 0 && !s.history.tooOld && !s.history.erased[class] {
+			s.removed[class] = removal{t.gone + t.goneEarlier, time.Now()}
+		}
 		losses[class] = s.isLoss(t, s.history.erased[class] && slices.Contains(folders, class))
 		// A program may have filled a new folder with some of the same keys. Its first write made the settings.
 		if !losses[class] && t.kept+t.copied == 0 && t.newer > 0 && !s.history.erased[class] && (t.gone > 0 || !wholeCopy) {
@@ -225,7 +232,7 @@ func (s *scan) isLoss(t tally, erased bool) bool {
 	case s.history.tooOld:
 		return left == 0
 	default:
-		return t.gone > left
+		return t.gone+t.goneEarlier > left
 	}
 }
 

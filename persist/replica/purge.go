@@ -27,6 +27,9 @@ func (r *Replica) finishPurges(ctx context.Context) (problems []error) {
 	}
 	var named map[string]map[disk.Key]bool
 	if err == nil {
+		err = r.discardRemoved(ctx, due)
+	}
+	if err == nil {
 		named, err = r.findNames(ctx, due)
 	}
 	if err != nil {
@@ -76,6 +79,12 @@ func (r *Replica) findNames(ctx context.Context, ids map[syncnames.ID]uint64) (n
 		}
 		for _, v := range newest {
 			consider(v.Key)
+		}
+		// A purge that has found copies may have left no other trace of a name.
+		for class := range named {
+			if err := r.store.Collector.KeysOfCopies(class, consider); err != nil {
+				return err
+			}
 		}
 		reader, err := r.store.Log.AllChanges()
 		if err != nil {

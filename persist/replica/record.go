@@ -26,6 +26,7 @@ type sibling struct {
 	time    int64         // by its writer's clock; it only chooses the winner of a conflict
 	ttl     time.Duration // what was left of it when the write arrived
 	expired int64         // the deadline, if this is a delete that an expiry made
+	byHand  bool          // no program made it: the key's newest file was removed
 	lost    bool          // someone has written to the key while this was the loser of a conflict
 }
 

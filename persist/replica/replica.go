@@ -55,13 +55,14 @@ type Replica struct {
 	turn chan struct{} // guards the fields below
 	state
 	nextFullScan time.Time
+	removals     map[string]removal // by class
 }
 
 // New returns the replica of a store; nil options mean the defaults. It reads and writes nothing.
 func New(db *persist.DB, opts *Options) *Replica {
 	r := &Replica{db: db, store: store.Of(db), opts: *cmp.Or(opts, new(Options)), turn: make(chan struct{}, 1)}
 	r.opts.MaxValue = cmp.Or(r.opts.MaxValue, 1<<30)
-	r.epochs = map[epochID]*epoch{}
+	r.epochs, r.removals = map[epochID]*epoch{}, map[string]removal{}
 	return r
 }
 
@@ -80,7 +81,7 @@ type Access struct{ Read, Write Scope }
 // Report is what a sync did, as seen from this side.
 type Report struct {
 	Sent, Received Counts
-	// Local names the classes in scope that stay where they are: queues, indexes and projections' state.
+	// Local names the classes in scope that stay where they are: queues, indexes, projections' state and copies of a journal's folder.
 	Local []string
 	// Problems says what was left out, up to a hundred causes. Every sync tries those again.
 	Problems []error

@@ -8,10 +8,12 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"maps"
 	"slices"
 	"time"
 
 	"github.com/fsjournal/fsjournal/internal/catalog"
+	"github.com/fsjournal/fsjournal/internal/codec"
 	"github.com/fsjournal/fsjournal/internal/collector"
 	"github.com/fsjournal/fsjournal/internal/disk"
 	"github.com/fsjournal/fsjournal/internal/parallel"
@@ -51,6 +53,7 @@ type scan struct {
 	classes *classes
 	history *history
 	keys    []*scannedKey
+	removed map[string]removal        // by class; it counts once the scan is committed
 	own     map[disk.Key]disk.Version // the live keys of sync's own classes; only in a full scan
 }
 
@@ -98,7 +101,7 @@ func (r *Replica) refresh(ctx context.Context, full bool) error {
 		if err := r.load(ctx); err != nil {
 			return err
 		}
-		s := &scan{Replica: r, ctx: ctx, full: full || !r.scanned, classes: r.classes(ctx)}
+		s := &scan{Replica: r, ctx: ctx, full: full || !r.scanned, classes: r.classes(ctx), removed: map[string]removal{}}
 		err = r.store.WhileOpenCancelable(ctx, s.look)
 		var u *update
 		if err == nil {
@@ -114,6 +117,7 @@ func (r *Replica) refresh(ctx context.Context, full bool) error {
 		}
 		if err == nil {
 			r.scanned, r.nameless = true, nil
+			maps.Copy(r.removals, s.removed)
 			if s.full {
 				r.nextFullScan = time.Now().Add(max(minScanPause, scanPauseFactor*time.Since(began)))
 			}
@@ -123,6 +127,9 @@ func (r *Replica) refresh(ctx context.Context, full bool) error {
 		if !errors.Is(err, errNeedsFullScan) && !errors.Is(err, errUnsettled) && !errors.Is(err, persist.ErrConflict) {
 			break
 		}
+	}
+	if errors.Is(err, errNeedsFullScan) {
+		return errUnsettled
 	}
 	return err
 }
@@ -274,12 +281,13 @@ func (s *scan) examine(k *scannedKey) (err error) {
 	if err == nil {
 		k.content, err = s.hash(k.newest)
 	}
+	_, malformed := errors.AsType[*codec.MalformedError](err)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return errNeedsFullScan
-	case err != nil && !errors.Is(err, persist.ErrDamaged) && !errors.Is(err, fs.ErrPermission):
+	case err != nil && !malformed && !errors.Is(err, persist.ErrDamaged) && !errors.Is(err, fs.ErrPermission):
 		return err
-	case err != nil && sameVersion: // whoever asks for the value hears of the error
+	case err != nil && sameVersion && (!malformed || k.file.unreadable && k.found.edited == k.file.edited): // whoever asks for the value hears of the error
 		k.content, k.found = old.content, k.file
 		return nil
 	case err != nil:
@@ -299,6 +307,7 @@ func (s *scan) examine(k *scannedKey) (err error) {
 	return nil
 }
 
+// hash fails for a value that is not valid in the format that its extension names.
 func (s *scan) hash(v disk.Version) (content, error) {
 	source, err := s.store.Catalog.Open(v)
 	if err != nil {
@@ -308,6 +317,14 @@ func (s *scan) hash(v disk.Version) (content, error) {
 	info, err := source.Stat()
 	if err != nil {
 		return content{}, err
+	}
+	if codec.Structured(v.Ext) && info.Size <= codec.MaxValidated {
+		data, err := vfs.ReadSized(source, info.Size)
+		if err != nil {
+			return content{}, err
+		}
+		sum := sha256.Sum256(data)
+		return content{[16]byte(sum[:]), int64(len(data)), v.Ext}, codec.Validate(v.Ext, data)
 	}
 	h := sha256.New()
 	size, err := io.CopyBuffer(h, io.NewSectionReader(source, 0, info.Size), make([]byte, min(info.Size+1, 256<<10)))

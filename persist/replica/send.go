@@ -11,6 +11,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/fsjournal/fsjournal/internal/codec"
 	"github.com/fsjournal/fsjournal/internal/collector"
 	"github.com/fsjournal/fsjournal/internal/disk"
 	"github.com/fsjournal/fsjournal/internal/store"
@@ -306,13 +307,17 @@ type localValue struct {
 	want    content
 	path    func(disk.Version) string
 	edited  int64
+	damage  error // what it means if the file is unchanged, and yet has other content
 	file    *store.File
 	section io.Reader
 	hash    hash.Hash
 }
 
 func (r *Replica) localValue(ctx context.Context, rec *record, c content) *localValue {
-	v := &localValue{want: c, path: r.store.Dir.Path, hash: sha256.New()}
+	v := &localValue{want: c, path: r.store.Dir.Path, hash: sha256.New(), damage: disk.ErrChecksum}
+	if rec.file.unreadable && codec.Structured(c.ext) {
+		v.damage = fmt.Errorf("it is not valid as .%s", c.ext)
+	}
 	if c == rec.winner().content {
 		v.edited = rec.file.edited
 		v.open = func() (*store.File, error) { return r.store.OpenVersion(ctx, rec.version()) }
@@ -346,7 +351,7 @@ func (v *localValue) Read(p []byte) (n int, err error) {
 	case f.Class == syncnames.ConflictClass:
 		return n, fmt.Errorf("the loser of its conflict has been changed; resolve that conflict (%s): %w", v.path(f.Version), errChanged)
 	case f.Info.Size == v.want.size && f.EditedAt(f.Info) == v.edited:
-		return n, &persist.DamageError{Path: v.path(f.Version), Err: disk.ErrChecksum}
+		return n, &persist.DamageError{Path: v.path(f.Version), Err: v.damage}
 	}
 	return n, errChanged
 }

@@ -149,7 +149,7 @@ func (r *Replica) readSegment(ctx context.Context, want link) (*segment, savedSe
 
 func (r *Replica) damagedState(v persist.Version, cause error) error {
 	folder := filepath.Join(r.store.Dir.Root, syncnames.StateClass)
-	return &persist.DamageError{Path: filepath.Join(folder, v.Key), Err: fmt.Errorf("%w; remove %s to start sync afresh, which loses no value", cause, folder)}
+	return &persist.DamageError{Path: filepath.Join(folder, v.Key), Err: fmt.Errorf("%w; remove %s to start sync afresh, which loses no value but may bring back deleted keys", cause, folder)}
 }
 
 // clear forgets all but the epochs, which a session under way may need.
