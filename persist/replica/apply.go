@@ -166,7 +166,7 @@ func (m *merger) mayDelete(ours *record) bool {
 // isEarlyExpiry reports whether a value would go only because it has expired by a peer's clock.
 // A value with a TTL expires here by itself.
 func (m *merger) isEarlyExpiry(ours *record, next register) bool {
-	if !ours.winner().live() || next.winner().live() || next.purges > ours.purges {
+	if !ours.winner().live() || next.winner().live() || !sameDots(next.purges, ours.purges) {
 		return false
 	}
 	now := m.store.Now()
@@ -201,7 +201,7 @@ func (m *merger) change(next record) {
 	ours, u := m.recordOf(next.id), m.update
 	old, winner := ours.winner(), next.winner()
 	key := next.key()
-	if next.purges > ours.purges {
+	if !sameDots(next.purges, ours.purges) {
 		next.unpurged, m.needsTidy = true, true
 	}
 	known := ours.losers()

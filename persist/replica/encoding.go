@@ -59,12 +59,16 @@ func (e *encoder) epoch(info epochInfo) {
 	e.raw(info.nonce[:])
 }
 
-func (e *encoder) register(r register) {
-	e.uint(r.purges)
-	e.count(len(r.vector))
-	for _, d := range r.vector {
+func (e *encoder) vector(dots []dot) {
+	e.count(len(dots))
+	for _, d := range dots {
 		e.dot(d)
 	}
+}
+
+func (e *encoder) register(r register) {
+	e.vector(r.purges)
+	e.vector(r.vector)
 	e.count(len(r.siblings))
 	for _, s := range r.siblings {
 		e.dot(s.dot)
@@ -194,12 +198,17 @@ func (d *decoder) epoch() (info epochInfo) {
 	return info
 }
 
+func (d *decoder) vector(limit int) []dot {
+	dots := make([]dot, d.count(limit))
+	for i := range dots {
+		dots[i] = d.dot()
+	}
+	return dots
+}
+
 // register reads one that has at most limit dots and siblings.
 func (d *decoder) register(limit int) register {
-	r := register{purges: d.uint(), vector: make([]dot, d.count(limit))}
-	for i := range r.vector {
-		r.vector[i] = d.dot()
-	}
+	r := register{purges: d.vector(limit), vector: d.vector(limit)}
 	r.siblings = make([]sibling, d.count(limit))
 	for i := range r.siblings {
 		s := &r.siblings[i]

@@ -69,7 +69,7 @@ func (s *scan) recordChange(k *scannedKey, d dot) {
 	k.register = k.without(k.resolved)
 	if k.purged {
 		k.siblings = nil
-		k.purges++
+		k.purges = s.extend(k.purges, d)
 	}
 	// Only an edit in place is dated by its file's time, which a copy changes too.
 	at := k.found.time

@@ -16,7 +16,7 @@ const removedPrefix = "removed-"
 // been an accident, and this may be the last copy.
 func (m *merger) keepRemoved(ours, next *record) {
 	old, winner := ours.winner(), next.winner()
-	if !winner.byHand || !old.live() || next.holds(old.content) || next.purges > ours.purges {
+	if !winner.byHand || !old.live() || next.holds(old.content) || !sameDots(next.purges, ours.purges) {
 		return
 	}
 	key := ours.id.ConflictPrefix() + removedPrefix + hex.EncodeToString(old.hash[:]) + old.ext
@@ -25,7 +25,7 @@ func (m *merger) keepRemoved(ours, next *record) {
 }
 
 // discardRemoved deletes the copies that [merger.keepRemoved] has made of some keys.
-func (r *Replica) discardRemoved(ctx context.Context, ids map[syncnames.ID]uint64) error {
+func (r *Replica) discardRemoved(ctx context.Context, ids map[syncnames.ID][]dot) error {
 	var b persist.Batch
 	for id := range ids {
 		for v, err := range r.db.Search(ctx, persist.Query{Class: syncnames.ConflictClass, Prefix: id.ConflictPrefix() + removedPrefix}) {

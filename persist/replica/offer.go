@@ -3,6 +3,7 @@ package replica
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/fsjournal/fsjournal/internal/syncnames"
@@ -33,7 +34,7 @@ type offer struct {
 }
 
 func (o *offer) size() int {
-	return len(o.id) + len(o.name) + 128*(1+len(o.siblings)) + 24*len(o.vector)
+	return len(o.id) + len(o.name) + 128*(1+len(o.siblings)) + 24*(len(o.vector)+len(o.purges))
 }
 
 func (o *offer) encode(e *encoder) {
@@ -76,6 +77,9 @@ func (o *offer) decode(d *decoder) {
 
 // check finds what decoding cannot, because it takes the lineage.
 func (o *offer) check(l *lineage) error {
+	if slices.ContainsFunc(o.purges, func(d dot) bool { return !l.covers(o.vector, d) }) {
+		return protocolErrorf("the purges of a key of %s do not match its version vector", o.id.Class())
+	}
 	for i, s := range o.siblings {
 		if !l.covers(o.vector, s.dot) || o.index(s.dot) != i {
 			return protocolErrorf("the writes to a key of %s do not match its version vector", o.id.Class())

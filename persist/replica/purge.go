@@ -13,7 +13,7 @@ import (
 
 // finishPurges removes the earlier versions of the keys that peers have purged, and returns what it could not do.
 func (r *Replica) finishPurges(ctx context.Context) (problems []error) {
-	due := map[syncnames.ID]uint64{} // with the number of purges
+	due := map[syncnames.ID][]dot{} // with their purges
 	err := r.inMemory(ctx, func() error {
 		for id, rec := range r.records {
 			if rec.unpurged {
@@ -38,7 +38,7 @@ func (r *Replica) finishPurges(ctx context.Context) (problems []error) {
 	for class, keys := range named {
 		if err := r.store.PurgeEarlier(ctx, class, slices.Collect(maps.Keys(keys))); err != nil {
 			problems = append(problems, fmt.Errorf("a purge in class %q: %w", class, err))
-			maps.DeleteFunc(due, func(id syncnames.ID, _ uint64) bool { return id.Class() == class })
+			maps.DeleteFunc(due, func(id syncnames.ID, _ []dot) bool { return id.Class() == class })
 		}
 	}
 	err = r.locked(ctx, func() error {
@@ -47,7 +47,7 @@ func (r *Replica) finishPurges(ctx context.Context) (problems []error) {
 		}
 		u := r.newUpdate()
 		for id, purges := range due {
-			if rec := r.recordOf(id); rec.purges == purges {
+			if rec := r.recordOf(id); sameDots(rec.purges, purges) {
 				rec.unpurged = false
 				u.put(rec)
 			}
@@ -62,13 +62,13 @@ func (r *Replica) finishPurges(ctx context.Context) (problems []error) {
 
 // findNames finds the keys that have some IDs, among the files and in the change log. It has
 // an entry for each of their classes.
-func (r *Replica) findNames(ctx context.Context, ids map[syncnames.ID]uint64) (named map[string]map[disk.Key]bool, err error) {
+func (r *Replica) findNames(ctx context.Context, ids map[syncnames.ID][]dot) (named map[string]map[disk.Key]bool, err error) {
 	named = map[string]map[disk.Key]bool{}
 	for id := range ids {
 		named[id.Class()] = map[disk.Key]bool{}
 	}
 	consider := func(k disk.Key) {
-		if named[k.Class] != nil && ids[syncnames.Of(k.Class, k.Name)] > 0 {
+		if named[k.Class] != nil && len(ids[syncnames.Of(k.Class, k.Name)]) > 0 {
 			named[k.Class][k] = true
 		}
 	}

@@ -51,7 +51,7 @@ func compareSiblings(a, b sibling) int {
 type register struct {
 	vector   []dot     // the writes that it has seen
 	siblings []sibling // those of them that stand
-	purges   uint64    // how often the key has been purged
+	purges   []dot     // a version vector of those that were purges
 }
 
 // winner returns the zero sibling for a key that was never written.
@@ -91,14 +91,17 @@ func (r register) equal(other register) bool {
 		i := other.index(s.dot)
 		return i < 0 || other.siblings[i].lost != s.lost
 	}
-	return r.purges == other.purges && len(r.vector) == len(other.vector) && len(r.siblings) == len(other.siblings) &&
-		!slices.ContainsFunc(r.siblings, differs) &&
-		!slices.ContainsFunc(r.vector, func(d dot) bool { return !slices.Contains(other.vector, d) })
+	return sameDots(r.purges, other.purges) && sameDots(r.vector, other.vector) &&
+		len(r.siblings) == len(other.siblings) && !slices.ContainsFunc(r.siblings, differs)
+}
+
+func sameDots(a, b []dot) bool {
+	return len(a) == len(b) && !slices.ContainsFunc(a, func(d dot) bool { return !slices.Contains(b, d) })
 }
 
 // join keeps each sibling unless the other register has seen it and replaced it.
 func (l *lineage) join(ours, theirs register) register {
-	joined := register{vector: l.extend(ours.vector, theirs.vector...), purges: max(ours.purges, theirs.purges)}
+	joined := register{vector: l.extend(ours.vector, theirs.vector...), purges: l.extend(ours.purges, theirs.purges...)}
 	for _, s := range ours.siblings {
 		if i := theirs.index(s.dot); i >= 0 {
 			s.lost = s.lost || theirs.siblings[i].lost
