@@ -114,8 +114,9 @@ func (r *Replica) resolve(ctx context.Context, c Conflict, b *persist.Batch) err
 	return err
 }
 
-// mergeConflicts calls [Options.Merge] for each conflict, and returns its failures.
-func (r *Replica) mergeConflicts(ctx context.Context) (problems []error) {
+// mergeConflicts calls [Options.Merge] for each conflict, and returns its failures for shared keys. It only logs
+// the others, since the peer may not learn of those keys.
+func (r *Replica) mergeConflicts(ctx context.Context, shared func(class, key string) bool) (problems []error) {
 	if r.opts.Merge == nil {
 		return nil
 	}
@@ -128,8 +129,12 @@ func (r *Replica) mergeConflicts(ctx context.Context) (problems []error) {
 		for attempt := 0; !c.Journal && !c.Removed && attempt < maxAttempts && (attempt == 0 || errors.Is(err, persist.ErrConflict)); attempt++ {
 			err = r.mergeConflict(ctx, c)
 		}
-		if err != nil && !errors.Is(err, persist.ErrNoChange) {
+		switch {
+		case err == nil || errors.Is(err, persist.ErrNoChange):
+		case shared(c.Class, c.Key):
 			problems = append(problems, fmt.Errorf("merging %s/%s: %w", c.Class, c.Key, err))
+		default:
+			r.db.Logger().Warn("a conflict could not be merged", "class", c.Class, "key", c.Key, "error", err)
 		}
 	}
 	return problems

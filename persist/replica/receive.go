@@ -98,7 +98,10 @@ func (s *session) receive() error {
 
 // tidy finishes the purges that have arrived, and has the application merge conflicts.
 func (s *session) tidy() error {
-	for _, problem := range slices.Concat(s.finishPurges(s.ctx), s.mergeConflicts(s.ctx)) {
+	shared := func(class, key string) bool {
+		return s.incoming.contains(class, key) || s.outgoing.contains(class, key)
+	}
+	for _, problem := range slices.Concat(s.finishPurges(s.ctx), s.mergeConflicts(s.ctx, shared)) {
 		if err := cmp.Or(s.ctx.Err(), s.complain(problem)); err != nil {
 			return err
 		}
