@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"io"
+	"math"
 	"strings"
 
 	"github.com/fsjournal/fsjournal/journalfs/internal/peer"
@@ -49,7 +50,21 @@ type Sent = peer.Sent
 // Send writes the erasures and entries after a point, as a stream for another journal's [Journal.Merge]. If the
 // point is stale, as after a restore, it starts from the beginning.
 func (j *Journal) Send(ctx context.Context, w io.Writer, after Point) (Sent, error) {
-	return j.peers.Send(ctx, w, after)
+	return j.SendThrough(ctx, w, after, math.MaxInt64)
+}
+
+// SendThrough is [Journal.Send] that leaves out the entries after a position.
+func (j *Journal) SendThrough(ctx context.Context, w io.Writer, after Point, position int64) (Sent, error) {
+	return j.peers.Send(ctx, w, after, position)
+}
+
+// LastPosition returns the position of the newest entry, or 0.
+func (j *Journal) LastPosition(ctx context.Context) (int64, error) {
+	v, err := j.store.Current(ctx)
+	if err != nil {
+		return 0, err
+	}
+	return v.Last(), nil
 }
 
 // MergeOptions configures [Journal.Merge]. The zero value is the default.

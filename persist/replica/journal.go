@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"slices"
 
 	"github.com/fsjournal/fsjournal/internal/disk"
@@ -27,8 +28,15 @@ func (s *session) journal(class string) (j *journalfs.Journal, err error) {
 
 func journalError(class string, err error) error { return fmt.Errorf("journal %q: %w", class, err) }
 
-// sendJournals sends the journals in scope, and notes the classes that stay local.
-func (s *session) sendJournals() error {
+// outgoingJournal is a journal in scope, as it was when the round began.
+type outgoingJournal struct {
+	class   string
+	last    int64
+	problem error
+}
+
+// listJournals finds the journals in scope, and notes the classes that stay local.
+func (s *session) listJournals() (journals []outgoingJournal, err error) {
 	all, err := s.db.Classes(s.ctx)
 	classes := s.classes(s.ctx)
 	for i := 0; i < len(all) && err == nil; i++ {
@@ -39,20 +47,29 @@ func (s *session) sendJournals() error {
 		switch {
 		case err != nil:
 		case kind == journalClass && s.outgoing.contains(class, ""):
-			err = s.sendJournal(class)
+			last, problem := s.lastPosition(class)
+			journals = append(journals, outgoingJournal{class, last, problem})
 		case kind == journalClass:
-			err = s.complain(journalError(class, errors.New("it can be synced only whole, without a prefix")))
+			journals = append(journals, outgoingJournal{class: class, problem: errors.New("it can be synced only whole, without a prefix")})
 		case kind == localClass && !slices.Contains(s.report.Local, class):
 			s.report.Local = append(s.report.Local, class)
 		}
 	}
-	return err
+	return journals, err
 }
 
-func (s *session) sendJournal(class string) error {
+func (s *session) lastPosition(class string) (int64, error) {
 	j, err := s.journal(class)
 	if err != nil {
-		return s.complain(journalError(class, err))
+		return 0, err
+	}
+	return j.LastPosition(s.ctx)
+}
+
+func (s *session) sendJournal(o outgoingJournal) error {
+	class, j := o.class, s.journals[o.class]
+	if o.problem != nil {
+		return s.complain(journalError(class, o.problem))
 	}
 	if err := s.say(frameJournal, func(e *encoder) { e.text(class) }); err != nil {
 		return err
@@ -71,7 +88,7 @@ func (s *session) sendJournal(class string) error {
 	}
 	ackErr := acknowledge()
 	out := &dataWriter{w: s.wire}
-	sent, sendErr := j.Send(s.ctx, out, point)
+	sent, sendErr := j.SendThrough(s.ctx, out, point, o.last)
 	if err := errors.Join(out.err, s.put(frameEnd, func(e *encoder) { e.flags(sendErr == nil) })); err != nil {
 		return err
 	}
@@ -161,7 +178,7 @@ func (s *session) receiveJournal(class string) error {
 	if err := s.say(frameSince, func(e *encoder) { e.flags(problem == nil); e.text(string(point)) }); err != nil || problem != nil {
 		return err
 	}
-	in := &dataReader{w: s.wire, left: s.opts.MaxValue}
+	in := &dataReader{w: s.wire, left: math.MaxInt64} // Merge bounds each part
 	var merged journalfs.MergeReport
 	if j != nil {
 		keep := func(_ journalfs.Entry, c *journalfs.ConflictError) error { return s.keepJournalConflict(class, c) }

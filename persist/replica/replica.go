@@ -37,8 +37,7 @@ type Options struct {
 	// The winner does not exist if the key has been deleted since. Several stores may merge the
 	// same conflict, so the result should depend only on the arguments.
 	Merge func(ctx context.Context, winner, loser persist.Object) (any, error)
-	// MaxValue is the size of the largest value that is taken from a peer, and of the
-	// journal entries that are taken at once. Zero means 1 GiB.
+	// MaxValue is the size of the largest value that is taken from a peer. Zero means 1 GiB.
 	MaxValue int64
 }
 

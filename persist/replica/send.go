@@ -31,6 +31,11 @@ type sender struct {
 
 // send offers the records that the peer lacks, and then the journals' entries.
 func (s *session) send() error {
+	// An entry that is recorded after this waits for the next round, since the scan may miss the keys of its commit.
+	journals, err := s.listJournals()
+	if err != nil {
+		return err
+	}
 	// The versions that the records name must stay until they have been sent.
 	release, err := collector.Hold(s.ctx, s.store.Dir)
 	if err != nil {
@@ -72,8 +77,13 @@ func (s *session) send() error {
 	if err := round.sendRecords(records, since, at.head.seq); err != nil {
 		return err
 	}
-	if err := errors.Join(release(), s.sendJournals()); err != nil {
+	if err := release(); err != nil {
 		return err
+	}
+	for _, j := range journals {
+		if err := s.sendJournal(j); err != nil {
+			return err
+		}
 	}
 	s.collectSegments(s.ctx)
 	if err := s.say(frameDone, nil); err != nil {

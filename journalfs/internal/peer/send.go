@@ -31,8 +31,8 @@ type Sent struct {
 	Missed    bool
 }
 
-// Send writes the erasures and entries after a point.
-func (s *Set) Send(ctx context.Context, w io.Writer, after Point) (Sent, error) {
+// Send writes the erasures and entries after a point, through a position.
+func (s *Set) Send(ctx context.Context, w io.Writer, after Point, through int64) (Sent, error) {
 	at, ok, err := s.locate(ctx, after)
 	if err != nil {
 		return Sent{}, err
@@ -64,8 +64,9 @@ func (s *Set) Send(ctx context.Context, w io.Writer, after Point) (Sent, error) 
 	}
 	note(pointNote, string(at.point()))
 	var next part
-	for at.position < v.Last() {
-		if err := s.WithView(ctx, func(now *segment.View) error { return next.read(ctx, now, at, v.Last()) }); err != nil {
+	through = min(through, v.Last())
+	for at.position < through {
+		if err := s.WithView(ctx, func(now *segment.View) error { return next.read(ctx, now, at, through) }); err != nil {
 			return sent, err
 		}
 		if _, err := out.Write(next.lines); err != nil {
