@@ -15,9 +15,10 @@ import (
 
 // history is what the change log says has happened since the state's cursor.
 type history struct {
-	keys    map[disk.Key]*keyHistory
-	batches uint64
-	erased  map[string]bool // the classes of which a purge has erased changes
+	keys      map[disk.Key]*keyHistory
+	batches   uint64
+	erased    map[string]bool // the classes of which a purge has erased changes
+	discarded map[string]bool // the keys of conflict copies that a program has deleted
 
 	tooOld, diverged bool // the cursor was not valid, so there are changes missing
 	needsFullScan    bool // there are changes that only the files can explain
@@ -45,7 +46,7 @@ func (r *Replica) readHistory(ctx context.Context, to wal.Pos, classes *classes)
 				return nil, err
 			}
 		}
-		h = &history{keys: map[disk.Key]*keyHistory{}, erased: map[string]bool{}, tooOld: tooOld, diverged: diverged, needsFullScan: attempt > 1}
+		h = &history{keys: map[disk.Key]*keyHistory{}, erased: map[string]bool{}, discarded: map[string]bool{}, tooOld: tooOld, diverged: diverged, needsFullScan: attempt > 1}
 		err = eachBatch(ctx, r.reader, to, func(changes []changelog.Change) error { return h.add(changes, classes) })
 		tooOld, diverged = tooOld || errors.Is(err, changelog.ErrTooOld), diverged || errors.Is(err, changelog.ErrDiverged)
 		if !errors.Is(err, changelog.ErrTooOld) && !errors.Is(err, changelog.ErrDiverged) {
@@ -83,6 +84,11 @@ func (h *history) add(changes []changelog.Change, classes *classes) error {
 			return err
 		case kind == ownClass:
 			h.needsFullScan = h.needsFullScan || !bySync
+			if c.Kind == changelog.Purged {
+				h.erased[c.Class] = true
+			} else if c.Kind == changelog.Written && !c.Live() && !bySync {
+				h.discarded[c.Name] = true
+			}
 		case kind != plainClass:
 		case c.Kind == changelog.Purged:
 			h.erased[c.Class], h.needsFullScan = true, true

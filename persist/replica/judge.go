@@ -111,6 +111,7 @@ func (s *scan) group(changed []*scannedKey) [][]*scannedKey {
 // takePurges marks the keys that the notes of purges name, and deletes the notes.
 func (s *scan) takePurges(u *update) error {
 	purged := map[syncnames.ID]bool{}
+	s.purgedIn = map[string]bool{}
 	for key, v := range s.own {
 		if key.Class != syncnames.StateClass || !strings.HasPrefix(key.Name, syncnames.PurgeFolder) {
 			continue
@@ -124,6 +125,7 @@ func (s *scan) takePurges(u *update) error {
 			if err != nil {
 				return &persist.DamageError{Path: s.store.Dir.Path(v), Err: err}
 			}
+			s.purgedIn[syncnames.ID(id).Class()] = true
 			if s.records[syncnames.ID(id)] != nil { // no peer has had any other from here
 				purged[syncnames.ID(id)] = true
 			}
@@ -196,9 +198,11 @@ func (s *scan) findLostValues(lost map[syncnames.ID]bool) error {
 		if t.gone > 0 && !s.history.tooOld && !s.history.erased[class] {
 			s.removed[class] = removal{t.gone + t.goneEarlier, time.Now()}
 		}
-		losses[class] = s.isLoss(t, s.history.erased[class] && slices.Contains(folders, class))
+		// A purge of single keys erases only their changes, so it does not explain why every other file has gone.
+		erased := s.history.erased[class] && slices.Contains(folders, class) && (t.kept > 0 || t.gone == 0 || !s.purgedIn[class])
+		losses[class] = s.isLoss(t, erased)
 		// A program may have filled a new folder with some of the same keys. Its first write made the settings.
-		if !losses[class] && t.kept+t.copied == 0 && t.newer > 0 && !s.history.erased[class] && (t.gone > 0 || !wholeCopy) {
+		if !losses[class] && t.kept+t.copied == 0 && t.newer > 0 && !erased && (t.gone > 0 || !wholeCopy) {
 			settings, err := s.store.Dir.FS.Lstat(s.store.Dir.In(disk.Folder{Class: class}, disk.SettingsName))
 			if vfs.Ignore(err, fs.ErrNotExist) != nil {
 				return err
@@ -236,14 +240,18 @@ func (s *scan) isLoss(t tally, erased bool) bool {
 	}
 }
 
-// findResolved finds the losers whose copies have been deleted. If the whole class of the
-// copies has gone, they are lost instead.
+// findResolved finds the losers whose copies have been deleted. If the class of the
+// copies has gone or has been replaced, they are lost instead.
 func (s *scan) findResolved(lost map[syncnames.ID]bool) error {
 	folders, err := s.db.Classes(s.ctx)
 	if err != nil {
 		return err
 	}
 	exists := func(key string) bool { return s.own[disk.Key{Class: syncnames.ConflictClass, Name: key}].Live() }
+	logIsWhole := !s.history.tooOld && !s.history.erased[syncnames.ConflictClass]
+	vanished := func(key string) bool {
+		return logIsWhole && !exists(key) && !exists(key+nameSuffix) && !s.history.discarded[key]
+	}
 	for _, k := range s.keys {
 		if k.purged {
 			continue
@@ -251,7 +259,7 @@ func (s *scan) findResolved(lost map[syncnames.ID]bool) error {
 		for _, c := range k.losers() {
 			key := copyKey(k.id, c)
 			switch {
-			case !slices.Contains(folders, syncnames.ConflictClass), exists(key) && !exists(key+nameSuffix):
+			case !slices.Contains(folders, syncnames.ConflictClass), exists(key) && !exists(key+nameSuffix), vanished(key):
 				lost[k.id] = true
 			case !exists(key):
 				k.resolved = append(k.resolved, c)

@@ -55,6 +55,8 @@ type scan struct {
 	keys    []*scannedKey
 	removed map[string]removal        // by class; it counts once the scan is committed
 	own     map[disk.Key]disk.Version // the live keys of sync's own classes; only in a full scan
+
+	purgedIn map[string]bool // the classes in which single keys have been purged; only in a full scan
 }
 
 // scannedKey is a key that has a record or a file.
