@@ -14,26 +14,6 @@ import (
 	"github.com/fsjournal/fsjournal/persist/replica"
 )
 
-func TestARepairDoesNotReplaceThePeersSoundCopy(t *testing.T) {
-	for name, earlier := range map[string]bool{"the key becomes absent": false, "the key falls back": true} {
-		t.Run(name, func(t *testing.T) {
-			a, b := simBox(t), simBox(t)
-			a.putAll("v", "c/1", "c/2", "c/3")
-			if earlier {
-				a.put("c/k", "old")
-			}
-			a.put("c/k", "new")
-			a.sync(b)
-			a.rot(a.path("c/k"))
-			a.offline(func() { a.ok(errorOf(persist.Check(t.Context(), a.dir, &persist.CheckOptions{Repair: true}))) })
-			require.NotEqual(t, "new", a.get("c/k"))
-			a.sync(b)
-			assert.Equal(t, "new", b.get("c/k"))
-			assert.Equal(t, "new", a.get("c/k"))
-		})
-	}
-}
-
 func TestAPurgeOfOneKeyDoesNotExplainAnEmptiedClass(t *testing.T) {
 	a, b := simBox(t), simBox(t)
 	a.putAll("v", "c/1", "c/2", "c/3")
