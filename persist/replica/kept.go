@@ -3,6 +3,7 @@ package replica
 import (
 	"context"
 	"encoding/hex"
+	"strings"
 
 	"github.com/fsjournal/fsjournal/internal/syncnames"
 	"github.com/fsjournal/fsjournal/persist"
@@ -32,7 +33,13 @@ func (r *Replica) discardRemoved(ctx context.Context, ids map[syncnames.ID][]dot
 			if err != nil {
 				return err
 			}
-			b.Delete(v.Class, v.Key)
+			// A peer can end an ID in its scope with the hash of any key.
+			c, err := r.readConflict(ctx, strings.TrimSuffix(v.Key, nameSuffix))
+			if ignoreNotFound(err) != nil {
+				return err
+			} else if err != nil || syncnames.Of(c.Class, c.Key) == id {
+				b.Delete(v.Class, v.Key)
+			}
 		}
 	}
 	if b.Len() == 0 {
