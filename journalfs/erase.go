@@ -100,8 +100,8 @@ func (j *Journal) finishErasure(ctx context.Context, members ...string) error {
 	if err == nil {
 		err = errors.Join(j.store.Purge(ctx), j.projections.StateKeys.Purge(ctx))
 	}
-	if err == nil {
-		err = writer.CheckForCopies(ctx, j.store.Keyspace, members, stored)
+	if err == nil || errors.Is(err, persist.ErrCopies) {
+		err = errors.Join(err, writer.CheckForCopies(ctx, j.store.Keyspace, members, stored))
 	}
 	if err == nil && observerErr != nil {
 		return &ObserverError{afterErasure{observerErr}}

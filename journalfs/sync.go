@@ -115,6 +115,9 @@ type PeerStatus = peer.Progress
 // Entries that were erased or trimmed here count too. A merge updates it, as after an import of the peer's archives.
 type Gap = peer.Gap
 
+// Gaps returns the journal's gaps. While it has any, its totals leave those entries out.
+func (j *Journal) Gaps(ctx context.Context) ([]Gap, error) { return j.peers.Gaps(ctx) }
+
 // ForgetGap accepts a peer's [Gap] for good. If there is none, that is [ErrNotFound].
 func (j *Journal) ForgetGap(ctx context.Context, peer string) error {
 	return j.peers.ForgetGap(ctx, peer)

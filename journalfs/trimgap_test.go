@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -103,16 +104,45 @@ func TestAPeersErasureThatACopyBlocksIsReportedUntilTheCopyIsGone(t *testing.T) 
 	copied := filepath.Join(till.dir, "journal", "my notes")
 	require.NoError(t, os.WriteFile(copied, []byte("call user:zoe"), 0o600))
 	require.NoError(t, errorOf(office.Erase(t.Context(), "user:zoe")))
-	merge := func() error {
-		var stream strings.Builder
-		require.NoError(t, errorOf(office.Send(t.Context(), &stream, "")))
-		return errorOf(till.Merge(t.Context(), "office", strings.NewReader(stream.String()), nil))
-	}
 	for range 3 {
-		err := merge()
+		err := mergeAll(office, till)
 		require.ErrorIs(t, err, persist.ErrCopies)
 		require.ErrorContains(t, err, copied)
 	}
 	require.NoError(t, os.Remove(copied))
-	require.NoError(t, merge())
+	require.NoError(t, mergeAll(office, till))
+}
+
+func TestAPeersErasureKeepsReportingACopyOfTheJournalsFolder(t *testing.T) {
+	office, till := simulated(t, atNoon()), fresh(t)
+	till.record(byZoe(1))
+	require.NoError(t, os.CopyFS(filepath.Join(till.dir, "journal.bak"), os.DirFS(filepath.Join(till.dir, "journal"))))
+	require.NoError(t, errorOf(office.Erase(t.Context(), "user:zoe")))
+	for range 3 {
+		require.ErrorIs(t, mergeAll(office, till), persist.ErrCopies)
+		require.NoError(t, errorOf(till.db.GC(t.Context())))
+		till = till.reopen()
+	}
+	require.NoError(t, os.RemoveAll(filepath.Join(till.dir, "journal.bak")))
+	require.NoError(t, mergeAll(office, till))
+}
+
+func mergeAll(from, to *fixture) error {
+	var stream strings.Builder
+	require.NoError(from.t, errorOf(from.Send(from.t.Context(), &stream, "")))
+	return errorOf(to.Merge(to.t.Context(), "office", strings.NewReader(stream.String()), nil))
+}
+
+func TestRepeatingAnErasureAfterATrimLeavesStateAlone(t *testing.T) {
+	now := noon
+	f := simulated(t, &journalfs.Options{Clock: func() time.Time { return now }})
+	f.recordRange(0, 10)
+	now = now.Add(time.Hour)
+	require.NoError(t, errorOf(f.Erase(t.Context(), "user:zoe")))
+	f.catchUp(balances())
+	want := f.state("balances")
+	require.NoError(t, errorOf(f.Trim(t.Context(), journalfs.TrimOptions{Through: 5, Force: true})))
+	now = now.Add(time.Hour)
+	require.NoError(t, errorOf(f.Erase(t.Context(), "user:zoe")))
+	assert.Equal(t, want, f.state("balances"))
 }

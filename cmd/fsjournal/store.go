@@ -57,6 +57,9 @@ func (a *app) open(how access) (*persist.DB, error) {
 	if !readOnly && a.class == syncnames.StateClass {
 		return db, fmt.Errorf("class %q holds the state of sync, which this command would damage", a.class)
 	}
+	if how == creating && a.class == syncnames.ConflictClass {
+		return db, fmt.Errorf("class %q holds the conflicts of syncs; use 'fsjournal conflicts' to resolve them", a.class)
+	}
 	if !readOnly && a.class != "" {
 		return db, refuseJournal(a.ctx, db, a.class)
 	}

@@ -125,8 +125,7 @@ func (e *erasure) install(ctx context.Context, lock *persist.Lock, v *segment.Vi
 	if err := e.filter(ctx, v, &all, recent, pw.Add); err != nil {
 		return Erased{}, err
 	}
-	// Projections may have the member from entries that were trimmed.
-	inTrimmed := v.Trimmed.Through > 0 && (e.member != "" || slices.ContainsFunc(e.added, func(m segment.Mark) bool { return m.Time != 0 }))
+	inTrimmed := e.mayCoverTrimmed(v)
 	if len(all.marks) == 0 && len(e.added) == 0 && !inTrimmed {
 		return Erased{}, nil
 	}
@@ -153,6 +152,18 @@ func (e *erasure) install(ctx context.Context, lock *persist.Lock, v *segment.Vi
 		return Erased{}, err
 	}
 	return all.Erased, nil
+}
+
+// mayCoverTrimmed reports whether projections may have the member from entries that were trimmed. Their digests
+// cannot tell, but an earlier erasure may have covered them all.
+func (e *erasure) mayCoverTrimmed(v *segment.View) bool {
+	switch {
+	case v.Trimmed.Through == 0:
+		return false
+	case e.member != "":
+		return v.Digests.ErasedAt(e.member) <= v.Trimmed.Recorded
+	}
+	return slices.ContainsFunc(e.added, func(m segment.Mark) bool { return m.Time != 0 })
 }
 
 // deleteStaged removes the packs that an interrupted erasure wrote, and returns the view to start from.
