@@ -40,7 +40,7 @@ func (x *fixture) churn(names []string) (live *[]string) {
 func TestWritesGoOnDuringASortAndCount(t *testing.T) {
 	x, names := newLargeFolder(t)
 	x.get("real")
-	x.addWithoutFiles("txt", 0, "700")
+	x.addWithoutFiles("txt", 3, "700")
 	live := x.churn(names)
 	found := x.search(Range{})
 	assert.Contains(t, found, "new3")

@@ -216,12 +216,15 @@ func TestNothingIsKeptFromOtherShapesOrForTypesWithMethods(t *testing.T) {
 	updated := storedAs(t, JSON, `{"name":"b"}`)
 	for _, old := range []Encoded{
 		{}, {Ext: Text, Data: []byte(`{"x":1}`)}, {Ext: JSON, Data: []byte(`{"x":1`)}, {Ext: Msgpack, Data: []byte("\x81\xa1x")},
-		storedAs(t, JSON, `[{"x":1}]`), storedAs(t, JSON, `null`), storedAs(t, JSON, `{"name":5,"x":1}`), storedAs(t, Msgpack, `[1,2]`),
+		storedAs(t, JSON, `[{"x":1}]`), storedAs(t, JSON, `null`), storedAs(t, JSON, `{"name":5}`), storedAs(t, Msgpack, `[1,2]`),
 	} {
 		got, err := KeepUnknown(old, updated, olderRowType)
 		require.NoError(t, err)
 		assert.Equal(t, updated, got, "%q", old.Data)
 	}
+	retyped, err := KeepUnknown(storedAs(t, JSON, `{"name":5,"x":1}`), updated, olderRowType)
+	require.NoError(t, err)
+	assert.JSONEq(t, `{"name":"b","x":1}`, string(retyped.Data))
 	got, err := updateAs(t, storedAs(t, JSON, `{"N":1,"Double":2}`), func(c *computed) { c.N = 0 })
 	require.NoError(t, err)
 	assert.JSONEq(t, `{}`, asJSON(t, got))

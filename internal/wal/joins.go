@@ -47,10 +47,12 @@ func (l *Log) checkJoins() {
 	defer seen.mu.Unlock()
 	applied := l.applied() // first, so that it is from before any join that the count lacks
 	count := p.Joins.Load()
-	older := count < seen.count || joinAt(p, seen.count).ID.Load() != seen.id
-	remembered := func(count uint64) bool { return count < seen.count || count-seen.count < uint64(len(p.RecentJoins))-1 }
-	for n := seen.count + 1; !older && n <= count && remembered(count); n++ {
-		older = Pos(joinAt(p, n).Tail.Load()) < seen.applied
+	// After a crash the count may start anywhere, and so may wrap.
+	since := func(count uint64) int64 { return int64(count - seen.count) }
+	older := since(count) < 0 || joinAt(p, seen.count).ID.Load() != seen.id
+	remembered := func(count uint64) bool { return since(count) < int64(len(p.RecentJoins))-1 }
+	for n := int64(1); !older && n <= since(count) && remembered(count); n++ {
+		older = Pos(joinAt(p, seen.count+uint64(n)).Tail.Load()) < seen.applied
 	}
 	if older && seen.known && remembered(p.Joins.Load()) {
 		_ = l.overwritten() // callers return the Dir's error
