@@ -39,15 +39,27 @@ func salvage(d *disk.Dir, past *Past) error {
 	past.LastTime = max(past.LastTime, h.LastTime)
 	d.NameWriter()
 	l := &Log{dir: d, logger: slog.New(slog.DiscardHandler)} // the check reports what is aside
-	var files disk.FlushSet
-	err = missingIsDamage(l.openFiles(d.FS.Open))
-	if err == nil {
-		err = l.unretired(h)(func(r Record) error {
-			past.LastTime = max(past.LastTime, r.Time)
-			return l.salvage(r, &files)
-		})
+	if err := missingIsDamage(l.openFiles(d.FS.Open)); err != nil {
+		return errors.Join(vfs.Ignore(err, disk.ErrDamaged), l.release())
 	}
-	return errors.Join(vfs.Ignore(err, disk.ErrDamaged), d.Flush(&files), l.release())
+	var files disk.FlushSet
+	restored := map[disk.Version]bool{}
+	readable := func(each func(Record) error) error { return vfs.Ignore(l.unretired(h)(each), disk.ErrDamaged) }
+	err = readable(func(r Record) error {
+		past.LastTime = max(past.LastTime, r.Time)
+		return l.salvage(r, func(v disk.Version) {
+			files.AddFile(v)
+			restored[v] = true
+		})
+	})
+	// The files are read back too, since the log is about to go.
+	flushErr := l.flushRecords(&files, func(each func(Record) error) error {
+		return readable(func(r Record) error {
+			r.Ops = slices.DeleteFunc(r.Ops, func(op Op) bool { return !restored[op.Version] })
+			return each(r)
+		})
+	})
+	return errors.Join(err, flushErr, l.release())
 }
 
 // impossible lists the errors that say that a file cannot have its name or size here.
@@ -58,12 +70,12 @@ var impossible = []error{
 
 // salvage restores those of a record's files that can be made. The content of any
 // other stays in the old log or, if it is large, is moved aside with it.
-func (l *Log) salvage(r Record, files *disk.FlushSet) error {
+func (l *Log) salvage(r Record, restored func(disk.Version)) error {
 	for _, op := range r.Ops {
 		err := l.restore(op)
 		switch {
 		case err == nil:
-			files.AddFile(op.Version)
+			restored(op.Version)
 		case !slices.ContainsFunc(impossible, func(cause error) bool { return errors.Is(err, cause) }):
 			return err // making room, mounting the disk or granting access loses nothing
 		case op.Temp != "":
