@@ -166,7 +166,10 @@ func (t *Tx) affectedBy(c changelog.Change, locked bool) (affects, sure bool) {
 	if i, ok := t.assumedAt[c.Key]; ok {
 		a := t.assumed[i]
 		same := a.Ext == "" && c.Tombstone() || a.Version == c.Version && (!a.read || a.edited == c.Edited)
-		return !same, true
+		// A key that was read after the change may have been missed by a search before it.
+		if !same {
+			return true, true
+		}
 	}
 	sure = true
 	for _, length := range t.prefixLengths {
