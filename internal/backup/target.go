@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/fsjournal/fsjournal/internal/disk"
+	"github.com/fsjournal/fsjournal/internal/retention"
 	"github.com/fsjournal/fsjournal/internal/store"
 	"github.com/fsjournal/fsjournal/internal/vfs"
 	"github.com/fsjournal/fsjournal/internal/wal"
@@ -216,6 +217,12 @@ func (t *target) abandon() error {
 	}
 	if err == nil {
 		err = d.FS.SyncDir(d.Root)
+	}
+	if err == nil { // half of this file would otherwise outlive the mark, and look like a damaged store
+		if err = d.FS.Remove(d.Meta(retention.ClockFile)); err == nil {
+			err = d.FS.SyncDir(d.MetaPath())
+		}
+		err = vfs.Ignore(err, fs.ErrNotExist)
 	}
 	if err == nil {
 		err = vfs.RemoveTree(d.FS, d.MetaPath())
