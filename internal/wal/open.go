@@ -85,9 +85,12 @@ func (l *Log) join(now int64) error {
 	if err := l.dir.OpenVolume(); err != nil {
 		return err
 	}
-	others, _, err := l.dir.Writers()
+	others, dead, err := l.dir.Writers()
 	if err != nil {
 		return err
+	}
+	if len(dead) > 0 {
+		l.dir.FlushClasses() // one may have died changing a class's settings, with nothing in the log to recover
 	}
 	if others == 0 {
 		err = l.start(now)

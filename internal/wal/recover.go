@@ -39,8 +39,6 @@ func (l *Log) recover(h head, now int64) (head, error) {
 		return h, err
 	}
 
-	l.dir.FlushClasses()
-
 	// How far GC had come was known only to the page.
 	h.GCHorizon = max(h.GCHorizon, h.LastTime, now)
 	h.Seq, h.Retired, h.SealedEnd = h.Seq+1, h.Begun, 0

@@ -242,6 +242,9 @@ func (w *world) moveClock(offset time.Duration) {
 		w.highest = slices.MaxFunc([]time.Time{w.highest, before}, time.Time.Compare)
 		w.clockWentBack(before, w.now())
 	}
+	for _, c := range w.classes {
+		w.view.retentionChanged(c) // The store records the leap in its settings.
+	}
 	w.logf("the clock is set, and is off by %v", offset)
 	w.age(w.now())
 }
