@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
@@ -189,7 +190,7 @@ func (m *merger) value(ours *record, c content) any {
 		return local
 	case v.data == nil && !m.dryRun:
 		m.Bytes += c.size
-		return io.NewSectionReader(m.page.spill, v.offset, c.size)
+		return &spilledValue{io.NewSectionReader(m.page.spill, v.offset, c.size), sha256.New(), c.hash}
 	default:
 		m.Bytes += c.size
 		return persist.Object{Version: persist.Version{Ext: c.ext}, Data: v.data}
