@@ -14,6 +14,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/fsjournal/fsjournal/internal/disk"
@@ -220,7 +221,7 @@ func (o *otherStore) overSSH(ctx context.Context, near pipes, farIn, farOut *os.
 	if err != nil {
 		defer time.AfterFunc(5*time.Second, kill).Stop()
 	}
-	if exitErr := cmd.Wait(); exitErr != nil && (err == nil || errors.Is(err, io.ErrUnexpectedEOF)) {
+	if exitErr := cmd.Wait(); exitErr != nil && (err == nil || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.EPIPE)) {
 		return fmt.Errorf("%s %s has ended: %w", words[0], o.host, exitErr)
 	}
 	return err
