@@ -7,13 +7,14 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fsjournal/fsjournal/internal/vfs"
 	"github.com/fsjournal/fsjournal/journalfs/internal/segment"
 	"github.com/fsjournal/fsjournal/persist"
 )
 
 // Check is [persist.Check], followed by a check of every journal in the store.
 // It reads each entry and checkpoint, and looks for signs that the newest entries
-// are lost. A repair leaves a journal's files where they are.
+// are lost. It lists each [Gap]. A repair leaves a journal's files where they are.
 func Check(ctx context.Context, dir string, opts *persist.CheckOptions) ([]persist.Finding, error) {
 	findings, err := persist.Check(ctx, dir, opts)
 	if err != nil {
@@ -65,7 +66,11 @@ func (c *checker) store(ctx context.Context, dir string) (err error) {
 }
 
 func (c *checker) class(ctx context.Context, db *persist.DB, class string) (err error) {
-	if found, err := segment.HoldsJournal(ctx, db, class); err != nil || !found {
+	if found, err := Exists(ctx, db, class); err != nil || !found {
+		return err
+	}
+	hasEntries, err := segment.HoldsJournal(ctx, db, class)
+	if err != nil {
 		return err
 	}
 	j, err := Open(db, &Options{Class: class})
@@ -73,7 +78,13 @@ func (c *checker) class(ctx context.Context, db *persist.DB, class string) (err 
 		return c.report(err)
 	}
 	defer func() { err = errors.Join(err, j.Close()) }()
-	_, err = j.peers.Readers(ctx)
+	err = c.gaps(ctx, j)
+	if !hasEntries { // then only the names of its keys suggest a journal, which is too little to call them damaged
+		return vfs.Ignore(err, persist.ErrDamaged)
+	}
+	if err == nil {
+		_, err = j.peers.Readers(ctx)
+	}
 	errs := []error{err}
 	var name string
 	var furthest int64 // checkpoints are read before entries, so that none is ahead just by being newer
@@ -84,6 +95,19 @@ func (c *checker) class(ctx context.Context, db *persist.DB, class string) (err 
 		}
 	}
 	return c.report(append(errs, j.store.Check(ctx, name, furthest)...)...)
+}
+
+// gaps lists the entries that a peer's trim has left missing. No file is damaged by that.
+func (c *checker) gaps(ctx context.Context, j *Journal) error {
+	gaps, err := j.Gaps(ctx)
+	for _, gap := range gaps {
+		c.findings = append(c.findings, persist.Finding{
+			Path:    segment.ClassFolder(j.store.DB, j.store.Class),
+			Problem: (&GapError{Gap: gap}).Error(),
+			Advice:  "import the trim's archives and sync again, or do without them by 'fsjournal journal forget --gap " + gap.Peer + "'",
+		})
+	}
+	return err
 }
 
 // report adds the errors that are damage to the findings, and returns the rest.

@@ -224,7 +224,7 @@ func verify(ctx context.Context, s *site, allowed ...model) error {
 	if i < 0 {
 		return fmt.Errorf("the journal holds positions %v, not %v", positions(entries), positions(allowed[0].entries))
 	}
-	if err := verifyArchive(ctx, s); err != nil {
+	if err := errors.Join(verifyArchive(ctx, s), verifyGap(ctx, s)); err != nil {
 		return err
 	}
 	receipt, err := s.db.Fetch(ctx, "receipts", paidKey)

@@ -20,7 +20,7 @@ var slowScripts = map[string][]step{
 	"transactions and trim": {
 		transacting(activity(0), activity(1)), trimming(2), transacting(append(activities(0, 22), activity(777))...), trimming(3),
 	},
-	"merge": {recording(byZoe(2), aboutZoe(1)), catchUp, mergingErasure, mergingEntry},
+	"merge": {recording(byZoe(2), aboutZoe(1)), catchUp, mergingErasure, mergingEntry, mergingGap},
 }
 
 // transacting records some activities, each new one with a receipt, and cancels the last.
@@ -106,4 +106,22 @@ func merging(prepare func(context.Context, *site) error) func(context.Context, *
 var (
 	mergingErasure = step{erasing.name, merging(erasing.do), erasing.effect}
 	mergingEntry   = step{"merge", merging(recording(activity(5)).do), recording(activity(5)).effect}
+	mergingGap     = step{"merge", merging(func(ctx context.Context, s *site) error {
+		return errors.Join(recording(activity(4), afterGap).do(ctx, s), errorOf(s.Trim(ctx, journalfs.TrimOptions{Through: 1})))
+	}), recording(afterGap).effect}
 )
+
+// afterGap is what remains in the journal of a peer that has trimmed.
+var afterGap = activity(888)
+
+// verifyGap checks that a journal which has the rest of a trimmed peer's entries knows of its gap.
+func verifyGap(ctx context.Context, s *site) error {
+	if _, err := s.Find(ctx, afterGap.Key); err != nil {
+		return vfs.Ignore(err, journalfs.ErrNotFound)
+	}
+	_, err := s.Totals(ctx, journalfs.Filter{})
+	if !errors.As(err, new(*journalfs.GapError)) {
+		return errors.Join(errors.New("totals ignore a gap"), err)
+	}
+	return nil
+}

@@ -159,8 +159,11 @@ const (
 // Totals returns the total of the activities that match. The filter's After
 // applies to the position at which an activity was recorded; its Limit and
 // Reverse have no effect. If a trimmed activity might match, it fails with
-// [ErrTrimmed]; set After or Since to leave those out.
+// [ErrTrimmed]; set After or Since to leave those out. For a [Gap], only Since does that.
 func (j *Journal) Totals(ctx context.Context, f Filter) (Total, error) {
+	if err := j.checkNoGap(ctx, f); err != nil {
+		return Total{}, err
+	}
 	totals, err := j.store.Totals(ctx, f, "")
 	if err != nil || len(totals) == 0 {
 		return Total{}, err
@@ -174,6 +177,9 @@ func (j *Journal) Totals(ctx context.Context, f Filter) (Total, error) {
 func (j *Journal) TotalsBy(ctx context.Context, f Filter, by Grouping) ([]Total, error) {
 	if !slices.Contains([]Grouping{ByMember, ByObject, ByVerb, ByDay}, by) {
 		return nil, entry.BadArgument("totals are grouped by member, object, verb or day, not by %q", by)
+	}
+	if err := j.checkNoGap(ctx, f); err != nil {
+		return nil, err
 	}
 	totals, err := j.store.Totals(ctx, f, by)
 	if err != nil {

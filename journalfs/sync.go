@@ -7,6 +7,7 @@ import (
 	"math"
 	"strings"
 
+	"github.com/fsjournal/fsjournal/journalfs/internal/entry"
 	"github.com/fsjournal/fsjournal/journalfs/internal/peer"
 	"github.com/fsjournal/fsjournal/journalfs/internal/segment"
 	"github.com/fsjournal/fsjournal/persist"
@@ -102,8 +103,8 @@ func (j *Journal) Acknowledge(ctx context.Context, peer string, p Point) error {
 	return j.peers.Acknowledge(ctx, peer, p)
 }
 
-// ForgetPeer drops what the journal knows of a peer, so that [Journal.Trim] does not wait for it. An unknown
-// name is [ErrNotFound].
+// ForgetPeer drops what the journal knows of a peer, so that [Journal.Trim] does not wait for it. Its [Gap]
+// stays. An unknown name is [ErrNotFound].
 func (j *Journal) ForgetPeer(ctx context.Context, peer string) error {
 	return j.peers.Forget(ctx, peer)
 }
@@ -115,10 +116,22 @@ type PeerStatus = peer.Progress
 // Entries that were erased or trimmed here count too. A merge updates it, as after an import of the peer's archives.
 type Gap = peer.Gap
 
-// Gaps returns the journal's gaps. While it has any, its totals leave those entries out.
+// GapError embeds the [Gap] whose entries an answer would need. It wraps [ErrTrimmed].
+type GapError = peer.GapError
+
+// Gaps returns the journal's gaps. While it has any, totals and the building of projections fail with a [GapError].
 func (j *Journal) Gaps(ctx context.Context) ([]Gap, error) { return j.peers.Gaps(ctx) }
 
 // ForgetGap accepts a peer's [Gap] for good. If there is none, that is [ErrNotFound].
 func (j *Journal) ForgetGap(ctx context.Context, peer string) error {
 	return j.peers.ForgetGap(ctx, peer)
+}
+
+// checkNoGap returns a [GapError] if an entry of a gap might match a filter.
+func (j *Journal) checkNoGap(ctx context.Context, f Filter) error {
+	q, err := entry.Compile(f)
+	if err != nil {
+		return err
+	}
+	return j.peers.CheckNoGap(ctx, q.Since)
 }

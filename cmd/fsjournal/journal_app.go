@@ -100,6 +100,9 @@ func (a *journalApp) with(how access, work func(*cobra.Command, *journalfs.Journ
 		if errors.Is(err, journalfs.ErrInvalidArgument) {
 			return usageError{err}
 		}
+		if gap, ok := errors.AsType[*journalfs.GapError](err); ok {
+			return adviceError{err, "import the trim's archives and sync again, or do without them by 'fsjournal journal forget --gap " + gap.Peer + "'"}
+		}
 		if errors.Is(err, journalfs.ErrTrimmed) && cmd.Flags().Lookup("after") != nil {
 			return adviceError{err, "to leave them out, pass --after with that position, or --since with a later time"}
 		}

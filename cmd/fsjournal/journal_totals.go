@@ -2,8 +2,6 @@ package main
 
 import (
 	"cmp"
-	"context"
-	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -25,9 +23,6 @@ Groups come largest first, and days in order.`,
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("by",
 		cobra.FixedCompletions([]string{"member", "object", "verb", "day"}, cobra.ShellCompDirectiveNoFileComp)))
 	cmd.RunE = a.with(reading, func(cmd *cobra.Command, j *journalfs.Journal, _ []string) error {
-		if err := refuseGaps(cmd.Context(), j); err != nil {
-			return err
-		}
 		if *by != "" {
 			totals, err := j.TotalsBy(cmd.Context(), filter(), journalfs.Grouping(*by))
 			if err != nil {
@@ -51,16 +46,6 @@ Groups come largest first, and days in order.`,
 		return nil
 	})
 	return cmd
-}
-
-// refuseGaps keeps the totals of a part from passing for those of the whole.
-func refuseGaps(ctx context.Context, j *journalfs.Journal) error {
-	gaps, err := j.Gaps(ctx)
-	if err != nil || len(gaps) == 0 {
-		return err
-	}
-	return adviceError{fmt.Errorf("the journal lacks %d of the entries that peer %s has trimmed", gaps[0].Entries, gaps[0].Peer),
-		"import the trim's archives and sync again, or do without them by 'fsjournal journal forget --gap " + gaps[0].Peer + "'"}
 }
 
 func (a *journalApp) printGroups(by string, totals []journalfs.Total) error {

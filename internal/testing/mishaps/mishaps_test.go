@@ -57,6 +57,7 @@ var operations = []operation{
 	{3, (*world).sync},
 	{2, (*world).recordInTransaction},
 	{1, (*world).trimJournal},
+	{1, (*world).mergeGap},
 
 	{2, (*world).backup},
 	{2, (*world).restore},

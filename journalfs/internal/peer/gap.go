@@ -19,17 +19,28 @@ type Gap struct {
 	Entries int64  `json:"entries"`
 }
 
+// GapError means that an answer depends on the entries of a gap.
+type GapError struct{ Gap }
+
+func (e *GapError) Error() string {
+	return fmt.Sprintf("the journal lacks %d of the entries that peer %s has trimmed", e.Entries, e.Peer)
+}
+
+// Unwrap returns [segment.ErrTrimmed].
+func (e *GapError) Unwrap() error { return segment.ErrTrimmed }
+
 // trim is what a stream says of the entries that its sender has trimmed.
 type trim struct {
 	salt    string
 	entries int64
+	latest  int64
 	records []segment.KeyRecord
 }
 
 func (p *received) addTrimNote(e *entry.Entry) error {
 	if e.Kind == entry.TrimNote {
 		trimmed, entries, err := segment.ParseTrimNote(e.Key)
-		p.trim = &trim{salt: trimmed.Salt, entries: entries}
+		p.trim = &trim{salt: trimmed.Salt, entries: entries, latest: trimmed.Latest}
 		return err
 	}
 	records, err := segment.ParseTrimmedKeys(e.Key)
@@ -59,6 +70,17 @@ func (s *Set) Gaps(ctx context.Context) (gaps []Gap, err error) {
 	return gaps, err
 }
 
+// CheckNoGap returns a [GapError] if a gap may have an entry that occurred at or after a time, in Unix seconds.
+func (s *Set) CheckNoGap(ctx context.Context, since int64) error {
+	records, err := s.records(ctx)
+	for _, r := range records {
+		if err == nil && r.Lacking > 0 && since <= r.Latest {
+			return &GapError{Gap{r.Name, r.Lacking}}
+		}
+	}
+	return err
+}
+
 // ForgetGap gives up the entries that a peer has trimmed.
 func (s *Set) ForgetGap(ctx context.Context, name string) error {
 	r, err := s.read(ctx, name)
@@ -68,5 +90,5 @@ func (s *Set) ForgetGap(ctx context.Context, name string) error {
 	if r.Lacking == 0 {
 		return fmt.Errorf("a gap in the entries of peer %q: %w", name, persist.ErrNotFound)
 	}
-	return s.update(ctx, name, func(r *record) { r.Lacking = 0 })
+	return s.update(ctx, name, func(r *record) { r.Lacking, r.Latest = 0, 0 })
 }

@@ -73,6 +73,11 @@ func (m *merge) add(ctx context.Context, p *received) error {
 	var point Point
 	err := m.update(ctx, m.name, func(r *record) {
 		r.Received, r.Lacking = p.end, m.report.Lacking
+		if r.Lacking == 0 {
+			r.Latest = 0
+		} else if p.trim != nil {
+			r.Latest = p.trim.latest
+		}
 		point = r.point()
 	})
 	if err == nil {

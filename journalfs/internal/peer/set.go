@@ -25,6 +25,7 @@ type record struct {
 	Name     string `json:"name"`
 	Received Point  `json:"received,omitempty"` // in the peer's journal
 	Lacking  int64  `json:"lacking,omitempty"`  // of the entries that the peer has trimmed
+	Latest   int64  `json:"latest,omitempty"`   // the greatest occurred_at of those entries
 	Sent     *sent  `json:"sent,omitempty"`     // nil if the peer does not read this journal
 
 	version persist.Version
@@ -130,11 +131,18 @@ func (s *Set) Acknowledge(ctx context.Context, name string, p Point) error {
 	return s.update(ctx, name, func(r *record) { r.Sent = &sent{p.withoutGap(), at.position, at.entries} })
 }
 
-// Forget deletes a peer's record.
+// Forget deletes a peer's record, except for its gap.
 func (s *Set) Forget(ctx context.Context, name string) error {
 	key, err := keyOf(name)
 	if err != nil {
 		return err
+	}
+	r, err := s.read(ctx, name)
+	if err != nil && !errors.Is(err, persist.ErrDamaged) {
+		return err
+	}
+	if err == nil && r.Lacking > 0 {
+		return s.update(ctx, name, func(r *record) { r.Received, r.Sent = "", nil })
 	}
 	s.Wrote.Store(true)
 	_, err = s.DB.Delete(ctx, s.Class, key)

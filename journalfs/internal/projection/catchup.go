@@ -27,7 +27,7 @@ func (r *runner) runTo(ctx context.Context, position int64) error {
 		position = min(position, v.Last()) // the journal may have been restored meanwhile
 		switch {
 		case !r.exists:
-			if err := r.checkCanStart(v, time.Time{}); err != nil {
+			if err := r.checkCanStart(ctx, v, time.Time{}); err != nil {
 				return err
 			}
 			// Save before reading any entry, so that an erasure finds this checkpoint and waits for its lock.

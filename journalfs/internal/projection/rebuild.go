@@ -1,6 +1,7 @@
 package projection
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -8,6 +9,7 @@ import (
 	"time"
 
 	"github.com/fsjournal/fsjournal/journalfs/internal/entry"
+	"github.com/fsjournal/fsjournal/journalfs/internal/peer"
 	"github.com/fsjournal/fsjournal/journalfs/internal/segment"
 )
 
@@ -23,7 +25,7 @@ func (r *runner) beginRebuild(ctx context.Context, since time.Time) error {
 	if !r.exists || r.projection.Reset == nil || r.Stored && r.Erasures != v.Erasures {
 		since = time.Time{}
 	}
-	if err := r.checkCanStart(v, since); err != nil {
+	if err := r.checkCanStart(ctx, v, since); err != nil {
 		return err
 	}
 	generation, err := r.nextGeneration(ctx)
@@ -61,13 +63,18 @@ func (r *runner) beginRebuild(ctx context.Context, since time.Time) error {
 	return r.save(ctx, state)
 }
 
-// checkCanStart refuses to build state from a time, or from the beginning, if that needs trimmed entries.
-func (r *runner) checkCanStart(v *segment.View, since time.Time) error {
+// checkCanStart refuses to build state from a time, or from the beginning, if that needs entries which this
+// journal or a peer has trimmed.
+func (r *runner) checkCanStart(ctx context.Context, v *segment.View, since time.Time) error {
+	if r.projection.SkipTrimmed {
+		return nil
+	}
 	q := r.query
 	if !since.IsZero() && r.Position >= v.Trimmed.Through {
 		q.Since = max(q.Since, entry.CeilSecond(since))
 	}
-	if err := v.Trimmed.CheckWhole(&q); err != nil && !r.projection.SkipTrimmed {
+	peers := peer.Set{Store: r.set.Store}
+	if err := cmp.Or(v.Trimmed.CheckWhole(&q), peers.CheckNoGap(ctx, q.Since)); err != nil {
 		return fmt.Errorf("projection %s cannot be built: %w", r.Name, err)
 	}
 	return nil
