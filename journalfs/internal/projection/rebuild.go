@@ -1,7 +1,6 @@
 package projection
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -73,8 +72,13 @@ func (r *runner) checkCanStart(ctx context.Context, v *segment.View, since time.
 	if !since.IsZero() && r.Position >= v.Trimmed.Through {
 		q.Since = max(q.Since, entry.CeilSecond(since))
 	}
-	peers := peer.Set{Store: r.set.Store}
-	if err := cmp.Or(v.Trimmed.CheckWhole(&q), peers.CheckNoGap(ctx, q.Since)); err != nil {
+	err := v.Trimmed.CheckWhole(&q)
+	// The state that an erasure replaces lacked a gap's entries too, and must not stay unreadable for that.
+	if afterErasure := r.Stored && r.Erasures != v.Erasures; err == nil && !afterErasure {
+		peers := peer.Set{Store: r.set.Store}
+		err = peers.CheckNoGap(ctx, q.Since)
+	}
+	if err != nil {
 		return fmt.Errorf("projection %s cannot be built: %w", r.Name, err)
 	}
 	return nil
