@@ -6,8 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"slices"
-	"strings"
 
 	"github.com/fsjournal/fsjournal/journalfs/internal/entry"
 	"github.com/fsjournal/fsjournal/journalfs/internal/segment"
@@ -139,63 +137,4 @@ func entries(f Filter, source func(q *entry.Query, emit func(*Entry) error) erro
 			yield(Entry{}, err)
 		}
 	}
-}
-
-// Total has the Count of activities that are not cancelled and the sum of their Quantity, both int64. Its
-// Group is a string, empty for the whole and for activities without an object.
-type Total = segment.Total
-
-// Grouping is a string that names a way to divide totals.
-type Grouping = segment.Grouping
-
-// The groupings. Days are in UTC, and named like 2027-01-02.
-const (
-	ByMember = segment.ByMember
-	ByObject = segment.ByObject
-	ByVerb   = segment.ByVerb
-	ByDay    = segment.ByDay
-)
-
-// Totals returns the total of the activities that match. The filter's After
-// applies to the position at which an activity was recorded; its Limit and
-// Reverse have no effect. If a trimmed activity might match, it fails with
-// [ErrTrimmed]; set After or Since to leave those out. For a [Gap], only Since does that.
-func (j *Journal) Totals(ctx context.Context, f Filter) (Total, error) {
-	if err := j.checkNoGap(ctx, f); err != nil {
-		return Total{}, err
-	}
-	totals, err := j.store.Totals(ctx, f, "")
-	if err != nil || len(totals) == 0 {
-		return Total{}, err
-	}
-	return totals[0], nil
-}
-
-// TotalsBy returns [Journal.Totals] for each group that has any activity: days
-// in order, others by falling quantity. The filter's Reverse and Limit apply to
-// this list, so a Limit of 10 gives the top ten.
-func (j *Journal) TotalsBy(ctx context.Context, f Filter, by Grouping) ([]Total, error) {
-	if !slices.Contains([]Grouping{ByMember, ByObject, ByVerb, ByDay}, by) {
-		return nil, entry.BadArgument("totals are grouped by member, object, verb or day, not by %q", by)
-	}
-	if err := j.checkNoGap(ctx, f); err != nil {
-		return nil, err
-	}
-	totals, err := j.store.Totals(ctx, f, by)
-	if err != nil {
-		return nil, err
-	}
-	slices.SortFunc(totals, func(a, b Total) int {
-		if by != ByDay && a.Quantity != b.Quantity {
-			return cmp.Compare(b.Quantity, a.Quantity)
-		}
-		return strings.Compare(a.Group, b.Group)
-	})
-	if f.Reverse {
-		slices.Reverse(totals)
-	}
-	if f.Limit > 0 && f.Limit < len(totals) {
-		totals = totals[:f.Limit]
-	}
-	return totals, nil
 }

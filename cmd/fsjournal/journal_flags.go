@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -8,9 +9,12 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
+	_ "time/tzdata" // a small box may have no zone files
 
 	"github.com/spf13/cobra"
 
+	"github.com/fsjournal/fsjournal/internal/moment"
 	"github.com/fsjournal/fsjournal/journalfs"
 )
 
@@ -65,10 +69,51 @@ func contextValue(text string) any {
 	return text
 }
 
+// zoneFlag is a time zone, which is UTC while it is not given.
+type zoneFlag struct{ given *time.Location }
+
+func (*zoneFlag) Type() string { return "zone" }
+
+func (*zoneFlag) String() string { return "" }
+
+func (f *zoneFlag) Set(name string) (err error) {
+	f.given, err = time.LoadLocation(name)
+	if err != nil || name == "" {
+		return errors.New("write a zone's name like Europe/Berlin, America/New_York or UTC, or Local for this machine's")
+	}
+	return nil
+}
+
+func (f *zoneFlag) zone() *time.Location { return cmp.Or(f.given, time.UTC) }
+
+// zoneOf returns the --tz of a command that has [filterFlags].
+func zoneOf(cmd *cobra.Command) *time.Location {
+	return cmd.Flags().Lookup("tz").Value.(*zoneFlag).zone()
+}
+
+// boundFlag is a timeFlag that can be read in a zone, which may be given after it.
+type boundFlag struct {
+	timeFlag
+	text string
+}
+
+func (f *boundFlag) Set(text string) error {
+	f.text = text
+	return f.timeFlag.Set(text)
+}
+
+func (f *boundFlag) in(zone *time.Location) time.Time {
+	if _, err := moment.ParseTyped(f.text); err != nil || !moment.IsLocal(f.text) {
+		return f.Time
+	}
+	return moment.InZone(f.Time, zone)
+}
+
 // filterFlags adds the flags that choose entries, and returns a way to get their filter.
 func filterFlags(cmd *cobra.Command, things string) func() journalfs.Filter {
 	var f journalfs.Filter
-	var since, until timeFlag
+	var since, until boundFlag
+	var tz zoneFlag
 	var limit decimalFlag
 	flags := cmd.Flags()
 	flags.StringVar(&f.Member, "member", "", "only this member, as `kind:identifier`")
@@ -76,6 +121,7 @@ func filterFlags(cmd *cobra.Command, things string) func() journalfs.Filter {
 	flags.StringSliceVar(&f.Verbs, "verb", nil, "only a verb, or a `pattern` such as 'order.*'; may be repeated")
 	flags.Var(&since, "since", "only what happened at or after this time")
 	flags.Var(&until, "until", "only what happened before this time")
+	flags.Var(&tz, "tz", "the time zone of dates and times, such as Europe/Berlin or Local (default UTC)")
 	flags.Var((*decimalFlag)(&f.After), "after", "only positions above this")
 	flags.Var(&limit, "limit", "at most this many "+things)
 	flags.BoolVar(&f.Reverse, "reverse", false, "the "+things+" in the opposite order")
@@ -89,7 +135,7 @@ func filterFlags(cmd *cobra.Command, things string) func() journalfs.Filter {
 		return nil
 	}
 	return func() journalfs.Filter {
-		f.Since, f.Until, f.Limit = since.Time, until.Time, int(max(-1, min(limit, math.MaxInt32)))
+		f.Since, f.Until, f.Limit = since.in(tz.zone()), until.in(tz.zone()), int(max(-1, min(limit, math.MaxInt32)))
 		return f
 	}
 }

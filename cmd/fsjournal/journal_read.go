@@ -26,7 +26,7 @@ func (a *journalApp) listCommand() *cobra.Command {
 	follow := cmd.Flags().BoolP("follow", "f", false, "go on as entries arrive, until Ctrl-C")
 	cmd.MarkFlagsMutuallyExclusive("follow", "reverse")
 	cmd.RunE = a.with(reading, func(cmd *cobra.Command, j *journalfs.Journal, _ []string) error {
-		f := filter()
+		f, zone := filter(), zoneOf(cmd)
 		trimmed, err := a.afterTrim(cmd.Context(), j, f)
 		if err != nil {
 			return err
@@ -45,7 +45,7 @@ func (a *journalApp) listCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			t.row(decimal(e.Position), e.OccurredAt.Format(time.RFC3339), string(e.Kind), e.Member, e.Verb, e.Object,
+			t.row(decimal(e.Position), e.OccurredAt.In(zone).Format(time.RFC3339), string(e.Kind), e.Member, e.Verb, e.Object,
 				decimal(e.Quantity), e.Key, contextText(e.Context))
 		}
 		return nil

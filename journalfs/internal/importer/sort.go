@@ -19,8 +19,8 @@ const sortRunBytes = 16 << 20
 // the lengths of its texts, those texts and its context, which is several times
 // quicker than JSON.
 type rowSorter struct {
-	sorter spill.Sorter
-	record []byte
+	sorter      spill.Sorter
+	key, record []byte
 }
 
 func sortedTexts(e *entry.Entry) [5]*string {
@@ -40,11 +40,12 @@ func (s *rowSorter) add(line int64, e *entry.Entry) error {
 		record = append(record, *text...)
 	}
 	s.record, s.sorter.RunBytes = entry.AppendContext(record, e.Context), sortRunBytes
-	return s.sorter.Add(cmp.Or(e.Position, math.MaxInt64), s.record)
+	s.key = binary.BigEndian.AppendUint64(s.key[:0], uint64(cmp.Or(e.Position, math.MaxInt64)))
+	return s.sorter.Add(s.key, s.record)
 }
 
 func (s *rowSorter) drain(d *rowDecoder, fn func(writer.Request) error) error {
-	return s.sorter.Drain(func(record []byte) (err error) {
+	return s.sorter.Drain(func(_, record []byte) (err error) {
 		var numbers [10]int64
 		for i := range numbers {
 			n, size := binary.Varint(record)

@@ -10,12 +10,12 @@ import (
 	"github.com/fsjournal/fsjournal/persist"
 )
 
-// How much memory blocks of indexes keep from one load to the next. It is
+// How much memory blocks of indexes may keep. Up to a million entries, it is
 // enough for all that queries by member, or by object, need.
 const (
 	cachedBytesPerEntry = 12
 	minCachedBytes      = 8 << 20
-	maxCachedBytes      = 128 << 20
+	maxCachedBytes      = 12 << 20
 )
 
 // readView builds the view for a manifest, and reuses the parts of old that have not changed.
@@ -103,6 +103,11 @@ func (v *View) trimCaches() {
 	if v.keys.isFull(v) {
 		v.keys = newKeyIndex(v)
 	}
+	v.trimIndexes()
+}
+
+// trimIndexes bounds the blocks that the packs' indexes hold, in favour of the newest packs.
+func (v *View) trimIndexes() {
 	limit := min(max(minCachedBytes, cachedBytesPerEntry*v.packed()), maxCachedBytes)
 	var cached int64
 	for _, p := range slices.Backward(v.PackFiles) {

@@ -239,6 +239,14 @@ func (p *Pack) readFailed(o *openPack, err error) error {
 	return &StaleError{Cause: Damaged(p.keys.DB.Path(o.version), "it does not match its index"), progress: first}
 }
 
+// cached returns how many bytes of its index are in memory.
+func (p *Pack) cached() int64 {
+	if o := p.opened.Load(); o != nil {
+		return o.index.Cached()
+	}
+	return 0
+}
+
 // changed reports whether an opened pack's file may have changed.
 func (p *Pack) changed() bool {
 	o := p.opened.Load()

@@ -56,7 +56,7 @@ func (v *View) Scan(ctx context.Context, q *entry.Query, fn func(*entry.Entry) e
 	return v.scanRecent(ctx, q, fn)
 }
 
-// packsFor yields the packs that may hold a match, in the query's order.
+// packsFor yields the packs that may hold a match, in the query's order. It keeps their indexes from filling memory.
 func (v *View) packsFor(q *entry.Query) iter.Seq[*Pack] {
 	lacks := make([]bool, len(v.PackFiles))
 	if q.Object != "" {
@@ -66,8 +66,15 @@ func (v *View) packsFor(q *entry.Query) iter.Seq[*Pack] {
 	}
 	return func(yield func(*Pack) bool) {
 		for i, p := range inOrder(v.PackFiles, q.Reverse) {
-			if !lacks[i] && q.Overlaps(p.First, p.Last) && !yield(p) {
+			if lacks[i] || !q.Overlaps(p.First, p.Last) {
+				continue
+			}
+			before := p.cached()
+			if !yield(p) {
 				return
+			}
+			if p.cached() > before {
+				v.trimIndexes()
 			}
 		}
 	}

@@ -5,6 +5,7 @@ package spill
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"os"
 )
@@ -18,19 +19,32 @@ type File struct {
 
 // Add appends data and returns a reader of it, good until Close.
 func (f *File) Add(data []byte) (*io.SectionReader, error) {
+	return f.addFrom(func(w io.Writer) error {
+		_, err := w.Write(data)
+		return err
+	})
+}
+
+func (f *File) addFrom(write func(io.Writer) error) (*io.SectionReader, error) {
 	if f.file == nil {
 		file, err := os.CreateTemp("", "fsjournal-")
 		if err != nil {
-			return nil, err
+			return nil, noRoom(err)
 		}
 		f.file, f.named = file, os.Remove(file.Name()) != nil
 	}
-	if _, err := f.file.WriteAt(data, f.size); err != nil {
-		return nil, err
+	w := io.NewOffsetWriter(f.file, f.size)
+	if err := write(w); err != nil {
+		return nil, noRoom(err)
 	}
-	section := io.NewSectionReader(f.file, f.size, int64(len(data)))
-	f.size += int64(len(data))
-	return section, nil
+	size, err := w.Seek(0, io.SeekCurrent)
+	section := io.NewSectionReader(f.file, f.size, size)
+	f.size += size
+	return section, err
+}
+
+func noRoom(err error) error {
+	return fmt.Errorf("this needs room in the temporary folder, which TMPDIR can name: %w", err)
 }
 
 // Close discards the file.

@@ -21,11 +21,11 @@ func TestSorterIsStableAndLeavesNothing(t *testing.T) {
 		keys, want := make([]int64, 300), make([]int, 300)
 		for i := range keys {
 			keys[i], want[i] = random.Int64N(50), i
-			require.NoError(t, s.Add(keys[i], []byte(strconv.Itoa(i))))
+			require.NoError(t, s.Add([]byte{1, 2, 3, 4, 5, 6, 7, byte(keys[i] / 10), byte(keys[i])}, []byte(strconv.Itoa(i))))
 		}
 		slices.SortStableFunc(want, func(a, b int) int { return cmp.Compare(keys[a], keys[b]) })
 		var got []int
-		require.NoError(t, s.Drain(func(record []byte) error {
+		require.NoError(t, s.Drain(func(_, record []byte) error {
 			i, err := strconv.Atoi(string(record))
 			got = append(got, i)
 			return err
