@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -66,33 +65,4 @@ func (a *app) printReport(verb string, r gc.Report) error {
 	}
 	return a.printEither(map[string]int64{"versions": int64(r.Versions), "bytes": r.Bytes, "aside": int64(r.Aside), "leftovers": int64(r.Leftovers), "skipped": int64(r.Skipped)},
 		"%s", strings.Join(parts, "; "))
-}
-
-func statsCommand(a *app) *cobra.Command {
-	type statsJSON struct {
-		Class        string `json:"class"`
-		Keys         int    `json:"keys"`
-		Versions     int    `json:"versions"`
-		Bytes        int64  `json:"bytes"`
-		Garbage      int    `json:"garbage"`
-		GarbageBytes int64  `json:"garbage_bytes"`
-	}
-	return &cobra.Command{
-		Use:     "stats",
-		Short:   "Count each class's keys, versions, garbage and bytes",
-		Example: "  fsjournal stats",
-		RunE: a.withStore(reading, func(ctx context.Context, db *persist.DB, _ []string) error {
-			stats, err := db.Stats(ctx)
-			t := a.table("CLASS", ">KEYS", ">VERSIONS", ">GARBAGE", ">BYTES")
-			defer t.flush()
-			for i := 0; i < len(stats) && err == nil; i++ {
-				if s := stats[i]; a.json {
-					err = a.printJSON(statsJSON(s))
-				} else {
-					t.row(s.Class, strconv.Itoa(s.Keys), strconv.Itoa(s.Versions), strconv.Itoa(s.Garbage), strconv.FormatInt(s.Bytes, 10))
-				}
-			}
-			return err
-		}),
-	}
 }

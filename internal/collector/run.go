@@ -36,6 +36,9 @@ func (c *Collector) Run(ctx context.Context, logger *slog.Logger) {
 	report := func(what string, r gc.Report, err error) {
 		reporting.Lock()
 		defer reporting.Unlock()
+		if err != nil && ctx.Err() == nil {
+			c.dir.NoteFailure(disk.TaskGC, c.now(), err)
+		}
 		if err != nil && ctx.Err() == nil && err.Error() != lastFailure {
 			lastFailure = err.Error()
 			logger.Error(what+" failed", "store", c.dir.Root, "error", err)

@@ -227,6 +227,7 @@ func (s *sweep) remove(p plan, v, next disk.Version) error {
 	s.counting.Lock()
 	defer s.counting.Unlock()
 	s.report.Versions++
+	s.dir.Count(disk.CollectedVersions)
 	s.report.Bytes += info.Size
 	if keep {
 		s.report.Aside++

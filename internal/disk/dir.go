@@ -36,6 +36,7 @@ type Dir struct {
 	volume  *volume                  // nil unless OpenVolume has found one
 	writer  *writer                  // nil until the Dir has a name among the writers
 
+	ownFailure atomic.Pointer[TaskFailure] // see [Dir.NoteFailure]
 	abandoned  abandoned
 	spare      spare
 	reserve    reserve

@@ -44,6 +44,8 @@ type Page struct {
 	FolderRemovals    shm.Word[uint64] // rises after a folder is removed
 	Leases            shm.Word[uint64] // rises after a lease is taken or removed
 
+	health healthWords
+
 	// Joins counts the writers that have opened the store. The nth is in RecentJoins, at n modulo its length.
 	Joins       shm.Word[uint64]
 	RecentJoins [128]Join
@@ -98,7 +100,7 @@ func pageIn(r *shm.Region) Page {
 		HeadSeq: u64(r, 128), SealedTime: i64(r, 136), RetiredTime: i64(r, 144),
 		LogSizes:  [2]shm.Word[int64]{i64(r, 280), i64(r, 288)},
 		GCHorizon: i64(r, 296), TombstoneRemovals: u64(r, 312), FolderRemovals: u64(r, 320), Leases: u64(r, 328),
-		Joins: u64(r, 40),
+		Joins: u64(r, 40), health: healthWordsAt(r, 1024),
 	}
 	for i := range p.Ends {
 		p.Ends[i] = u64(r, 152+8*i)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/fsjournal/fsjournal/internal/disk"
 	"github.com/fsjournal/fsjournal/internal/vfs"
 	"github.com/fsjournal/fsjournal/internal/wal"
 )
@@ -18,7 +19,7 @@ const (
 
 // repeat calls work at every tick from a second after Open until Close, and
 // logs each failure that differs from the last.
-func (s *Store) repeat(what string, work func() error) {
+func (s *Store) repeat(task disk.Task, work func() error) {
 	timer, last := time.NewTimer(time.Second), ""
 	defer timer.Stop()
 	for ; ; timer.Reset(tick) {
@@ -29,9 +30,12 @@ func (s *Store) repeat(what string, work func() error) {
 		}
 		if err := work(); err == nil {
 			last = ""
-		} else if s.closing.Err() == nil && err.Error() != last {
-			last = err.Error()
-			s.Logger.Error(what+" failed", "store", s.Dir.Root, "error", err)
+		} else if s.closing.Err() == nil {
+			s.Dir.NoteFailure(task, s.Now(), err)
+			if err.Error() != last {
+				last = err.Error()
+				s.Logger.Error(task.String()+" failed", "store", s.Dir.Root, "error", err)
+			}
 		}
 	}
 }
@@ -40,7 +44,7 @@ func (s *Store) repeat(what string, work func() error) {
 // the spare file from growing old.
 func (s *Store) keepFollowing() {
 	lastEviction, lastRefresh := time.Now(), time.Time{}
-	s.repeat("following the commit log", func() error {
+	s.repeat(disk.TaskFollow, func() error {
 		s.Dir.DropSpare()
 		if time.Since(lastRefresh) >= time.Second {
 			_ = s.Settings.Refresh() // the settings that were read last stay, and GC reports the error
@@ -57,7 +61,7 @@ func (s *Store) keepFollowing() {
 func (s *Store) keepCheckpointing() {
 	// Counted from any process's checkpoint, so that more processes make no more of them.
 	retired, since := s.Log.Retired(), time.Now()
-	s.repeat("checkpoint", func() error {
+	s.repeat(disk.TaskCheckpoint, func() error {
 		s.watchClock()
 		size, due := s.Log.Backlog()
 		if now := s.Log.Retired(); !due || now != retired {

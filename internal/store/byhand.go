@@ -98,7 +98,7 @@ func (s *Store) withoutLogged(ctx context.Context, changes []catalog.Change) ([]
 }
 
 func (s *Store) keepLoggingByHand() {
-	s.repeat("logging changes by hand", func() error { return s.logSeenByHand(s.closing) })
+	s.repeat(disk.TaskLogByHand, func() error { return s.logSeenByHand(s.closing) })
 }
 
 // isExpiry reports whether a change is the removal of a version that had expired.

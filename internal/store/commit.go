@@ -29,7 +29,9 @@ func (s *Store) Commit(ctx context.Context, ops []Op, by Writer) ([]disk.Version
 	if len(ops) == 0 {
 		return nil, nil
 	}
-	return s.commit(ctx, ops, by)
+	versions, err := s.commit(ctx, ops, by)
+	s.countCommit(err)
+	return versions, err
 }
 
 // commit is the commit protocol, and [wal.Log.Write] is the log's part of it.

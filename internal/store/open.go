@@ -10,6 +10,7 @@ import (
 	"github.com/fsjournal/fsjournal/gc"
 	"github.com/fsjournal/fsjournal/internal/catalog"
 	"github.com/fsjournal/fsjournal/internal/collector"
+	"github.com/fsjournal/fsjournal/internal/disk"
 	"github.com/fsjournal/fsjournal/internal/lease"
 	"github.com/fsjournal/fsjournal/internal/retention"
 	"github.com/fsjournal/fsjournal/internal/vfs"
@@ -79,6 +80,7 @@ func (s *Store) Close() error {
 	// A program that never runs for long would otherwise never collect its garbage.
 	if s.Collector != nil && !s.NoGC {
 		if _, err := s.Collector.Sweep(context.Background(), true); err != nil {
+			s.Dir.NoteFailure(disk.TaskGC, s.Now(), err)
 			s.Logger.Error("gc failed", "store", s.Dir.Root, "error", err)
 		}
 	}

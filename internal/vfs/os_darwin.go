@@ -48,3 +48,8 @@ func (f *osFile) mayHaveAttr() bool {
 	name := unix.ByteSliceToString(typeName(&st))
 	return name == "apfs" || name == "hfs"
 }
+
+func spaceOf(st *unix.Statfs_t) Space {
+	unit := int64(st.Bsize)
+	return Space{int64(st.Blocks) * unit, int64(st.Bavail) * unit, int64(st.Files), int64(st.Ffree)}
+}

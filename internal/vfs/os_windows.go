@@ -204,3 +204,12 @@ func (f *osFile) Map(size int, writable bool) ([]byte, func() error, error) {
 	first := *(**byte)(unsafe.Pointer(&addr)) // the view is not Go's memory and never moves
 	return unsafe.Slice(first, size), func() error { return windows.UnmapViewOfFile(addr) }, nil
 }
+
+func (osFS) Space(dir string) (Space, error) {
+	var free, total uint64
+	name, err := wide(dir)
+	if err == nil {
+		err = windows.GetDiskFreeSpaceEx(name, &free, &total, nil)
+	}
+	return Space{Bytes: int64(total), FreeBytes: int64(free)}, pathError("measure the file system of", dir, err)
+}

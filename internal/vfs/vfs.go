@@ -61,6 +61,8 @@ type FS interface {
 	OpenVolume(dir string) (Volume, error)
 	// Describe says what kind of file system holds dir.
 	Describe(dir string) (System, error)
+	// Space measures the file system that holds dir.
+	Space(dir string) (Space, error)
 	// DisableCopyOnWrite asks that files made in dir from now on be overwritten in
 	// place, which then takes no new space. Most file systems do that anyway.
 	DisableCopyOnWrite(dir string)
@@ -91,6 +93,12 @@ type System struct {
 	Layered bool
 	// SlowNameless means that naming a nameless file waits for the disk.
 	SlowNameless bool
+}
+
+// Space is the size of a file system, and how much of it a user without privileges may still take.
+type Space struct {
+	Bytes, FreeBytes   int64
+	Inodes, FreeInodes int64 // 0 where their number is not fixed
 }
 
 // File is an open file. Locks on it belong to this handle, and conflict with

@@ -85,3 +85,8 @@ func (v osVolume) Sync() error {
 	// Without a journal, ext4 writes metadata after it has emptied the disk's cache.
 	return v.dir.Sync()
 }
+
+func spaceOf(st *unix.Statfs_t) Space {
+	unit := uint64(st.Frsize)
+	return Space{int64(st.Blocks * unit), int64(st.Bavail * unit), int64(st.Files), int64(st.Ffree)}
+}
