@@ -135,10 +135,6 @@ func UseReserve() WriteOption { return func(o *writeOptions) { o.useReserve = tr
 // transaction, does not wait for it.
 func Holding(l *Lock) WriteOption { return func(o *writeOptions) { o.held = append(o.held, l.held) } }
 
-func (b *Batch) usesReserve() bool {
-	return slices.ContainsFunc(b.requests, func(r request) bool { return r.useReserve })
-}
-
 // addHeld adds the locks that the batch's writes name.
 func (b *Batch) addHeld(held store.Locks) store.Locks {
 	for i := range b.requests {
@@ -149,8 +145,4 @@ func (b *Batch) addHeld(held store.Locks) store.Locks {
 		}
 	}
 	return held
-}
-
-func (b *Batch) onlyDeletes() bool {
-	return !slices.ContainsFunc(b.requests, func(r request) bool { return r.kind == store.OpStore || r.kind == store.OpRename })
 }

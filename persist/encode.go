@@ -35,7 +35,7 @@ func (r request) encode(op *store.Op, preferJSON bool) (err error) {
 	if r.key == "" && r.kind == store.OpStore && len(r.expect) == 0 {
 		r.key = keys.Generate()
 	}
-	op.Kind = r.kind
+	op.Kind, op.UseReserve = r.kind, r.useReserve
 	for _, v := range r.expect {
 		op.Expect = append(op.Expect, v.condition())
 	}
@@ -68,12 +68,7 @@ func (r request) encode(op *store.Op, preferJSON bool) (err error) {
 		if isRow {
 			r.value, choice.Into = row.value, row.into
 		}
-		switch v := r.value.(type) {
-		case *store.Rewindable:
-			if err := v.Rewind(); err != nil {
-				return store.KeyError(op.Key, err)
-			}
-		case Object:
+		if v, ok := r.value.(Object); ok {
 			if !v.Exists() {
 				return &NotFoundError{Class: v.Class, Key: v.Key}
 			}

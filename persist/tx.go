@@ -124,18 +124,25 @@ func (tx *Tx) Search(ctx context.Context, q Query) iter.Seq2[Version, error] {
 // Store is [DB.Store] in the transaction. It encodes the value at once, but a reader is read at the commit.
 // If another attempt stores that reader again, it is rewound, and so must be able to seek.
 func (tx *Tx) Store(ctx context.Context, class, key string, value any, opts ...WriteOption) (Version, error) {
-	var b Batch
-	b.Store(class, key, value, opts...)
-	if stream, ok := b.requests[0].value.(*store.Rewindable); ok && reflect.ValueOf(stream.Source).Comparable() {
-		if tx.readers == nil {
-			tx.readers = map[io.Reader]*store.Rewindable{}
-		}
-		if tx.readers[stream.Source] == nil {
-			tx.readers[stream.Source] = stream
-		}
-		b.requests[0].value = tx.readers[stream.Source]
+	if reader, ok := value.(io.Reader); ok {
+		value = tx.rewindable(reader)
 	}
-	return tx.applyOne(ctx, &b)
+	r := request{kind: store.OpStore, class: class, key: key, value: value, writeOptions: optionsOf(opts)}
+	return tx.applyOne(ctx, &Batch{requests: []request{r}})
+}
+
+// rewindable gives every attempt the same wrapper for a reader.
+func (tx *Tx) rewindable(reader io.Reader) *store.Rewindable {
+	if !reflect.ValueOf(reader).Comparable() {
+		return &store.Rewindable{Source: reader}
+	}
+	if tx.readers == nil {
+		tx.readers = map[io.Reader]*store.Rewindable{}
+	}
+	if tx.readers[reader] == nil {
+		tx.readers[reader] = &store.Rewindable{Source: reader}
+	}
+	return tx.readers[reader]
 }
 
 // Delete is [DB.Delete] in the transaction.
@@ -191,9 +198,10 @@ func (tx *Tx) apply(ctx context.Context, b *Batch) ([]disk.Version, error) {
 		ops[i].CopyValue() // the caller may change its bytes before the commit
 	}
 	versions, err := tx.inner.Apply(ctx, ops)
-	if err == nil {
+	if errors.Is(err, ErrReadOnly) { // though the store may be writable
+		return nil, markedError{errors.New("a view cannot write; use Transact"), ErrReadOnly}
+	} else if err == nil {
 		tx.inner.Held = b.addHeld(slices.Clip(tx.inner.Held))
-		tx.inner.UseReserve = tx.inner.UseReserve || b.usesReserve()
 	}
 	return versions, publicError(err)
 }

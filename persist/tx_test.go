@@ -206,7 +206,10 @@ func TestAPurgeWaitsForAView(t *testing.T) {
 	require.NoError(t, db.View(t.Context(), func(tx *persist.Tx) error {
 		soon, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
 		defer cancel()
-		require.ErrorIs(t, db.Purge(soon, "c", "k"), context.DeadlineExceeded)
+		purged := make(chan error)
+		go func() { purged <- db.Purge(soon, "c", "k") }()
+		require.ErrorIs(t, <-purged, context.DeadlineExceeded)
+		require.ErrorContains(t, db.Purge(t.Context(), "c", "k"), "the purge was called inside one")
 		_, err := tx.Get(t.Context(), "c", "k")
 		return err
 	}))

@@ -63,23 +63,14 @@ func (db *DB) commit(ctx context.Context, b *Batch, held store.Locks) ([]Version
 	if db.store.ReadOnly {
 		return nil, ErrReadOnly
 	}
-	var written []disk.Version
-	write := func() error {
-		ops, err := db.encodeBatch(b, 0)
-		if len(ops) > 0 {
-			held = b.addHeld(held)
-		}
-		if err == nil {
-			written, err = db.store.Commit(ctx, ops, store.Writer{Held: held})
-		}
-		return err
+	ops, err := db.encodeBatch(b, 0)
+	if err != nil {
+		return nil, publicError(err)
 	}
-	var err error
-	if b.Len() > 0 && (b.onlyDeletes() || b.usesReserve()) {
-		err = db.store.WithRoom(ctx, b.onlyDeletes(), write)
-	} else {
-		err = write()
+	if len(ops) > 0 {
+		held = b.addHeld(held)
 	}
+	written, err := db.store.CommitWithRoom(ctx, ops, store.Writer{Held: held})
 	return versionsOf(written), publicError(err)
 }
 

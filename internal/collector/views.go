@@ -10,6 +10,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/petermattis/goid"
+
 	"github.com/fsjournal/fsjournal/internal/disk"
 	"github.com/fsjournal/fsjournal/lockfile"
 )
@@ -28,10 +30,31 @@ func HoldView(ctx context.Context, d *disk.Dir) (release func() error, err error
 	turn := uint64(time.Now().UnixNano() / int64(viewTurn))
 	release, err = holdShared(ctx, d, viewFiles[turn%2])
 	if errors.Is(err, fs.ErrNotExist) { // no writer of this format has been here
-		return holdShared(ctx, d, holdFile)
+		release, err = holdShared(ctx, d, holdFile)
 	}
-	return release, err
+	if err != nil {
+		return nil, err
+	}
+	caller, unlock := viewer{d.Root, goid.Get()}, release
+	if _, nested := viewers.LoadOrStore(caller, struct{}{}); nested {
+		return unlock, nil
+	}
+	return func() error {
+		viewers.Delete(caller)
+		return unlock()
+	}, nil
 }
+
+// viewer is a goroutine that has a view of a store open.
+type viewer struct {
+	root      string
+	goroutine int64
+}
+
+// viewers is the set of this process's viewers.
+var viewers sync.Map
+
+var errInView = errors.New("the purge was called inside one")
 
 // viewGrace knows which garbage has outlived the views that could need it.
 type viewGrace struct {
@@ -75,21 +98,22 @@ func (s *sweep) spareViews(plans []plan) ([]plan, error) {
 		return plans, err
 	}
 	var allowed []plan
-	earlier := g.waiting
-	g.waiting = map[disk.Key]waitingGarbage{}
+	if g.waiting == nil {
+		g.waiting = map[disk.Key]waitingGarbage{}
+	}
 	for _, p := range plans {
 		k, versions := p.successor.Key, p.removes()
 		if len(versions) == 0 {
 			allowed = append(allowed, p)
 			continue
 		}
-		w := earlier[k]
+		w := g.waiting[k]
 		i := slices.Index(versions, w.last)
 		if i >= 0 && w.probe > ended {
 			s.skip(k, s.now)
 			continue
 		}
-		delete(earlier, k)
+		delete(g.waiting, k)
 		if i == len(versions)-1 {
 			allowed = append(allowed, p)
 			continue
@@ -102,8 +126,9 @@ func (s *sweep) spareViews(plans []plan) ([]plan, error) {
 	}
 	// Keys that no later sweep has asked about were collected by another process.
 	const forgetAfter = 1 << 10
-	maps.DeleteFunc(earlier, func(_ disk.Key, w waitingGarbage) bool { return w.probe+forgetAfter < ended })
-	maps.Copy(g.waiting, earlier)
+	if probe%forgetAfter == 0 {
+		maps.DeleteFunc(g.waiting, func(_ disk.Key, w waitingGarbage) bool { return w.probe+forgetAfter < ended })
+	}
 	return allowed, nil
 }
 
@@ -111,6 +136,9 @@ func (s *sweep) spareViews(plans []plan) ([]plan, error) {
 func (s *sweep) awaitViews() error {
 	var first uint64
 	err := s.try(func() error {
+		if _, inside := viewers.Load(viewer{s.dir.Root, goid.Get()}); inside {
+			return errInView
+		}
 		s.views.mu.Lock()
 		defer s.views.mu.Unlock()
 		probe, ended, err := s.probeViews()

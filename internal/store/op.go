@@ -27,6 +27,8 @@ type Op struct {
 	Expect  []Condition
 	TTL     time.Duration // of a store
 	KeepTTL bool          // the new version takes over the old one's deadline instead, as in a rename
+	// UseReserve lets the whole commit take from the reserve, as deletes do.
+	UseReserve bool
 
 	respectsLock bool         // though it has no condition
 	note         *wal.Note    // logged if it still holds; otherwise the operation does nothing

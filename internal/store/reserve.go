@@ -3,10 +3,33 @@ package store
 import (
 	"context"
 	"errors"
+	"slices"
 
+	"github.com/fsjournal/fsjournal/internal/disk"
 	"github.com/fsjournal/fsjournal/internal/vfs"
 	"github.com/fsjournal/fsjournal/internal/wal"
 )
+
+// CommitWithRoom is [Store.Commit], and makes room on a full disk for operations that only delete, or
+// that may use the reserve. It reads each [Rewindable] from its start.
+func (s *Store) CommitWithRoom(ctx context.Context, ops []Op, by Writer) (versions []disk.Version, err error) {
+	write := func(ops []Op) error {
+		for i := range ops {
+			if err := ops[i].rewind(); err != nil {
+				return err
+			}
+		}
+		versions, err = s.Commit(ctx, ops, by)
+		return err
+	}
+	onlyDeletes := !slices.ContainsFunc(ops, Op.addsValue)
+	if onlyDeletes || slices.ContainsFunc(ops, func(op Op) bool { return op.UseReserve }) {
+		err = s.WithRoom(ctx, onlyDeletes, func() error { return write(slices.Clone(ops)) })
+	} else {
+		err = write(ops)
+	}
+	return versions, err
+}
 
 // WithRoom calls work again for as long as it finds the disk full and some room
 // can be made. Only deletes may take the last of the reserve.

@@ -42,3 +42,13 @@ func (r *Rewindable) Rewind() error {
 	r.read = 0
 	return nil
 }
+
+// rewind rewinds the value of a store, if that is a [Rewindable].
+func (op *Op) rewind() error {
+	if stream, ok := op.value.Stream.(*Rewindable); ok {
+		if err := stream.Rewind(); err != nil {
+			return KeyError(op.Key, err)
+		}
+	}
+	return nil
+}

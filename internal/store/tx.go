@@ -54,8 +54,7 @@ type Tx struct {
 	ops    []Op
 
 	// These are for the commit, and the caller may set them.
-	Held       Locks
-	UseReserve bool
+	Held Locks
 	// Each of Planned is told the operations' versions under the append lock, just before they are
 	// logged. If that fails, it is called again with nil.
 	Planned []func([]disk.Version)
@@ -121,7 +120,8 @@ func (t *Tx) Read(ctx context.Context, read func() error) error {
 		return err
 	}
 	err := read()
-	return cmp.Or(t.catchUp(ctx), err)
+	// The read may have found files gone that only later records explain.
+	return cmp.Or(t.store.WhileOpen(ctx, t.store.Catalog.Follow), t.catchUp(ctx), err)
 }
 
 // Get returns a key's value, or a [NotFoundError]. If the value cannot be read, it still has its version.
@@ -147,6 +147,9 @@ func (t *Tx) Get(ctx context.Context, k disk.Key) (value Value, err error) {
 
 // data returns a copy of a store's value. A stream is kept in memory from then on.
 func (op *Op) data() ([]byte, error) {
+	if err := op.rewind(); err != nil {
+		return nil, err
+	}
 	if op.value.Stream != nil {
 		data, err := io.ReadAll(op.value.Stream)
 		if err != nil {
@@ -234,8 +237,12 @@ func (t *Tx) skipLater(ctx context.Context, newest catalog.Found) (catalog.Found
 		return newest, err
 	}
 	for _, v := range slices.Backward(versions) {
-		if _, later := slices.BinarySearchFunc(o.later, v, compareVersions); !later {
-			return catalog.Found{Version: v}, nil
+		if _, later := slices.BinarySearchFunc(o.later, v, compareVersions); later {
+			continue
+		}
+		// The catalog may have dropped a collected tombstone before the values that it hid.
+		if _, err := t.store.Catalog.Stat(v); !errors.Is(err, fs.ErrNotExist) {
+			return catalog.Found{Version: v}, err
 		}
 	}
 	if !t.holdsGC { // GC removes the oldest first, so it could not have left a wrong one above

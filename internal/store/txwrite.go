@@ -10,17 +10,11 @@ import (
 	"github.com/fsjournal/fsjournal/keys"
 )
 
-// viewError is the [ErrReadOnly] of a view, whose store may be writable.
-type viewError struct{}
-
-func (viewError) Error() string { return "a view cannot write; use Transact" }
-func (viewError) Unwrap() error { return ErrReadOnly }
-
 // Apply adds all of some operations or none, and judges their conditions at once. It returns their
 // versions, which have no time unless they are those of checks.
 func (t *Tx) Apply(ctx context.Context, ops []Op) (versions []disk.Version, err error) {
 	if !t.writable {
-		return nil, viewError{}
+		return nil, ErrReadOnly
 	}
 	count := len(t.ops)
 	var replaced []*override // each has no written version if there was none
@@ -156,17 +150,6 @@ func (t *Tx) commit(ctx context.Context) (versions []disk.Version, err error) {
 			}
 		}
 	}
-	write := func() (err error) {
-		for _, op := range t.ops {
-			if stream, ok := op.value.Stream.(*Rewindable); ok {
-				if err := stream.Rewind(); err != nil {
-					return KeyError(op.Key, err)
-				}
-			}
-		}
-		versions, err = t.store.Commit(ctx, slices.Clone(t.ops), Writer{Held: t.Held, tx: t})
-		return err
-	}
 	recheck := func() error {
 		return cmp.Or(t.store.WhileOpen(ctx, func() error { return t.checkSearched(ctx) }), t.runRechecks(ctx))
 	}
@@ -174,11 +157,7 @@ func (t *Tx) commit(ctx context.Context) (versions []disk.Version, err error) {
 		if err := t.Read(ctx, recheck); err != nil {
 			return nil, err
 		}
-		if onlyDeletes := !slices.ContainsFunc(t.ops, Op.addsValue); onlyDeletes || t.UseReserve {
-			err = t.store.WithRoom(ctx, onlyDeletes, write)
-		} else {
-			err = write()
-		}
+		versions, err = t.store.CommitWithRoom(ctx, slices.Clone(t.ops), Writer{Held: t.Held, tx: t})
 		if errors.Is(err, errUnjudged) && tries < attemptsBeforeLease {
 			continue
 		}

@@ -1,9 +1,11 @@
 package reliability
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -102,10 +104,37 @@ func linearizable(initial state, ops []porcupine.Operation) error {
 		return !writes && op.Output.(*response) == nil
 	})
 	ops = append(ops, abandonedAttempts(ops)...)
-	if verdict := porcupine.CheckOperationsTimeout(specification(initial), ops, crashtest.Patience); verdict != porcupine.Ok {
+	switch verdict := porcupine.CheckOperationsTimeout(specification(initial), ops, crashtest.Patience); verdict {
+	case porcupine.Ok:
+		return nil
+	case porcupine.Illegal:
+		return firstUnexplained(initial, ops)
+	default:
 		return fmt.Errorf("the verdict on the history is %s", verdict)
 	}
-	return nil
+}
+
+// firstUnexplained names the first operation to return that the longest legal order leaves out.
+func firstUnexplained(initial state, ops []porcupine.Operation) error {
+	model := specification(initial)
+	_, info := porcupine.CheckOperationsVerbose(model, ops, crashtest.Patience)
+	var longest []int
+	for _, order := range info.PartialLinearizations()[0] {
+		if len(order) > len(longest) {
+			longest = order
+		}
+	}
+	reached, first := model.Init(), porcupine.Operation{Return: math.MaxInt64}
+	for _, i := range longest {
+		_, reached = model.Step(reached, ops[i].Input, ops[i].Output)
+	}
+	for i, op := range ops {
+		if op.Return <= first.Return && !slices.Contains(longest, i) {
+			first = op
+		}
+	}
+	text, err := json.Marshal(first)
+	return errors.Join(fmt.Errorf("no order of the operations explains %s; the longest reaches %v", text, reached), err)
 }
 
 func TestKilledAndPausedProcesses(t *testing.T) {
