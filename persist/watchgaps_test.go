@@ -121,10 +121,24 @@ func TestAKeyThatExpiredByAClockThatWasAheadIsReportedAgain(t *testing.T) {
 		assert.Equal(t, "k", describeChange(revived))
 		assert.Equal(t, written.Time, revived.Time)
 		assert.Equal(t, "k", followed())
-		// A cursor does not know by which rule its keys expired, so it repeats the older ones once.
-		expectChanges(t, s.DB, expectChanges(t, s.DB, cursor, "k lasting"))
-		expectChanges(t, s.DB, startedAhead, "k lasting")
+		expectChanges(t, s.DB, expectChanges(t, s.DB, cursor, "k"))
+		expectChanges(t, s.DB, startedAhead, "k")
 		assert.Equal(t, "notice", describeChange(watch(t, s.DB, "", expiry.Version)()))
+	}
+}
+
+func TestAKeyThatExpiredByAClockThatWasAheadIsReportedAgainAfterItsExpiryIsLengthened(t *testing.T) {
+	for _, longer := range []time.Duration{0, 10 * time.Hour} {
+		s := newSkewedStore(t, 0, persist.Retention{Expire: time.Hour})
+		s.put("k", "1")
+		cursor := present(t, s.DB)
+		s.pass(3 * time.Hour)
+		cursor = expectChanges(t, s.DB, cursor, "k:expired")
+
+		s.pass(-3 * time.Hour)
+		require.NoError(t, s.SetRetention(t.Context(), "c", persist.Retention{Expire: longer}))
+		s.pass(2 * time.Hour)
+		expectChanges(t, s.DB, expectChanges(t, s.DB, cursor, "k"))
 	}
 }
 

@@ -140,7 +140,13 @@ func (c *Catalog) applyNotes(r aheadRecord) {
 		if note.Kind == wal.NoteByHand {
 			f = c.folderOf(note.Key)
 		}
-		if f == nil || note.Kind == wal.NoteExpired {
+		if f == nil {
+			continue
+		}
+		if note.Kind == wal.NoteExpired {
+			if e := f.entries[note.Leaf()]; e != nil {
+				e.value.Store(nil) // GC is removing the file, which must show even if the clock goes back
+			}
 			continue
 		}
 		if f.listing != nil {

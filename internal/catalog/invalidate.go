@@ -24,6 +24,15 @@ func (c *Catalog) MarkStale(id disk.Folder) {
 	}
 }
 
+// Poll has the next use of a folder look for changes by hand, unless events tell of those.
+func (c *Catalog) Poll(id disk.Folder) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if f := c.find(id); f != nil && !f.watched && f.expires != 0 {
+		f.expires = 1 // long ago, and yet not stale
+	}
+}
+
 // MarkAllStale marks every folder stale.
 func (c *Catalog) MarkAllStale() {
 	c.mu.Lock()

@@ -51,6 +51,11 @@ func (s *sweep) commitClassExpiries(plans []plan) error {
 			}
 		}
 		s.mu.Unlock()
+		if tombstone {
+			for _, v := range versions {
+				s.catalog.Poll(v.Folder()) // or the tombstone could hide a file that a person has just added
+			}
+		}
 		for chunk := range slices.Chunk(versions, expiriesEach) {
 			if err := s.expire(s.ctx, chunk, tombstone); err != nil {
 				return err

@@ -61,8 +61,13 @@ func (s *Store) keepFollowing() {
 func (s *Store) keepCheckpointing() {
 	// Counted from any process's checkpoint, so that more processes make no more of them.
 	retired, since := s.Log.Retired(), time.Now()
+	var lastRefill time.Time
 	s.repeat(disk.TaskCheckpoint, func() error {
 		s.watchClock()
+		if time.Since(lastRefill) >= time.Second {
+			s.LowOnSpace() // which fills the reserve, if there is room again
+			lastRefill = time.Now()
+		}
 		size, due := s.Log.Backlog()
 		if now := s.Log.Retired(); !due || now != retired {
 			retired, since = now, time.Now()

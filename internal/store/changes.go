@@ -3,12 +3,12 @@ package store
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 
 	"github.com/fsjournal/fsjournal/internal/catalog"
 	"github.com/fsjournal/fsjournal/internal/changelog"
 	"github.com/fsjournal/fsjournal/internal/disk"
-	"github.com/fsjournal/fsjournal/internal/retention"
 	"github.com/fsjournal/fsjournal/internal/wal"
 )
 
@@ -19,8 +19,7 @@ type Cursor struct {
 	// Reversible is the earliest position at which any key that may have an older file last changed,
 	// or 0 if the log lacks one. While the log reaches back to it, it shows every key's return to such a file.
 	Reversible uint64
-	// ExpiredBy is the latest deadline of the keys that the reader knows to have expired, and the log does not.
-	ExpiredBy int64
+	Expired    expiries
 }
 
 // ChangeSet has the meanings of persist.ChangeSet.
@@ -37,7 +36,7 @@ type ChangeStream struct {
 	reader  *wal.ChangeReader
 	// These are for the cursor after the sets that are ready.
 	reversible uint64
-	expiredBy  int64
+	expired    expiries
 	resumed    *survey // until the first round after a cursor is over
 
 	replica  *replica    // after the sets that are ready
@@ -62,20 +61,20 @@ func (s *Store) Changes(ctx context.Context, r catalog.Range, after Cursor) (*Ch
 		}
 		stream.watcher, stream.replica = w, newReplica(found)
 		if from.mark != nil {
-			stream.reversible, stream.expiredBy, stream.resumed = after.Reversible, after.ExpiredBy, &found
+			stream.reversible, stream.expired, stream.resumed = after.Reversible, after.Expired, &found
 			// The notice of a purge will do, if it is for the whole range.
 			if !stream.replica.reconcile(after, found) && (!found.purged || r.Class == "") {
 				stream.notice = []ChangeSet{{Changes: []changelog.Change{catalog.Gap(r.Class).Change}, Cursor: stream.cursor(after.Cursor)}}
 			}
 			stream.reader = s.Log.ChangesAfter(after.Cursor)
 			stream.setUnlogged(found.keys, false)
-			return stream.findRevived(found, after.ExpiredBy)
+			return stream.findRevived(ctx, found)
+		}
+		if err := stream.noteExpiries(ctx, slices.Values(found.keys)); err != nil {
+			return err
 		}
 		var state ChangeSet
 		for _, c := range found.keys {
-			if err := stream.noteExpiry(c); err != nil {
-				return err
-			}
 			if c.Live() {
 				state.Changes = append(state.Changes, c.Change)
 			}
@@ -89,39 +88,7 @@ func (s *Store) Changes(ctx context.Context, r catalog.Range, after Cursor) (*Ch
 }
 
 func (c *ChangeStream) cursor(at wal.Cursor) Cursor {
-	return Cursor{at, c.replica.digest, c.reversible, c.expiredBy}
-}
-
-// noteExpiry raises the cursor's ExpiredBy, if a change is an expiry that the log lacks.
-func (c *ChangeStream) noteExpiry(change catalog.Change) error {
-	if !change.Expired || !change.Unlogged {
-		return nil
-	}
-	policy, err := c.watcher.s.Settings.Of(change.Class)
-	// A retention that was changed since the key expired may give it no deadline.
-	if deadline := policy.EarliestDeadline(change.Before); deadline != retention.Never {
-		c.expiredBy = max(c.expiredBy, deadline)
-	}
-	return err
-}
-
-// findRevived has the first round report the live keys that the reader may take for expired.
-func (c *ChangeStream) findRevived(found survey, expiredBy int64) error {
-	for _, change := range found.keys {
-		if _, changed := found.next[change.Key]; expiredBy == 0 || changed || change.Unlogged || !change.Live() {
-			continue
-		}
-		policy, err := c.watcher.s.Settings.Of(change.Class)
-		if err != nil {
-			return err
-		}
-		// If the clock has gone back, the key may have expired by a rule that has been lifted since.
-		if policy.EarliestDeadline(change.Version) <= expiredBy || change.Time < expiredBy && c.watcher.s.Now() < expiredBy {
-			change.Unlogged, change.Revived = true, true
-			c.unlogged[change.Key] = change
-		}
-	}
-	return nil
+	return Cursor{at, c.replica.digest, c.reversible, c.expired}
 }
 
 // Close ends the stream.
@@ -132,7 +99,7 @@ func (c *ChangeStream) Next(ctx context.Context) (set ChangeSet, err error) {
 	err = c.watcher.s.WhileOpenCancelable(ctx, func(ctx context.Context) (err error) {
 		for len(c.ready) == 0 && err == nil {
 			if c.reading {
-				err = c.read()
+				err = c.read(ctx)
 			} else {
 				err = c.beginRound(ctx)
 			}
@@ -176,7 +143,7 @@ func (c *ChangeStream) setUnlogged(changes []catalog.Change, skipQueued bool) {
 }
 
 // read takes the round one step further.
-func (c *ChangeStream) read() error {
+func (c *ChangeStream) read(ctx context.Context) error {
 	w := c.watcher
 	batches, more, err := c.reader.Next(w.feed.Pos)
 	if err != nil {
@@ -204,12 +171,12 @@ func (c *ChangeStream) read() error {
 	if more {
 		return nil
 	}
-	return c.endRound()
+	return c.endRound(ctx)
 }
 
-func (c *ChangeStream) endRound() error {
+func (c *ChangeStream) endRound(ctx context.Context) error {
 	if found := c.resumed; found != nil {
-		c.resumed, c.expiredBy = nil, 0 // this round reports every such key again
+		c.resumed, c.expired = nil, expiries{} // this round reports every such key again
 		if c.reversible <= found.oldest.Pos {
 			c.reversible = found.reversible()
 		}
@@ -220,9 +187,9 @@ func (c *ChangeStream) endRound() error {
 			changes = append(changes, change.Change)
 			c.replica.applyUnlogged(change)
 		}
-		if err := c.noteExpiry(change); err != nil {
-			return err
-		}
+	}
+	if err := c.noteExpiries(ctx, maps.Values(c.unlogged)); err != nil {
+		return err
 	}
 	clear(c.unlogged)
 	cursor := c.cursor(c.reader.Cursor)

@@ -73,7 +73,7 @@ func (w *world) changes() {
 }
 
 // verifyOrder finds each commit among the sets. Any other change must be an expiry, a person's,
-// or a repeat of a key's present state after a mishap or a clock that went back.
+// or a repeat of a key's present state after a mishap or a change of expiry.
 func (w *world) verifyOrder(sets []persist.ChangeSet, commits []*commit) {
 	var want []*commit
 	for _, c := range commits {
@@ -90,7 +90,7 @@ func (w *world) verifyOrder(sets []persist.ChangeSet, commits []*commit) {
 		for _, got := range set.Changes {
 			c := w.classNamed(got.Class)
 			newest := c.newest(got.Key)
-			repeat := (w.breaks > 0 || !w.highest.IsZero()) && newest != nil && newest.time.Equal(got.Time)
+			repeat := (w.breaks > 0 || w.expiryChanged) && newest != nil && newest.time.Equal(got.Time)
 			w.require(repeat || got.Expired || c.handled[got.Key] || c.expiring[got.Key], "nothing explains the change to %s/%s of %v", got.Class, got.Key, got.Version)
 		}
 	}

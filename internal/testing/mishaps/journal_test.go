@@ -117,6 +117,7 @@ func (w *world) recordInTransaction() {
 // trimJournal must work on a full disk too. After a crash, the journal is trimmed through some position on the way.
 func (w *world) trimJournal() {
 	w.endView() // A trim would wait for it.
+	w.requireReserve()
 	if len(w.entries) == 0 || len(w.rotten) > 0 {
 		return
 	}
@@ -153,6 +154,7 @@ func (w *world) trimmedThrough() (n int) {
 // erase must work on a full disk too.
 func (w *world) erase() {
 	w.endView() // An erasure would wait for it.
+	w.requireReserve()
 	if len(w.entries) == 0 || len(w.rotten) > 0 {
 		return // A damaged file could end it half way.
 	}

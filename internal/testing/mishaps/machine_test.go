@@ -261,6 +261,13 @@ func (w *world) fillOrFreeDisk() {
 	w.noReserve = len(w.filesBelow(storeDir+"/.fsjournal/reserve")) < 8
 }
 
+// requireReserve makes room if the disk filled while the store had no reserve, as just after a power cut.
+func (w *world) requireReserve() {
+	if w.noReserve {
+		w.freeDisk()
+	}
+}
+
 func (w *world) freeDisk() {
 	if w.full {
 		w.logf("the disk has room again")

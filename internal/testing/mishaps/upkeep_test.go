@@ -41,6 +41,7 @@ func (w *world) setRetention() {
 		}
 	}
 	w.view.retentionChanged(c)
+	w.expiryChanged = w.expiryChanged || w.step > 0 && r.Expire != c.retention.Expire
 	c.retention, c.gaps = r, c.gaps || !c.retention.All
 	w.age(w.now())
 }
@@ -57,6 +58,7 @@ func (w *world) collect() {
 // purge requires that no file of the key remains, and none of the store's that holds its value.
 func (w *world) purge() {
 	w.endView() // A purge would wait for it.
+	w.requireReserve()
 	p := w.writer()
 	c, key := w.usedKey()
 	w.logf("%v: Purge %s/%s", p, c.name, key)

@@ -39,7 +39,9 @@ type world struct {
 	transaction *transaction // likewise
 	// breaks counts the mishaps after which the store may not know every change.
 	breaks int
-	purges int
+	// expiryChanged means that a cursor may repeat keys.
+	expiryChanged bool
+	purges        int
 }
 
 func (w *world) logf(format string, args ...any) {
