@@ -75,9 +75,10 @@ func (s *sweep) run(keys []disk.Key) error {
 }
 
 // mark makes sure that a crash from now on is noticed. It also records the time
-// by which versions were judged too old, for readers whose clocks are behind.
+// by which versions were judged too old, for readers whose clocks are behind, and a horizon
+// past the last time, which a recovery would not assume.
 func (s *sweep) mark(plans []plan) error {
-	if slices.ContainsFunc(plans, func(p plan) bool { return p.aged }) {
+	if slices.ContainsFunc(plans, func(p plan) bool { return p.aged || p.until > s.log.LastTime() }) {
 		return s.log.MarkTime(s.ctx, s.now-1)
 	}
 	return s.log.MarkUnclean(s.ctx)

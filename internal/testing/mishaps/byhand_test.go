@@ -192,6 +192,7 @@ func (w *world) moveClass() {
 	old := &class{name: c.name}
 	w.view.forget(c, keyNames...)
 	c.name = name
+	w.expiryChanged = w.expiryChanged || c.retention.Expire > 0
 	c.handleAll()
 	w.sleep(noticeTime)
 	w.verifyKey(w.anyProcess(), old, pick(w, keyNames...))

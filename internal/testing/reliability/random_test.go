@@ -27,16 +27,22 @@ type randomStore struct {
 	procs  [2]*simfs.Process
 	dbs    [2]*persist.DB
 	offset time.Duration // of the clock
-	keeps  persist.Retention
-	values int
+	// repeated has the times of past values that the clock has gone back over.
+	repeated map[time.Time]bool
+	keeps    persist.Retention
+	values   int
 
-	state state
-	past  []persist.Object // of every value that was seen
+	state   state
+	past    []persist.Object // of every value that was seen
+	renamed []id             // keys and trees
 }
 
 func (r *randomStore) open(i int) {
 	var err error
 	offset := r.offset
+	for _, o := range r.past {
+		r.repeated[o.Time] = r.repeated[o.Time] || o.Time.After(time.Now().Add(offset+time.Minute))
+	}
 	r.procs[i] = r.disk.Start(nil)
 	r.dbs[i], err = persist.Open(r.procs[i].Path(crashtest.StoreDir), &persist.Options{
 		Logger: quiet, Retention: map[string]persist.Retention{"a": r.keeps}, CacheSize: int64(i-1) * 4096,
@@ -75,8 +81,16 @@ func (r *randomStore) write(w write) {
 	var want result
 	r.state, want = w.apply(r.state)
 	require.Equal(r.t, want, got, "%v", w)
-	if w[0].Verb == purge {
-		r.past = slices.DeleteFunc(r.past, func(o persist.Object) bool { return idOf(o.Version) == w[0].ID })
+	for _, c := range w {
+		if c.Verb == rename || c.Verb == moveTree {
+			r.renamed = append(r.renamed, c.ID)
+		}
+	}
+	if w[0].Verb == purge { // which follows renames back
+		r.past = slices.DeleteFunc(r.past, func(o persist.Object) bool {
+			key := idOf(o.Version)
+			return key == w[0].ID || slices.ContainsFunc(r.renamed, func(from id) bool { return key == from || strings.HasPrefix(string(key), string(from)+"/") })
+		})
 	}
 }
 
@@ -112,7 +126,14 @@ func (r *randomStore) lookBack() {
 		r.t.Skip()
 	}
 	then := r.past[rapid.IntRange(0, len(r.past)-1).Draw(r.t, "version")]
-	err := stillHas(then.Version, labelIn(then))(r.dbs[r.process()])
+	db := r.dbs[r.process()]
+	err := stillHas(then.Version, labelIn(then))(db)
+	if err != nil && r.repeated[then.Time] { // the second time, the key may have held what it holds now
+		o, getErr := db.GetAt(background, then.Class, then.Key, then.Time)
+		if vfs.Ignore(getErr, persist.ErrNotFound) == nil && labelIn(o) == r.state[idOf(then.Version)] && !r.keeps.All {
+			return
+		}
+	}
 	if r.keeps.All || !errors.Is(err, persist.ErrCollected) {
 		require.NoError(r.t, err)
 	}
@@ -154,7 +175,7 @@ func (r *randomStore) actions() map[string]func() {
 func TestRandomOperations(t *testing.T) {
 	crashtest.Property(t, int(100*share(1)), 2000, func(t *rapid.T) {
 		r := &randomStore{
-			t: t, disk: simfs.New(rapid.SampledFrom([]simfs.Options{ext4, {NoLinks: true, NoNameless: true}}).Draw(t, "disk")), state: state{},
+			t: t, disk: simfs.New(rapid.SampledFrom([]simfs.Options{ext4, {NoLinks: true, NoNameless: true}}).Draw(t, "disk")), state: state{}, repeated: map[time.Time]bool{},
 			keeps: rapid.SampledFrom([]persist.Retention{{}, {Versions: 2}, {For: time.Hour}, {All: true}}).Draw(t, "retention"),
 		}
 		for i := range r.dbs {
