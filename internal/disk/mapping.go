@@ -21,7 +21,11 @@ func (d *Dir) MakePage() error {
 	}
 	content := make([]byte, shm.Size) // kept, for readers that are still following
 	_, err = f.ReadAt(content, 0)
-	if vfs.Ignore(err, io.EOF) == nil {
+	if errors.Is(err, io.EOF) {
+		clear(content) // no reader has mapped a short page, and one that does now must see no session in it
+		err = nil
+	}
+	if err == nil {
 		_, err = f.WriteAt(content, 0)
 	}
 	return errors.Join(err, f.Close())

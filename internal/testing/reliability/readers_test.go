@@ -5,12 +5,14 @@ import (
 	"errors"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/fsjournal/fsjournal/internal/testing/simfs"
 	"github.com/fsjournal/fsjournal/internal/vfs"
 	"github.com/fsjournal/fsjournal/persist"
 )
@@ -90,4 +92,27 @@ func TestAMigrationLeavesReadersOfTheFirstReleaseNoRecordToRead(t *testing.T) {
 	word := func(offset int) uint64 { return binary.NativeEndian.Uint64(page[offset:]) }
 	require.Greater(t, word(applied)>>32, word(tail)>>32+1<<31)
 	require.Greater(t, word(flushed), word(applied))
+}
+
+// The reader cannot map such a page, and must not take what is left of it for a writer's.
+func TestAReaderOutlivesTheRecoveryOfAPageThatWasCutShort(t *testing.T) {
+	atEveryCall(t, func(t *testing.T, nth func(simfs.Call) bool) bool {
+		first := newApp(t)
+		first.put("k", "value")
+		first.ok(first.Close())
+		first.ok(writeByHand(first.dir+"/"+metaFolder+"/page", strings.Repeat("\x7f", 1000)))
+
+		reader, writer := launch(t, first.disk, persist.Options{ReadOnly: true}), attach(t, first.disk)
+		reached, finish := writer.trap(nth).Run(func() (err error) {
+			writer.DB, err = persist.Open(writer.dir, &persist.Options{Logger: quiet})
+			return err
+		})
+		reader.expect("k", "value")
+		writer.ok(finish())
+		writer.proc.SetHook(nil)
+		writer.put("k", "later")
+		reader.expect("k", "later")
+		writer.ok(writer.Close())
+		return reached
+	})
 }
