@@ -67,6 +67,14 @@ func (j *Journal) Read(ctx context.Context, f Filter) iter.Seq2[Entry, error] {
 	return entries(f, func(q *entry.Query, emit func(*Entry) error) error { return j.store.Scan(ctx, q, emit) })
 }
 
+// ReadBefore is [Journal.Read] for the entries below a position. With Reverse, it gives the next page of older entries.
+func (j *Journal) ReadBefore(ctx context.Context, f Filter, position int64) iter.Seq2[Entry, error] {
+	return entries(f, func(q *entry.Query, emit func(*Entry) error) error {
+		q.Through = max(position, 1) - 1
+		return j.store.Scan(ctx, q, emit)
+	})
+}
+
 // ErrDiverged means that a follower has seen entries that the journal does not have, as after a restore
 // from an older backup. It must start again from the beginning.
 var ErrDiverged = errors.New("the journal lacks entries that were read before; it may have been restored from a backup")

@@ -44,11 +44,17 @@ type Child struct {
 // Children yields the live keys directly in a folder, and the folders in it that
 // hold any, in byte order of the keys. A name that is both comes twice.
 func (db *DB) Children(ctx context.Context, class, folder string) iter.Seq2[Child, error] {
+	return db.ChildrenAfter(ctx, class, folder, "")
+}
+
+// ChildrenAfter is [DB.Children] that starts past a key, or past a folder's path with its
+// final slash. It costs only what it yields.
+func (db *DB) ChildrenAfter(ctx context.Context, class, folder, after string) iter.Seq2[Child, error] {
 	return func(yield func(Child, error) bool) {
 		prefix, err := prefixOf(class, folder)
 		if err == nil {
 			var inner error
-			err = db.store.Search(ctx, store.Query{Class: class, Prefix: prefix}, true, func(found disk.Version) bool {
+			err = db.store.Search(ctx, store.Query{Class: class, Prefix: prefix, After: after}, true, func(found disk.Version) bool {
 				v := versionOf(found)
 				if v.Ext != "" {
 					return yield(Child{Name: v.Key[len(prefix):], Version: v}, nil)

@@ -94,12 +94,20 @@ func (q *Queue) describeMoved(ctx context.Context, id string) (Info, error) {
 
 func (q *Queue) describe(ctx context.Context, p place) (Info, error) {
 	o, err := q.db.Get(ctx, q.class, p.key)
-	info := Info{Object: o, ID: p.id, NotBefore: p.until}
-	if isFileError(err) {
-		info.Unreadable = err
-	} else if err != nil {
+	if err != nil && !isFileError(err) {
 		return Info{}, err
 	}
+	return q.withState(ctx, p, Info{Object: o, Unreadable: err})
+}
+
+// Describe describes the job that a version in one of the queue's folders holds, and leaves out
+// its Data. With [persist.DB.Search], it pages through a queue at the cost of what is shown.
+func (q *Queue) Describe(ctx context.Context, v persist.Version) (Info, error) {
+	return q.withState(ctx, placeOf(v.Key), Info{Object: persist.Object{Version: v}})
+}
+
+func (q *Queue) withState(ctx context.Context, p place, info Info) (Info, error) {
+	info.ID, info.NotBefore = p.id, p.until
 	s, err := q.stateAt(ctx, p)
 	if err != nil {
 		return Info{}, err

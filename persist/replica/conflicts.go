@@ -7,6 +7,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"iter"
 	"slices"
 	"strings"
 
@@ -68,22 +69,37 @@ func (r *Replica) readConflict(ctx context.Context, key string) (Conflict, error
 
 // Conflicts returns the conflicts that are not resolved, by class and key. It works on a read-only store.
 func (r *Replica) Conflicts(ctx context.Context) (all []Conflict, err error) {
-	for v, err := range r.db.Search(ctx, persist.Query{Class: syncnames.ConflictClass}) {
+	for c, err := range r.ConflictsAfter(ctx, "") {
 		if err != nil {
 			return nil, err
-		} else if strings.HasSuffix(v.Key, nameSuffix) {
-			continue
 		}
-		c, err := r.readConflict(ctx, v.Key)
-		if err == nil {
-			c.Loser = v
-			all = append(all, c)
-		} else if !errors.Is(err, persist.ErrNotFound) { // or else it has just been resolved
-			return nil, err
-		}
+		all = append(all, c)
 	}
 	slices.SortStableFunc(all, func(a, b Conflict) int { return cmp.Or(cmp.Compare(a.Class, b.Class), cmp.Compare(a.Key, b.Key)) })
 	return all, nil
+}
+
+// ConflictsAfter yields the conflicts in order of Loser.Key, from past the given one, for paging. If it cannot
+// read one, it yields the error with only the Loser, and goes on. Any other error is the last.
+func (r *Replica) ConflictsAfter(ctx context.Context, after string) iter.Seq2[Conflict, error] {
+	return func(yield func(Conflict, error) bool) {
+		for v, err := range r.db.Search(ctx, persist.Query{Class: syncnames.ConflictClass, After: after}) {
+			if err != nil {
+				yield(Conflict{}, err)
+				return
+			} else if strings.HasSuffix(v.Key, nameSuffix) {
+				continue
+			}
+			c, err := r.readConflict(ctx, v.Key)
+			if err != nil {
+				c = Conflict{}
+			}
+			c.Loser = v
+			if !errors.Is(err, persist.ErrNotFound) && !yield(c, err) { // or else it has just been resolved
+				return
+			}
+		}
+	}
 }
 
 // Discard resolves a conflict by deleting its loser. The next syncs delete it in the other stores.
