@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/fsjournal/fsjournal/internal/codec"
+	"github.com/fsjournal/fsjournal/internal/valuetext"
 	"github.com/fsjournal/fsjournal/persist"
 )
 
@@ -64,7 +65,7 @@ func (a *app) printValue(ctx context.Context, value io.Reader) error {
 		chunk := chunks.Bytes()
 		endsLine = chunk[len(chunk)-1] == '\n'
 		if a.terminal {
-			chunk = []byte(escapedExcept(string(bytes.ReplaceAll(chunk, []byte("\r\n"), []byte("\n"))), "\n\t"))
+			chunk = []byte(valuetext.Escape(string(bytes.ReplaceAll(chunk, []byte("\r\n"), []byte("\n"))), "\n\t"))
 		}
 		if _, err := a.out.Write(chunk); err != nil {
 			return nil //nolint:nilerr // finish reports it

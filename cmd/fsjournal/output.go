@@ -6,14 +6,12 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
-	"strconv"
 	"strings"
 	"time"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/schollz/progressbar/v3"
 
+	"github.com/fsjournal/fsjournal/internal/valuetext"
 	"github.com/fsjournal/fsjournal/persist"
 )
 
@@ -26,25 +24,7 @@ func (a *app) message(format string, args ...any) {
 
 // escaped escapes control characters, bidirectional controls and invalid UTF-8, which a terminal would
 // act on.
-func escaped(text string) string { return escapedExcept(text, "") }
-
-func escapedExcept(text, harmless string) string {
-	var b strings.Builder
-	done := 0
-	for i, r := range text {
-		_, size := utf8.DecodeRuneInString(text[i:])
-		acts := unicode.IsControl(r) || r > unicode.MaxLatin1 && unicode.Is(unicode.Bidi_Control, r) || r == utf8.RuneError && size == 1
-		if acts && !strings.ContainsRune(harmless, r) {
-			b.WriteString(text[done:i])
-			b.WriteString(strings.Trim(strconv.QuoteToASCII(text[i:i+size]), `"`))
-			done = i + size
-		}
-	}
-	if done == 0 {
-		return text
-	}
-	return b.String() + text[done:]
-}
+func escaped(text string) string { return valuetext.Escape(text, "") }
 
 // line prints stored text as a line: as it is into a pipe, escaped on a terminal.
 func (a *app) line(text string) {

@@ -1,7 +1,7 @@
 // Package valuetext shows stored values to people: as text, as the differences between two, and as
 // the lines that match a pattern. MessagePack is shown as JSON.
 //
-// It escapes nothing. That is left to whoever puts the text on a terminal or in a page.
+// Only [Escape] escapes anything. That is left to whoever puts the text on a terminal or in a page.
 package valuetext
 
 import (
@@ -39,8 +39,31 @@ func Indented(o persist.Object) (string, error) {
 	}
 	var indented bytes.Buffer
 	line := bytes.TrimSpace([]byte(text))
-	if bytes.IndexByte(line, '\n') < 0 && json.Indent(&indented, line, "", "  ") == nil {
+	if bytes.IndexByte(line, '\n') < 0 && nesting(line) <= maxNesting && json.Indent(&indented, line, "", "  ") == nil {
 		text = indented.String() + "\n"
 	}
 	return text, nil
+}
+
+// maxNesting keeps indentation from making a small value huge.
+const maxNesting = 32
+
+// nesting returns how deep the arrays and objects of some JSON go.
+func nesting(data []byte) (deepest int) {
+	depth, quoted := 0, false
+	for i := 0; i < len(data); i++ {
+		switch c := data[i]; {
+		case c == '\\':
+			i++
+		case c == '"':
+			quoted = !quoted
+		case quoted:
+		case c == '[' || c == '{':
+			depth++
+			deepest = max(deepest, depth)
+		case c == ']' || c == '}':
+			depth--
+		}
+	}
+	return deepest
 }

@@ -1,0 +1,147 @@
+package ui
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"strings"
+	"time"
+
+	"github.com/fsjournal/fsjournal/internal/classkind"
+	"github.com/fsjournal/fsjournal/internal/moment"
+	"github.com/fsjournal/fsjournal/journalfs"
+	"github.com/fsjournal/fsjournal/persist"
+)
+
+const topVerbs = 8
+
+type journalView struct {
+	Class   string
+	Zone    *time.Location
+	Mistake error // in the filters
+	Entries []journalfs.Entry
+	Err     error // after those entries
+	Totals  *journalTotals
+}
+
+type journalTotals struct {
+	TrimmedThrough int64
+	Sum            journalfs.Total
+	Verbs          []journalfs.Total
+	Chart          chart
+	Err            error
+}
+
+// withJournal opens a journal only for one call, so that nothing is held between requests.
+func (s *Site) withJournal(ctx context.Context, class string, use func(*journalfs.Journal) error) error {
+	if exists, err := journalfs.Exists(ctx, s.db, class); err != nil {
+		return err
+	} else if !exists {
+		return fmt.Errorf("a journal in class %q: %w", class, persist.ErrNotFound)
+	}
+	j, err := journalfs.Open(s.db, &journalfs.Options{Class: class})
+	if err != nil {
+		return err
+	}
+	return errors.Join(use(j), j.Close())
+}
+
+func (s *Site) journal(r *request) (page, error) {
+	if !r.Has("class") {
+		return s.classList(r, classkind.Journal, "Journals")
+	}
+	before, err := r.number("before")
+	if err != nil {
+		return page{}, err
+	}
+	view := &journalView{Class: r.Get("class")}
+	p := page{template: "journal", Title: view.Class, Section: "Journals", View: view}
+	err = s.withJournal(r.ctx, view.Class, func(j *journalfs.Journal) error {
+		var filter journalfs.Filter
+		filter, view.Zone, view.Mistake = parseFilter(r)
+		if view.Mistake != nil {
+			return nil
+		}
+		more := view.readEntries(r.ctx, j, filter, cmp.Or(before, math.MaxInt64))
+		if len(view.Entries) > 0 {
+			p = p.paged(r, "before", more, view.Entries[len(view.Entries)-1].Position)
+		}
+		if before == 0 && view.Mistake == nil {
+			view.Totals = new(journalTotals)
+			view.Totals.Err = view.Totals.sum(r, j, filter, view.Zone)
+		}
+		return nil
+	})
+	if problem := cmp.Or(view.Mistake, view.Err); problem != nil {
+		p.status, _ = explain(problem)
+	}
+	return p, err
+}
+
+// readEntries reads a page of entries, newest first, and reports whether there are more.
+func (v *journalView) readEntries(ctx context.Context, j *journalfs.Journal, filter journalfs.Filter, before int64) (more bool) {
+	filter.Reverse = true
+	for e, err := range j.ReadBefore(ctx, filter, before) {
+		switch {
+		case errors.Is(err, journalfs.ErrInvalidArgument), errors.Is(err, journalfs.ErrInvalidActivity):
+			v.Mistake = fmt.Errorf("%w: %w", errBadRequest, err)
+		case err != nil:
+			v.Err = err
+		case len(v.Entries) == pageRows:
+			return true
+		default:
+			v.Entries = append(v.Entries, e)
+		}
+	}
+	return false
+}
+
+func (t *journalTotals) sum(r *request, j *journalfs.Journal, filter journalfs.Filter, zone *time.Location) error {
+	verbs, err := j.TotalsBy(r.ctx, filter, journalfs.ByVerb)
+	if errors.Is(err, journalfs.ErrTrimmed) {
+		var status journalfs.Status
+		if status, err = j.Status(r.ctx); err != nil {
+			return err
+		}
+		t.TrimmedThrough, filter.After = status.TrimmedThrough, status.TrimmedThrough
+		verbs, err = j.TotalsBy(r.ctx, filter, journalfs.ByVerb)
+	}
+	if err != nil {
+		return err
+	}
+	for _, verb := range verbs {
+		t.Sum.Count += verb.Count
+		t.Sum.Quantity += verb.Quantity
+	}
+	t.Verbs = verbs[:min(len(verbs), topVerbs)]
+	t.Chart, err = drawChart(r, j, filter, zone)
+	return err
+}
+
+func parseFilter(r *request) (f journalfs.Filter, zone *time.Location, err error) {
+	field := func(name string) string { return strings.TrimSpace(r.Get(name)) }
+	if zone, err = time.LoadLocation(field("tz")); err != nil {
+		return f, time.UTC, fmt.Errorf("%w: %q is no time zone; write one like Europe/Paris", errBadRequest, field("tz"))
+	}
+	f = journalfs.Filter{Member: field("member"), Object: field("object"), Verbs: strings.Fields(field("verb"))}
+	var untilErr error
+	f.Since, err = parseTime(field("since"), zone)
+	f.Until, untilErr = parseTime(field("until"), zone)
+	return f, zone, errors.Join(err, untilErr)
+}
+
+func parseTime(text string, zone *time.Location) (time.Time, error) {
+	if text == "" {
+		return time.Time{}, nil
+	}
+	t, err := moment.ParseTyped(text)
+	if err != nil {
+		return t, fmt.Errorf("%w: %w", errBadRequest, err)
+	}
+	if moment.IsLocal(text) {
+		t = moment.InZone(t, zone)
+	}
+	return t, nil
+}
