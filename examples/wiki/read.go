@@ -1,9 +1,13 @@
 package main
 
 import (
+	"cmp"
 	"errors"
+	"math"
 	"net/http"
 	"net/url"
+	"strconv"
+	"strings"
 
 	"github.com/fsjournal/fsjournal/journalfs"
 	"github.com/fsjournal/fsjournal/persist"
@@ -14,10 +18,10 @@ type pageView struct {
 	Shown     persist.Object
 	Old       bool
 	MovedFrom string
-	Below     []persist.Version
+	Below     list[persist.Version]
 }
 
-// showPage shows a page, or with ?at= one of its old versions.
+// showPage shows a page, or with ?at= one of its old versions. ?as= is the name that it had then.
 func (s site) showPage(w http.ResponseWriter, r *http.Request, name string) error {
 	ctx, at := r.Context(), r.FormValue("at")
 	page, err := s.db.Get(ctx, pages, name)
@@ -34,12 +38,13 @@ func (s site) showPage(w http.ResponseWriter, r *http.Request, name string) erro
 		if err != nil {
 			return err
 		}
-		if view.Shown, err = s.db.GetAt(ctx, pages, name, version.Time); err != nil {
+		if view.Shown, err = s.db.GetAt(ctx, pages, cmp.Or(r.FormValue("as"), name), version.Time); err != nil {
 			return err
 		}
 		view.Old = view.Shown.Version != page.Version
 	}
-	if view.Below, err = collect(s.db.Search(ctx, persist.Query{Class: pages, Prefix: name + "/", Limit: 200})); err != nil {
+	below := s.db.Search(ctx, persist.Query{Class: pages, Prefix: name + "/", After: r.FormValue("after")})
+	if view.Below, err = firstPage(below); err != nil {
 		return err
 	}
 	status := http.StatusOK
@@ -50,48 +55,60 @@ func (s site) showPage(w http.ResponseWriter, r *http.Request, name string) erro
 }
 
 func (s site) showHistory(w http.ResponseWriter, r *http.Request, name string) error {
-	versions, err := collect(s.db.History(r.Context(), pages, name))
+	page, err := s.follow(r.Context(), name)
+	if err != nil && !errors.Is(err, persist.ErrNotFound) {
+		return err
+	} else if page.Exists() && page.Key != name {
+		http.Redirect(w, r, pageURL("history", page.Key), http.StatusFound)
+		return nil
+	}
+	before, err := parseVersion(r.FormValue("before"))
 	if err != nil {
 		return err
 	}
-	if len(versions) == 0 {
+	revisions, err := s.history(r.Context(), name, before)
+	if err != nil {
+		return err
+	} else if len(revisions.Items) == 0 {
 		return persist.ErrNotFound
-	}
-	changes, err := s.changes(r.Context(), name)
-	if err != nil {
-		return err
 	}
 	return render(w, http.StatusOK, "history", struct {
 		form
-		Versions []persist.Version
-		Changes  []journalfs.Entry
-	}{newForm(r, name, versions[0]), versions, changes})
+		Revisions list[revision]
+	}{newForm(r, name, page.Version), revisions})
 }
 
 func (s site) showSearch(w http.ResponseWriter, r *http.Request) error {
-	text := r.FormValue("q")
-	matches, err := s.search(r.Context(), text)
+	text := strings.TrimSpace(r.FormValue("q"))
+	matches, err := firstPage(s.search(r.Context(), text, r.FormValue("after")))
+	if err != nil {
+		return err
+	}
+	name, err := s.freeName(r.Context(), text)
 	if err != nil {
 		return err
 	}
 	return render(w, http.StatusOK, "search", struct {
-		Text    string
-		CanName bool
-		Matches []match
-	}{text, s.checkName(text) == nil, matches})
+		Text, FreeName string
+		Matches        list[match]
+	}{text, name, matches})
 }
 
 func (s site) showChanges(w http.ResponseWriter, r *http.Request) error {
-	changes, err := s.changes(r.Context(), "")
+	before, err := strconv.ParseInt(r.FormValue("before"), 10, 64)
+	if err != nil {
+		before = math.MaxInt64
+	}
+	changes, err := firstPage(s.journal.ReadBefore(r.Context(), journalfs.Filter{Reverse: true}, before))
 	if err != nil {
 		return err
 	}
-	editors, err := s.topEditors(r.Context())
+	editors, err := s.journal.TotalsBy(r.Context(), journalfs.Filter{Limit: 10}, journalfs.ByMember)
 	if err != nil {
 		return err
 	}
 	return render(w, http.StatusOK, "changes", struct {
-		Changes []journalfs.Entry
+		Changes list[journalfs.Entry]
 		Editors []journalfs.Total
 	}{changes, editors})
 }

@@ -9,6 +9,8 @@ import (
 	"regexp"
 	"strings"
 	"time"
+
+	"github.com/aymanbagabas/go-udiff"
 )
 
 //go:embed templates style.css
@@ -49,7 +51,7 @@ func spans(data []byte) []span {
 	text, end := string(data), 0
 	var list []span
 	for _, at := range link.FindAllStringSubmatchIndex(text, -1) {
-		if name := text[at[2]:at[3]]; isPath(name) {
+		if name := tidy(text[at[2]:at[3]]); isPath(name) {
 			list = append(list, span{Text: text[end:at[0]]}, span{name, name})
 			end = at[1]
 		}
@@ -65,4 +67,17 @@ func trail(name string) []span {
 		list = append(list, span{part, strings.Join(parts[:i+1], "/")})
 	}
 	return list
+}
+
+// difference returns the lines that differ between two texts, with one unchanged line around them.
+func difference(from, to string) (lines []udiff.Line) {
+	from, to = strings.TrimSuffix(from, "\n")+"\n", strings.TrimSuffix(to, "\n")+"\n"
+	diff, _ := udiff.ToUnifiedDiff("", "", from, udiff.Lines(from, to), 1) // these edits always fit their text
+	for i, hunk := range diff.Hunks {
+		if i > 0 {
+			lines = append(lines, udiff.Line{Kind: udiff.Equal, Content: "⋯"})
+		}
+		lines = append(lines, hunk.Lines...)
+	}
+	return lines
 }

@@ -36,7 +36,7 @@ func explain(err error) (status int, message string) {
 	switch {
 	case errors.Is(err, persist.ErrConflict):
 		return http.StatusConflict, "someone has changed the page meanwhile"
-	case errors.Is(err, persist.ErrNotFound), errors.Is(err, persist.ErrCollected):
+	case errors.Is(err, persist.ErrNotFound), errors.Is(err, persist.ErrCollected), errors.Is(err, persist.ErrInvalidKey):
 		return http.StatusNotFound, "there is no such page or version"
 	}
 	slog.Error("request failed", "error", err)

@@ -5,9 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"iter"
-	"slices"
 	"strings"
+	"time"
 	"unicode"
 	"unicode/utf8"
 
@@ -53,6 +52,15 @@ func (e inputError) Error() string { return string(e) }
 // isPath reports whether a browser would leave a name as it is in a URL.
 func isPath(name string) bool { return fs.ValidPath(name) && name != "." }
 
+// tidy returns a name as a person meant it, without the spaces that a browser would not show.
+func tidy(name string) string {
+	parts := strings.Split(name, "/")
+	for i, part := range parts {
+		parts[i] = strings.Join(strings.Fields(part), " ")
+	}
+	return strings.Join(parts, "/")
+}
+
 // checkName accepts the names that pass unchanged through a URL and the store.
 func (w *wiki) checkName(name string) error {
 	if !isPath(name) {
@@ -85,7 +93,7 @@ type change struct {
 	Base   persist.Version // what the editor saw; the zero Version if there was no page
 }
 
-// save fails with a [persist.ConflictError] if the page is no longer c.Base.
+// save fails with [persist.ErrConflict] if the page is no longer c.Base.
 func (w *wiki) save(ctx context.Context, c change, text string) error {
 	if !utf8.ValidString(text) {
 		return inputError("the text is not valid UTF-8")
@@ -96,79 +104,58 @@ func (w *wiki) save(ctx context.Context, c change, text string) error {
 	}
 	var b persist.Batch
 	b.Store(pages, c.Page, text, persist.IfVersion(c.Base))
-	return w.commit(ctx, c, verb, &b)
+	isNew, err := w.commit(ctx, c, verb, &b)
+	if err != nil || isNew {
+		return err
+	}
+	// The form was saved before. If the page has changed since, saying "saved" would be untrue.
+	page, err := w.follow(ctx, c.Page)
+	if errors.Is(err, persist.ErrNotFound) || err == nil && page.String() != text {
+		return persist.ErrConflict
+	}
+	return err
 }
 
-// revert stores an old version's text again.
+// revert stores an old version's text again, under the page's present name.
 func (w *wiki) revert(ctx context.Context, c change, to persist.Version) error {
-	old, err := w.db.GetAt(ctx, pages, c.Page, to.Time)
+	old, err := w.db.GetAt(ctx, pages, to.Key, to.Time)
 	if err != nil {
 		return err
 	}
 	var b persist.Batch
 	b.Store(pages, c.Page, old, persist.IfVersion(c.Base))
-	return w.commit(ctx, c, "page.reverted", &b)
+	_, err = w.commit(ctx, c, "page.reverted", &b)
+	return err
 }
 
-// rename fails with a [persist.ConflictError] if the new name is taken.
+// rename fails with a [persist.ConflictError] if the new name is taken, or the page is no longer c.Base.
 func (w *wiki) rename(ctx context.Context, c change, to string) error {
 	if err := w.checkName(to); err != nil {
 		return err
 	}
 	var b persist.Batch
-	b.Rename(pages, c.Page, to)
+	b.Rename(pages, c.Page, to, persist.IfVersion(c.Base))
 	c.Page = to
-	return w.commit(ctx, c, "page.renamed", &b)
-}
-
-// commit writes a batch and its journal entry, both or neither.
-func (w *wiki) commit(ctx context.Context, c change, verb string, b *persist.Batch) error {
-	if n := utf8.RuneCountInString(c.Editor); n == 0 || n > maxEditor || !utf8.ValidString(c.Editor) || strings.ContainsFunc(c.Editor, unicode.IsControl) {
-		return inputError(fmt.Sprintf("give your name, in at most %d characters", maxEditor))
-	}
-	_, err := w.journal.RecordWith(ctx, journalfs.Activity{
-		Key: c.ID, Member: "editor:" + c.Editor, Verb: verb, Object: "page:" + c.Page, Quantity: 1,
-	}, b)
+	_, err := w.commit(ctx, c, "page.renamed", &b)
 	return err
 }
 
-// changes returns the latest entries about a page, or for "" about all.
-func (w *wiki) changes(ctx context.Context, page string) ([]journalfs.Entry, error) {
-	filter := journalfs.Filter{Reverse: true, Limit: 50}
-	if page != "" {
-		filter.Object = "page:" + page
+// commit writes a batch and its journal entry, both or neither. It writes nothing if c was committed before.
+func (w *wiki) commit(ctx context.Context, c change, verb string, b *persist.Batch) (isNew bool, _ error) {
+	if n := utf8.RuneCountInString(c.Editor); n == 0 || n > maxEditor || !utf8.ValidString(c.Editor) || strings.ContainsFunc(c.Editor, unicode.IsControl) {
+		return false, inputError(fmt.Sprintf("give your name, in at most %d characters", maxEditor))
 	}
-	return collect(w.journal.Read(ctx, filter))
+	entry, err := w.journal.RecordWith(ctx, journalfs.Activity{
+		Key: c.ID, Member: "editor:" + c.Editor, Verb: verb, Object: "page:" + c.Page, Quantity: 1,
+		Context: journalfs.Context{"base": stamp(c.Base)},
+	}, b)
+	return entry.New, err
 }
 
-func (w *wiki) topEditors(ctx context.Context) ([]journalfs.Total, error) {
-	return w.journal.TotalsBy(ctx, journalfs.Filter{Limit: 10}, journalfs.ByMember)
-}
-
-type match struct{ Page, Line string }
-
-// search returns the pages that have some text in their name or on a line,
-// whatever its case. It reads them all, mostly from the store's cache.
-func (w *wiki) search(ctx context.Context, text string) ([]match, error) {
-	all, err := w.db.FetchPrefix(ctx, pages, "")
-	text = strings.ToLower(text)
-	holds := func(s string) bool { return strings.Contains(strings.ToLower(s), text) }
-	var matches []match
-	for _, page := range all {
-		lines := strings.Split(page.String(), "\n")
-		if i := slices.IndexFunc(lines, holds); i >= 0 || holds(page.Key) {
-			matches = append(matches, match{page.Key, lines[max(i, 0)]})
-		}
+// stamp names the version that a change replaced, so that the history can find the change's entry.
+func stamp(v persist.Version) string {
+	if v.IsZero() || v.Deleted() {
+		return "none"
 	}
-	return matches, err
-}
-
-func collect[T any](items iter.Seq2[T, error]) (list []T, _ error) {
-	for item, err := range items {
-		if err != nil {
-			return nil, err
-		}
-		list = append(list, item)
-	}
-	return list, nil
+	return v.Time.Format(time.RFC3339Nano)
 }

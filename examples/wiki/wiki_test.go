@@ -86,7 +86,7 @@ func TestConflictBetweenCopies(t *testing.T) {
 
 	refused := two.submit(stale, "text", "later")
 	require.Equal(t, http.StatusConflict, refused.status)
-	require.Contains(t, refused.text(), "The page now sooner")
+	require.Contains(t, refused.text(), "your text. sooner later")
 	require.Contains(t, refused.body, "\nlater</textarea>")
 	require.NotContains(t, one.get("/changes").text(), "two")
 
@@ -136,7 +136,7 @@ func TestHistoryAndRevert(t *testing.T) {
 	require.Equal(t, http.StatusConflict, v.submit(stale, "", "").status)
 
 	require.Contains(t, v.submit(v.get(first), "", "").text(), "good")
-	require.Contains(t, v.get("/history/Note").text(), "Who changed it one reverted Note")
+	require.Contains(t, v.get("/history/Note").text(), "current reverted by one")
 }
 
 func TestRename(t *testing.T) {
@@ -152,7 +152,7 @@ func TestRename(t *testing.T) {
 	moved := two.get("/wiki/Draft")
 	require.Equal(t, "/wiki/Final", moved.path)
 	require.Contains(t, moved.text(), "words")
-	require.Contains(t, two.get("/history/Draft").text(), "moved")
+	require.Equal(t, "/history/Final", two.get("/history/Draft").path)
 
 	// An edit that was begun under the old name follows the page.
 	refused := two.submit(stale, "text", "more words")
@@ -170,7 +170,8 @@ func TestSearchAndChanges(t *testing.T) {
 	two.write("Soup", "No éclair here.")
 	two.write("Soup", "Leeks.")
 
-	require.Contains(t, one.get("/search?q="+url.QueryEscape("éclair")).text(), "” Tea An ÉCLAIR suits it. Éclair A pastry. Write the page")
+	require.Contains(t, one.get("/search?q="+url.QueryEscape("éclair")).text(), "” Tea An ÉCLAIR suits it. Éclair A pastry.")
+	require.Contains(t, one.get("/search?q=Leeks").text(), "Write the page “Leeks”")
 	require.Contains(t, one.get("/search").text(), "Soup Leeks. Tea Hot. Éclair")
 	require.Regexp(t, "two edited Soup .* two created Soup .* two created Éclair .* one created Tea .* Top editors two 3 one 1", one.get("/changes").text())
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"crypto/rand"
 	"crypto/sha256"
 	"errors"
@@ -8,6 +9,8 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+
+	"github.com/aymanbagabas/go-udiff"
 
 	"github.com/fsjournal/fsjournal/persist"
 )
@@ -59,17 +62,36 @@ func done(w http.ResponseWriter, r *http.Request, editor, page string) error {
 
 type editorView struct {
 	form
-	Text    string
-	Problem string
-	Theirs  persist.Object // after a conflict, what the page holds now
+	Text     string
+	Outdated bool // the page has changed since this editor was first opened
+	Problem  string
+	Conflict bool
+	Changes  []udiff.Line // after a conflict, what saving again would do to the page
 }
 
+// showEditor keeps the version that is being edited in the address. After Back, a browser may load the
+// form again and refill its text, and that old text must not be paired with a newer version.
 func (s site) showEditor(w http.ResponseWriter, r *http.Request, name string) error {
 	page, err := s.db.Get(r.Context(), pages, name)
 	if err != nil && !errors.Is(err, persist.ErrNotFound) {
 		return err
 	}
-	return render(w, http.StatusOK, "edit", editorView{form: newForm(r, name, page.Version), Text: string(page.Data)})
+	if !r.URL.Query().Has("base") {
+		http.Redirect(w, r, pageURL("edit", name)+"?base="+page.Version.String(), http.StatusFound)
+		return nil
+	}
+	base, err := parseVersion(r.FormValue("base"))
+	if err != nil {
+		return err
+	}
+	view := editorView{form: newForm(r, name, base), Outdated: base.String() != page.Version.String()}
+	if !base.IsZero() {
+		if page, err = s.db.GetAt(r.Context(), pages, name, base.Time); err != nil {
+			return err
+		}
+		view.Text = page.String()
+	}
+	return render(w, http.StatusOK, "edit", view)
 }
 
 // postEdit saves a page. If that fails for any reason, it shows the text in the editor again.
@@ -85,12 +107,11 @@ func (s site) postEdit(w http.ResponseWriter, r *http.Request, c change) error {
 	status, problem := explain(err)
 	view := editorView{form: newForm(r, c.Page, c.Base), Text: text, Problem: problem}
 	if errors.Is(err, persist.ErrConflict) {
-		// Having been shown the other text, the editor may save over it.
-		view.Theirs, err = s.follow(r.Context(), c.Page)
-		if err == nil {
-			view.Page, view.Base = view.Theirs.Key, view.Theirs.Version
-		} else if errors.Is(err, persist.ErrNotFound) {
-			view.Base = persist.Version{}
+		// Having been shown the difference, the editor may save over it.
+		theirs, err := s.follow(r.Context(), c.Page)
+		if err == nil || errors.Is(err, persist.ErrNotFound) {
+			view.Page, view.Base = cmp.Or(theirs.Key, c.Page), theirs.Version
+			view.Conflict, view.Changes = true, difference(theirs.String(), text)
 		}
 	}
 	return render(w, status, "edit", view)
@@ -101,6 +122,10 @@ func (s site) postRevert(w http.ResponseWriter, r *http.Request, c change) error
 	if err != nil {
 		return err
 	}
+	to.Key = r.PostFormValue("as")
+	if err := s.checkName(to.Key); err != nil {
+		return err
+	}
 	if err := s.revert(r.Context(), c, to); err != nil {
 		return err
 	}
@@ -108,9 +133,9 @@ func (s site) postRevert(w http.ResponseWriter, r *http.Request, c change) error
 }
 
 func (s site) postRename(w http.ResponseWriter, r *http.Request, c change) error {
-	to := strings.TrimSpace(r.PostFormValue("to"))
+	to := tidy(r.PostFormValue("to"))
 	err := s.rename(r.Context(), c, to)
-	if errors.Is(err, persist.ErrConflict) {
+	if conflict, ok := errors.AsType[*persist.ConflictError](err); ok && conflict.Current.Key == to {
 		return render(w, http.StatusConflict, "error", fmt.Sprintf("there is already a page named “%s”", to))
 	} else if err != nil {
 		return err
