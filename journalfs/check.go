@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fsjournal/fsjournal/internal/backup"
+	"github.com/fsjournal/fsjournal/internal/disk"
 	"github.com/fsjournal/fsjournal/internal/vfs"
 	"github.com/fsjournal/fsjournal/journalfs/internal/segment"
 	"github.com/fsjournal/fsjournal/persist"
@@ -17,7 +19,7 @@ import (
 // are lost. It lists each [Gap]. A repair leaves a journal's files where they are.
 func Check(ctx context.Context, dir string, opts *persist.CheckOptions) ([]persist.Finding, error) {
 	findings, err := persist.Check(ctx, dir, opts)
-	if err != nil {
+	if err != nil || backup.IsContinuous(dir) {
 		return findings, err
 	}
 	c := &checker{findings: findings}
@@ -66,6 +68,9 @@ func (c *checker) store(ctx context.Context, dir string) (err error) {
 }
 
 func (c *checker) class(ctx context.Context, db *persist.DB, class string) (err error) {
+	if possible, err := mayHoldJournal(db, class); err != nil || !possible {
+		return err
+	}
 	if found, err := Exists(ctx, db, class); err != nil || !found {
 		return err
 	}
@@ -95,6 +100,18 @@ func (c *checker) class(ctx context.Context, db *persist.DB, class string) (err 
 		}
 	}
 	return c.report(append(errs, j.store.Check(ctx, name, furthest)...)...)
+}
+
+// mayHoldJournal rules out most classes without keeping their keys in memory, as a read of them would.
+func mayHoldJournal(db *persist.DB, class string) (possible bool, err error) {
+	retention, err := db.Retention(class)
+	if err != nil || retention.Permanent {
+		return true, err
+	}
+	err = disk.At(filepath.Dir(segment.ClassFolder(db, class))).List(disk.Folder{Class: class}, func(e disk.Entry) {
+		possible = possible || e.Segment == segment.ManifestKey || e.Name+"/" == segment.PacksFolder || e.Name+"/" == segment.RecentFolder
+	})
+	return possible, err
 }
 
 // gaps lists the entries that a peer's trim has left missing. No file is damaged by that.

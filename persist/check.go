@@ -35,6 +35,7 @@ type CheckOptions struct {
 // Check reads every file of a store, which may be in use or too damaged to open,
 // and returns what it finds in order of the paths. Without a repair it changes
 // nothing. In a backup, a file that is missing or has changed is damage too.
+// In the folder of a continuous backup, it verifies every archive.
 func Check(ctx context.Context, dir string, opts *CheckOptions) ([]Finding, error) {
 	opts = cmp.Or(opts, new(CheckOptions))
 	found, err := check.Run(ctx, dir, check.Options{Repair: opts.Repair, From: opts.From, Unverified: opts.Unverified, Progress: opts.Progress})

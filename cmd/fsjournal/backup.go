@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"regexp"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -15,6 +16,8 @@ func init() { register(groupOperations, backupCommand, restoreCommand) }
 
 // standardStream is the name that stands for standard input or output.
 const standardStream = "-"
+
+var looksLikeArchive = regexp.MustCompile(`\.(tgz|tar(\.(gz|zst|xz|bz2))?)$`)
 
 func backupCommand(a *app) *cobra.Command {
 	var link string
@@ -44,6 +47,8 @@ With --follow, keep FOLDER up to date with archives of what changes, until Ctrl-
 				return usagef("--link is only for a backup of one moment into a folder")
 			case follow && toStream:
 				return usagef("--follow needs a folder")
+			case !follow && looksLikeArchive.MatchString(args[0]):
+				return usagef("%s would be a folder; for an archive, use 'fsjournal backup - > FILE'", args[0])
 			case follow:
 				return a.followBackup(ctx, args[0], persist.FollowOptions{Keep: time.Duration(keep), Interval: time.Duration(interval)})
 			case toStream && a.terminal:

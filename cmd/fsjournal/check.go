@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/fsjournal/fsjournal/internal/backup"
 	"github.com/fsjournal/fsjournal/journalfs"
 	"github.com/fsjournal/fsjournal/persist"
 )
@@ -21,7 +22,7 @@ func checkCommand(a *app) *cobra.Command {
 		Short: "Find damage and foreign files",
 		Long: `Read every file, and every entry of every journal, and say what is damaged or
 not the store's. It exits with 5 if damage remains. In a backup, it also finds files
-that are missing.`,
+that are missing. In the folder of a continuous backup, it verifies every archive.`,
 		Example: "  fsjournal check\n  fsjournal check --repair --from /backups/monday",
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if cmd.Flags().Changed("from") && (opts.From == "" || !opts.Repair) {
@@ -37,7 +38,8 @@ that are missing.`,
 
 func (a *app) check(ctx context.Context, opts persist.CheckOptions) error {
 	dir, err := a.storeDir()
-	if err == nil {
+	continuous := err == nil && backup.IsContinuous(dir)
+	if err == nil && !continuous {
 		err = requireStore(dir)
 	}
 	if err != nil {
@@ -64,7 +66,7 @@ func (a *app) check(ctx context.Context, opts persist.CheckOptions) error {
 	}
 	if err == nil && remaining > 0 {
 		advice := "follow the advice for each"
-		if !opts.Repair {
+		if !opts.Repair && !continuous {
 			advice += ", or run 'fsjournal check --repair'"
 		}
 		return adviceError{fmt.Errorf("%s %w", counted(remaining, "path"), persist.ErrDamaged), advice}

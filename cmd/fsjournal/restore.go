@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"os"
 	"strings"
 
@@ -46,6 +47,7 @@ one transaction. Keys that the backup lacks stay, unless you add --delete.`,
 			if err != nil {
 				return err
 			}
+			slog.SetDefault(slog.New(messageHandler{a})) // a restore has no store whose logger it could use
 			update, done := a.progress("copying")
 			copied, err := persist.RestoreFrom(cmd.Context(), from, dir, update)
 			done()

@@ -34,7 +34,7 @@ func archiveOf(t testing.TB, h header, members ...tar.Header) []byte {
 		if m.Typeflag == tar.TypeReg {
 			sum, err := disk.Fill(t.Context(), inOrder{w.tar}, strings.NewReader(strings.Repeat("x", int(m.Size))))
 			require.NoError(t, err)
-			w.list.add(filepath.FromSlash(m.Name), sum)
+			require.NoError(t, w.list.add(filepath.FromSlash(m.Name), sum))
 		}
 	}
 	require.NoError(t, w.finish(wal.Past{LastTime: h.Time.UnixNano()}, nil))
@@ -57,7 +57,7 @@ func verify(t testing.TB, archive []byte) (*manifest, error) {
 		return nil, err
 	}
 	m := newManifest()
-	return m, r.readEntries(t.Context(), m, everything)
+	return m, r.readEntries(t.Context(), m, filter(everything).withoutError)
 }
 
 func TestAnArchiveSurvivesNoCutAndNoChangedByte(t *testing.T) {
@@ -109,7 +109,13 @@ func TestABadArchiveIsRefusedAndLeavesNothing(t *testing.T) {
 		want    string
 	}{
 		{nil, "it is empty"},
-		{[]byte("\x28\xb5\x2f\xfd"), "compressed or encrypted"},
+		{[]byte("\x28\xb5\x2f\xfd"), "'zstd -dc'"},
+		{[]byte("\x1f\x8b\x08"), "compressed with gzip"},
+		{[]byte("\x85\x01\x0c"), "compressed or encrypted"},
+		{append([]byte("\xff\xfe"), good...), "saved as text"},
+		{bytes.ReplaceAll(good, []byte("\n"), []byte("\r\n")), "line ends"},
+		{good[:100], "cut off"},
+		{good[2*tarBlock:], "packed it again"},
 		{good[:len(good)-1], "cut off"},
 		{huge.Bytes(), "cut off"},
 		{append(good[:len(good):len(good)], good...), "other data follows"},

@@ -44,11 +44,12 @@ func (f archiveFolder) create(partial string, h header) (*archiveFile, error) {
 
 // discard gives the archive's space back.
 func (a *archiveFile) discard() error {
+	a.list.Close()
 	return errors.Join(a.file.Close(), a.folder.fs.Remove(a.partial))
 }
 
 // publish finishes the archive, and durably gives it a name. If it fails, the archive may have that name.
-func (a *archiveFile) publish(name string, past wal.Past, removed List) error {
+func (a *archiveFile) publish(name string, past wal.Past, removed checksums) error {
 	fsys := a.folder.fs
 	err := a.finish(past, removed)
 	if err == nil {

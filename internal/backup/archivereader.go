@@ -4,12 +4,12 @@ import (
 	"archive/tar"
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"path"
 	"path/filepath"
 	"slices"
@@ -26,9 +26,8 @@ import (
 // Limits on what an archive may hold. Values and foreign files have none, and are never in memory.
 const (
 	maxPath     = 4096
-	maxMetaSize = 1 << 20   // a header, a file of settings or of the log
-	maxRemoved  = 512 << 20 // an increment's list of removed files
-	maxPadding  = 16 << 20  // the zeros with which tapes and other programs fill their last block
+	maxMetaSize = 1 << 20  // a header, a file of settings or of the log
+	maxPadding  = 16 << 20 // the zeros with which tapes and other programs fill their last block
 )
 
 const (
@@ -41,9 +40,10 @@ var errCutOff = errors.New("it is cut off")
 // archiveReader reads an archive, and trusts nothing in it. A sink gets each entry before the
 // archive has been verified, and must give up all of them if that fails.
 type archiveReader struct {
-	header  header
-	past    wal.Past // known after readEntries
-	removed List     // likewise
+	header header
+	past   wal.Past // known after readEntries
+	// removed, unless it is nil, is called with each name that an increment removes, after its entries.
+	removed func(name string) error
 
 	name string // for errors
 	in   *summingReader
@@ -70,14 +70,21 @@ func (r *summingReader) Read(p []byte) (int, error) {
 
 // openArchive reads an archive as far as its header.
 func openArchive(name string, from io.Reader) (*archiveReader, error) {
-	r := &archiveReader{name: name, in: &summingReader{from: bufio.NewReaderSize(from, 32<<10)}, list: List{}, seen: map[string]bool{}}
+	buffered := bufio.NewReaderSize(from, 32<<10)
+	r := &archiveReader{name: name, in: &summingReader{from: buffered}, seen: map[string]bool{}}
+	start, err := buffered.Peek(tarBlock)
+	if err != nil && !errors.Is(err, io.EOF) {
+		r.in.err = err
+		return nil, r.damaged(err)
+	}
+	start = bytes.Clone(start)
 	r.tar = tar.NewReader(r.in)
 	first, err := r.tar.Next()
 	switch {
 	case r.in.sum.Size == 0 && r.in.err == nil:
 		return nil, r.damaged(errors.New("it is empty"))
 	case r.in.err == nil && (err != nil || first.Name != filepath.ToSlash(formatMember)):
-		return nil, r.damaged(errors.New("it does not begin as an archive from 'fsjournal backup' does; if it is compressed or encrypted, undo that first"))
+		return nil, r.damaged(explainStart(start, err == nil))
 	case err != nil:
 		return nil, r.damaged(err)
 	}
@@ -133,6 +140,8 @@ func (r *archiveReader) next() (*tar.Header, error) {
 	h, err := r.tar.Next()
 	if err == nil {
 		err = checkMember(h)
+	} else if errors.Is(err, tar.ErrHeader) {
+		err = errors.New("its members are not where they belong, as after a transfer that took it for text and changed its line ends")
 	}
 	if err != nil {
 		return nil, r.damaged(err)
@@ -159,7 +168,7 @@ func checkMember(h *tar.Header) error {
 	for record := range h.PAXRecords {
 		// A sparse file, for one, would let a small archive fill a disk.
 		if !slices.Contains([]string{"path", "linkpath", "size", "mtime"}, record) {
-			return fmt.Errorf("%.200q has the attribute %.40q, which no backup uses", h.Name, record)
+			return fmt.Errorf("%.200q has the attribute %.40q, which no backup uses; %s", h.Name, record, adviceRepacked)
 		}
 	}
 	return nil
@@ -183,13 +192,14 @@ func (r *archiveReader) expect(name string) ([]byte, error) {
 		return nil, err
 	}
 	if h.Name != name {
-		return nil, r.damaged(fmt.Errorf("it has %.200q in the place of %s", h.Name, name))
+		return nil, r.damaged(fmt.Errorf("it has %.200q in the place of %s; %s", h.Name, name, adviceRepacked))
 	}
 	return r.readMember(h, maxMetaSize)
 }
 
 // readEntries gives a sink the entries that it wants, and verifies the whole archive.
-func (r *archiveReader) readEntries(ctx context.Context, out sink, wanted filter) error {
+func (r *archiveReader) readEntries(ctx context.Context, out sink, wanted func(name string) (bool, error)) error {
+	defer r.list.Close()
 	for {
 		if err := ctx.Err(); err != nil {
 			return err
@@ -198,7 +208,9 @@ func (r *archiveReader) readEntries(ctx context.Context, out sink, wanted filter
 		if err != nil {
 			return err
 		}
-		if _, listed := r.list[h.Name]; listed || r.seen[h.Name] {
+		if _, listed, err := r.list.Get(h.Name); err != nil {
+			return err
+		} else if listed || r.seen[h.Name] {
 			return r.damaged(fmt.Errorf("it holds %.200q twice", h.Name))
 		}
 		if isMeta(h.Name) || h.Typeflag != tar.TypeReg {
@@ -209,15 +221,15 @@ func (r *archiveReader) readEntries(ctx context.Context, out sink, wanted filter
 		case isEntry && !r.seen[listMember]:
 			err = r.readEntry(ctx, h, out, wanted)
 		case h.Name == listMember:
-			err = r.verifyList(h)
-		case h.Name == removedMember && !r.header.isBase():
-			r.removed, err = r.readList(h, maxRemoved)
+			err = r.verifyList()
+		case h.Name == removedMember && !r.header.isBase() && r.seen[listMember]:
+			err = r.readRemoved()
 		case h.Name == trailerMember && r.seen[listMember]:
 			return r.readEnd()
 		case filepath.Dir(h.Name) == disk.MetaFolder && wal.IsFile(filepath.Base(h.Name)):
 			// The log is for those who unpack the archive with tar. A restore makes its own.
 		default:
-			err = r.damaged(fmt.Errorf("%.200q does not belong at that place in it", h.Name))
+			err = r.damaged(fmt.Errorf("%.200q does not belong at that place in it; %s", h.Name, adviceRepacked))
 		}
 		if err != nil {
 			return err
@@ -225,7 +237,11 @@ func (r *archiveReader) readEntries(ctx context.Context, out sink, wanted filter
 	}
 }
 
-func (r *archiveReader) readEntry(ctx context.Context, h *tar.Header, out sink, wanted filter) (err error) {
+func (r *archiveReader) readEntry(ctx context.Context, h *tar.Header, out sink, wanted func(name string) (bool, error)) error {
+	isWanted, err := wanted(h.Name)
+	if err != nil {
+		return err
+	}
 	e := entry{name: h.Name, info: vfs.Info{ModTime: store.Nanos(h.ModTime)}}
 	if h.Typeflag == tar.TypeSymlink {
 		e.linkTo = h.Linkname
@@ -234,47 +250,48 @@ func (r *archiveReader) readEntry(ctx context.Context, h *tar.Header, out sink, 
 		e.info.ModTime = e.modTime()
 	}
 	var sum disk.Checksum
-	if wanted(e.name) {
+	if isWanted {
 		sum, err = out.add(ctx, e)
 	} else {
 		sum, err = disk.Fill(ctx, nil, r)
 	}
-	if e.linkTo == "" {
-		r.list.add(e.name, sum)
+	if err != nil || e.linkTo != "" {
+		return err
+	}
+	return r.list.add(e.name, sum)
+}
+
+func (r *archiveReader) readList(member string, each func(name string, sum disk.Checksum) error) error {
+	err := parseList(r, each)
+	if errors.As(err, new(badList)) {
+		return r.damaged(fmt.Errorf("%s: %w", member, err))
 	}
 	return err
 }
 
-func (r *archiveReader) readList(h *tar.Header, limit int) (List, error) {
-	text, err := r.readMember(h, limit)
-	if err != nil {
-		return nil, err
-	}
-	list, err := parseList(text)
-	if err != nil {
-		return nil, r.damaged(fmt.Errorf("%s: %w", h.Name, err))
-	}
-	return list, nil
+func (r *archiveReader) readRemoved() error {
+	return r.readList(removedMember, func(name string, _ disk.Checksum) error {
+		if r.removed == nil {
+			return nil
+		}
+		return r.removed(name)
+	})
 }
 
-func (r *archiveReader) verifyList(h *tar.Header) error {
-	listed, err := r.readList(h, len(r.list.encode())+maxMetaSize)
-	if err != nil {
-		return err
-	}
-	for _, name := range slices.Sorted(maps.Keys(listed)) {
-		sum, found := r.list[name]
+func (r *archiveReader) verifyList() error {
+	listed := 0
+	err := r.readList(listMember, func(name string, want disk.Checksum) error {
+		listed++
+		got, found, err := r.list.Get(name)
 		if !found {
-			return missing(r.name, name)
+			return cmp.Or(err, missing(r.name, name))
 		}
-		if err := listed.Compare(r.name, name, sum); err != nil {
-			return err
-		}
-	}
-	if len(listed) < len(r.list) {
+		return compare(r.name, name, want, got)
+	})
+	if err == nil && listed != r.list.added {
 		return r.damaged(errors.New("it holds files that are not in its list"))
 	}
-	return nil
+	return err
 }
 
 // readEnd reads the trailer and all that follows it.
@@ -287,7 +304,7 @@ func (r *archiveReader) readEnd() error {
 	if got, err := io.ReadAll(r); err != nil {
 		return err
 	} else if string(got) != want {
-		return r.damaged(disk.ErrChecksum)
+		return r.damaged(fmt.Errorf("%w, although its files are sound; %s", disk.ErrChecksum, adviceRepacked))
 	}
 	lastTime, horizon, _ := strings.Cut(strings.TrimSpace(string(times)), " ")
 	var timeErr, horizonErr error

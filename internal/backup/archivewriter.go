@@ -10,6 +10,7 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/fsjournal/fsjournal/internal/disk"
 	"github.com/fsjournal/fsjournal/internal/vfs"
@@ -34,7 +35,7 @@ func newArchiveWriter(to io.Writer, h header) (*archiveWriter, error) {
 	if err != nil {
 		return nil, err
 	}
-	w := &archiveWriter{header: h, buffer: bufio.NewWriterSize(to, archiveBuffer), list: List{}}
+	w := &archiveWriter{header: h, buffer: bufio.NewWriterSize(to, archiveBuffer)}
 	w.tar = tar.NewWriter(io.MultiWriter(w.buffer, &w.sum))
 	if err := w.writeMember(formatMember, []byte(firstFormat)); err != nil {
 		return nil, err
@@ -46,6 +47,7 @@ func (w *archiveWriter) add(ctx context.Context, e entry) (sum disk.Checksum, er
 	h := fileHeader(e.name, e.info.Size, e.modTime())
 	if !e.untouched() && !isSettings(e.name) {
 		h.Format = tar.FormatPAX // which keeps the nanoseconds that other files have in their names
+		h.ModTime = timeOf(e.modTime())
 	}
 	w.copied.count(e)
 	if e.linkTo != "" {
@@ -56,12 +58,16 @@ func (w *archiveWriter) add(ctx context.Context, e entry) (sum disk.Checksum, er
 		return sum, err
 	}
 	sum, err = disk.Fill(ctx, inOrder{w.tar}, e.content)
-	w.list.add(e.name, sum)
-	return sum, err
+	if err != nil {
+		return sum, err
+	}
+	return sum, w.list.add(e.name, sum)
 }
 
+// fileHeader rounds the time down, since tar warns of one in the future.
 func fileHeader(name string, size, modTime int64) *tar.Header {
-	return &tar.Header{Typeflag: tar.TypeReg, Name: filepath.ToSlash(name), Size: size, Mode: int64(vfs.Private.FileMode()), ModTime: timeOf(modTime)}
+	seconds := timeOf(modTime).Truncate(time.Second)
+	return &tar.Header{Typeflag: tar.TypeReg, Name: filepath.ToSlash(name), Size: size, Mode: int64(vfs.Private.FileMode()), ModTime: seconds}
 }
 
 // inOrder takes the writes of [disk.Fill], which come in order.
@@ -69,32 +75,57 @@ type inOrder struct{ io.Writer }
 
 func (w inOrder) WriteAt(p []byte, _ int64) (int, error) { return w.Write(p) }
 
-func (w *archiveWriter) beginMember(name string, size int) error {
-	return w.tar.WriteHeader(fileHeader(name, int64(size), w.header.Time.UnixNano()))
+func (w *archiveWriter) beginMember(name string, size int64) error {
+	return w.tar.WriteHeader(fileHeader(name, size, w.header.Time.UnixNano()))
 }
 
 func (w *archiveWriter) writeMember(name string, data []byte) error {
-	if err := w.beginMember(name, len(data)); err != nil {
+	if err := w.beginMember(name, int64(len(data))); err != nil {
 		return err
 	}
 	_, err := w.tar.Write(data)
 	return err
 }
 
-// finish ends the archive. Only an increment has files that were removed.
-func (w *archiveWriter) finish(past wal.Past, removed List) error {
-	members := map[string][]byte{listMember: w.list.encode()}
-	if len(removed) > 0 {
-		members[removedMember] = removed.encode()
+func (w *archiveWriter) writeList(member string, list *List) error {
+	size, err := io.Copy(io.Discard, list.text())
+	if err == nil {
+		err = w.beginMember(member, size)
 	}
-	if w.header.isBase() {
-		for name, data := range wal.EmptyFiles(past) {
-			members[metaName(name)] = data
+	if err == nil {
+		_, err = io.Copy(w.tar, list.text())
+	}
+	return err
+}
+
+func (w *archiveWriter) writeRemoved(removed checksums) error {
+	var list List
+	defer list.Close()
+	for name, sum := range removed {
+		if err := list.put(name, sum); err != nil {
+			return err
 		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(members)) {
-		if err := w.writeMember(name, members[name]); err != nil {
+	return w.writeList(removedMember, &list)
+}
+
+// finish ends the archive. Only an increment has files that were removed.
+func (w *archiveWriter) finish(past wal.Past, removed checksums) error {
+	defer w.list.Close()
+	if err := w.writeList(listMember, &w.list); err != nil {
+		return err
+	}
+	if len(removed) > 0 {
+		if err := w.writeRemoved(removed); err != nil {
 			return err
+		}
+	}
+	if w.header.isBase() {
+		log := wal.EmptyFiles(past)
+		for _, name := range slices.Sorted(maps.Keys(log)) {
+			if err := w.writeMember(metaName(name), log[name]); err != nil {
+				return err
+			}
 		}
 	}
 	if err := w.writeTrailer(past); err != nil {

@@ -28,7 +28,8 @@ func ToFolder(ctx context.Context, s *store.Store, folder string, opts Options) 
 	if err != nil {
 		return Copied{}, err
 	}
-	t.list = List{}
+	t.list = new(List)
+	defer t.list.Close()
 	if opts.Link != "" {
 		if err := t.shareWith(opts.Link); err != nil {
 			return Copied{}, err
@@ -55,6 +56,7 @@ func ToStream(ctx context.Context, s *store.Store, stream io.Writer, progress fu
 		if err != nil {
 			return err
 		}
+		defer out.list.Close()
 		w.out = out
 		past, err := w.all(ctx)
 		if err == nil {
@@ -72,6 +74,7 @@ func withWalk(ctx context.Context, s *store.Store, progress func(done, total int
 			w := &walk{store: s, meter: meter, wanted: everything}
 			var listErr, idErr error
 			w.sourceList, listErr = ReadList(s.Dir)
+			defer w.sourceList.Close()
 			w.id, idErr = idOf(s.Dir)
 			if err := cmp.Or(listErr, idErr); err != nil {
 				return err

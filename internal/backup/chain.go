@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/fsjournal/fsjournal/internal/disk"
+	"github.com/fsjournal/fsjournal/internal/diskmap"
 	"github.com/fsjournal/fsjournal/internal/retention"
 	"github.com/fsjournal/fsjournal/internal/store"
 	"github.com/fsjournal/fsjournal/internal/vfs"
@@ -59,6 +60,25 @@ func (s state) file() string {
 	}
 	return s.name + incrementSuffix
 }
+
+// archives returns one state for each archive that s has.
+func (s state) archives() (archives []state) {
+	if s.hasBase {
+		archives = append(archives, state{name: s.name, hasBase: true})
+	}
+	if s.hasIncrement {
+		archives = append(archives, state{name: s.name, hasIncrement: true})
+	}
+	return archives
+}
+
+// archiveError says whose archive could not be read.
+type archiveError struct {
+	error
+	state state
+}
+
+func (e archiveError) Unwrap() error { return e.error }
 
 // archiveFolder is the folder of a continuous backup.
 type archiveFolder struct {
@@ -196,7 +216,7 @@ func (f archiveFolder) chainTo(ctx context.Context, states []state) (c chain, er
 		s := states[i]
 		h, err := f.header(s)
 		if err := cmp.Or(err, ctx.Err()); err != nil {
-			return c, err
+			return c, archiveError{err, s}
 		}
 		info, err := f.fs.Stat(f.path(s.file()))
 		if err != nil {
@@ -213,36 +233,40 @@ func (f archiveFolder) chainTo(ctx context.Context, states []state) (c chain, er
 			i--
 		}
 		if i < 0 {
-			return c, &disk.DamageError{Path: f.path(s.file()), Err: fmt.Errorf("it follows the archive %.80s.*.tar, which is missing", h.Previous)}
+			return c, archiveError{f.missingPrevious(s, h), s}
 		}
 	}
+}
+
+func (f archiveFolder) missingPrevious(s state, h header) error {
+	return &disk.DamageError{Path: f.path(s.file()), Err: fmt.Errorf("it follows the archive %.80s.*.tar, which is missing", h.Previous)}
 }
 
 // readChain gives a sink the entries of a chain's last state, and verifies all of the chain. It
 // goes newest first, so that the sink gets each name once.
 func (f archiveFolder) readChain(ctx context.Context, c chain, meter io.Writer, out sink, wanted filter) (past wal.Past, err error) {
-	decided := map[string]bool{}
+	var decided diskmap.Map
+	defer decided.Close()
 	for i, s := range slices.Backward(c.states) {
 		err := f.read(s, meter, func(r *archiveReader) error {
-			err := r.readEntries(ctx, out, func(name string) bool {
-				if decided[name] || !wanted(name) {
-					return false
+			r.removed = func(name string) error { return decided.Put(name, "") }
+			err := r.readEntries(ctx, out, func(name string) (bool, error) {
+				if !wanted(name) {
+					return false, nil
 				}
-				if !s.hasBase {
-					decided[name] = true
+				later, err := decided.Has(name)
+				if !later && err == nil && !s.hasBase {
+					err = decided.Put(name, "")
 				}
-				return true
+				return !later, err
 			})
-			for name := range r.removed {
-				decided[name] = true
-			}
 			if i == len(c.states)-1 {
 				past = r.past
 			}
 			return err
 		})
 		if err != nil {
-			return past, err
+			return past, archiveError{err, s}
 		}
 	}
 	return past, nil

@@ -35,6 +35,8 @@ type filter func(name string) bool
 
 func everything(string) bool { return true }
 
+func (f filter) withoutError(name string) (bool, error) { return f(name), nil }
+
 func inMemory(name string, data []byte, modTime int64) entry {
 	return entry{name: name, info: vfs.Info{Size: int64(len(data)), ModTime: modTime}, content: bytes.NewReader(data), file: bytes.NewReader(data)}
 }

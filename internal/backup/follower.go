@@ -230,19 +230,19 @@ func (f *follower) archiveChanges(ctx context.Context, scan bool) error {
 	inc.create = func() (*archiveFile, error) { return f.folder.create(partialArchive, f.headerFor(next)) }
 	w := &walk{store: f.store, id: f.id, out: inc, meter: new(store.Meter), wanted: everything, unchanged: inc.unchanged}
 
-	var s snapshot
+	var changed [][]disk.Version
 	settingsChanges := f.store.Dir.SettingsChanges()
 	past, err := w.run(ctx, func() (_ snapshot, err error) {
 		if !scan {
-			s.keys, scan, err = f.changedKeys(ctx)
+			changed, scan, err = f.changedKeys(ctx)
 		}
 		if scan && err == nil {
-			s, err = f.wholeStore(ctx, w)
-		} else if err == nil && len(s.keys) == 0 && settingsChanges == f.settingsChanges {
+			changed, err = f.wholeStore(ctx, w)
+		} else if err == nil && len(changed) == 0 && settingsChanges == f.settingsChanges {
 			err = errIdle
 		}
 		inc.statAll, next = scan, newState(f.number+1, timeOf(f.store.Now()))
-		return s, err
+		return snapshotOf(changed), err
 	})
 	if errors.Is(err, errIdle) {
 		f.upTo = upTo
@@ -250,7 +250,7 @@ func (f *follower) archiveChanges(ctx context.Context, scan bool) error {
 	}
 	names := maps.Keys(f.manifest.files)
 	if !scan {
-		names = slices.Values(f.replaceable(s.keys, inc.added))
+		names = slices.Values(f.replaceable(changed, inc.added))
 	}
 	removed := inc.removed(names)
 	looking := time.Since(began) - inc.reading
@@ -300,7 +300,7 @@ func (f *follower) headerFor(s state) header {
 }
 
 // advance records an archive that has been published.
-func (f *follower) advance(s state, inc *increment, removed List) {
+func (f *follower) advance(s state, inc *increment, removed checksums) {
 	f.origin = inc.archive.header.Origin
 	f.number, f.chain.states = s.number, append(f.chain.states, s)
 	if s.hasBase {
@@ -314,12 +314,14 @@ func (f *follower) advance(s state, inc *increment, removed List) {
 	}
 }
 
-func (f *follower) wholeStore(ctx context.Context, w *walk) (s snapshot, err error) {
-	err = f.feed.Snapshot(ctx, func(versions []disk.Version) { s.keys = append(s.keys, versions) })
-	if err == nil {
-		s.foreign, err = w.listForeign(ctx)
+// wholeStore returns the versions of every key, and gives the walk the foreign files.
+func (f *follower) wholeStore(ctx context.Context, w *walk) (all [][]disk.Version, err error) {
+	if err := f.feed.Snapshot(ctx, func(versions []disk.Version) { all = append(all, versions) }); err != nil {
+		return nil, err
 	}
-	return s, err
+	return all, f.store.Dir.Scan(disk.Folder{}, func(folder disk.Folder, e disk.Entry) error {
+		return cmp.Or(w.noteForeign(folder, e), ctx.Err())
+	})
 }
 
 // changedKeys returns the versions of the keys that have changed since the last round, as they were

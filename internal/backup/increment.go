@@ -85,8 +85,8 @@ func (inc *increment) open() (err error) {
 }
 
 // removed returns those of some files in the manifest that the walk has not met.
-func (inc *increment) removed(names iter.Seq[string]) List {
-	removed := List{}
+func (inc *increment) removed(names iter.Seq[string]) checksums {
+	removed := checksums{}
 	for name := range names {
 		if !inc.present[name] {
 			removed[name] = inc.manifest.files[name].sum

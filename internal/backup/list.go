@@ -1,92 +1,124 @@
 package backup
 
 import (
-	"bytes"
+	"cmp"
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
-	"maps"
 	"path/filepath"
-	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/fsjournal/fsjournal/internal/disk"
+	"github.com/fsjournal/fsjournal/internal/diskmap"
 	"github.com/fsjournal/fsjournal/internal/vfs"
 )
 
-const listHeader = "# The files of this backup: CRC-32C, size and path. The last line covers the lines above it.\n"
-
-// List has the checksum of each of a backup's files, by its path within the backup.
-type List map[string]disk.Checksum
-
-// add lists a file, unless it is one of the store's own records. A nil list takes nothing.
-func (l List) add(name string, sum disk.Checksum) {
-	if l != nil && !isMeta(name) {
-		l[name] = sum
-	}
+// List has the checksum of each of a backup's files, by its path within the backup, in bounded
+// memory. A nil list is empty, and takes nothing.
+type List struct {
+	// The keys have forward slashes. A value is the CRC and the size, or else empty once the file has been read.
+	files diskmap.Map
+	added int
 }
 
-func (l List) encode() []byte {
-	text := []byte(listHeader)
-	for _, name := range slices.Sorted(maps.Keys(l)) {
-		text = fmt.Appendf(text, "%08x %d %q\n", l[name].CRC, l[name].Size, filepath.ToSlash(name))
+// add lists a file, unless it is one of the store's own records.
+func (l *List) add(name string, sum disk.Checksum) error {
+	if l == nil || isMeta(name) {
+		return nil
 	}
-	return append(text, lastLine(text)...)
+	return l.put(name, sum)
 }
 
-func lastLine(above []byte) []byte {
-	var sum disk.Checksum
-	_, _ = sum.Write(above)
-	return fmt.Appendf(nil, "%08x %d end\n", sum.CRC, sum.Size)
+func (l *List) put(name string, sum disk.Checksum) error {
+	l.added++
+	value := binary.LittleEndian.AppendUint32(make([]byte, 0, 16), sum.CRC)
+	return l.files.Put(filepath.ToSlash(name), string(binary.AppendUvarint(value, uint64(sum.Size))))
 }
 
-func parseList(text []byte) (List, error) {
-	end := bytes.LastIndexByte(bytes.TrimSuffix(text, []byte("\n")), '\n') + 1
-	if !bytes.Equal(text[end:], lastLine(text[:end])) {
-		return nil, errors.New("it is cut off, or does not match the checksum in its last line")
+func checksumIn(value string) disk.Checksum {
+	data := []byte(value)
+	size, _ := binary.Uvarint(data[4:])
+	return disk.Checksum{CRC: binary.LittleEndian.Uint32(data), Size: int64(size)}
+}
+
+// Get returns a file's checksum.
+func (l *List) Get(name string) (sum disk.Checksum, listed bool, err error) {
+	if l == nil {
+		return sum, false, nil
 	}
-	list := List{}
-	for line := range strings.Lines(string(text[:end])) {
-		if strings.HasPrefix(line, "#") {
-			continue
+	value, _, err := l.files.Get(filepath.ToSlash(name))
+	if value == "" {
+		return sum, false, err
+	}
+	return checksumIn(value), true, err
+}
+
+// Remove takes a file off the list once it has been read.
+func (l *List) Remove(name string) error {
+	if l == nil {
+		return nil
+	}
+	return l.files.Put(filepath.ToSlash(name), "")
+}
+
+// Each calls visit with the names in order.
+func (l *List) Each(visit func(name string) error) error {
+	if l == nil {
+		return nil
+	}
+	return l.files.Each(func(name, value string) error {
+		if value == "" {
+			return nil
 		}
-		crcText, rest, _ := strings.Cut(strings.TrimSuffix(line, "\n"), " ")
-		sizeText, quoted, _ := strings.Cut(rest, " ")
-		crc, crcErr := strconv.ParseUint(crcText, 16, 32)
-		size, sizeErr := strconv.ParseUint(sizeText, 10, 63)
-		name, nameErr := strconv.Unquote(quoted)
-		name = filepath.FromSlash(name)
-		if errors.Join(crcErr, sizeErr, nameErr) != nil || !filepath.IsLocal(name) {
-			return nil, fmt.Errorf("the line %.80q is not a checksum, a size and a path", line)
-		}
-		list[name] = disk.Checksum{CRC: uint32(crc), Size: int64(size)}
-	}
-	return list, nil
+		return visit(filepath.FromSlash(name))
+	})
 }
 
-// ReadList returns a backup's list. It returns nil for a backup that has none, and
-// for one that has been opened for writing, which has made it a store.
-func ReadList(d *disk.Dir) (List, error) {
-	text, err := vfs.ReadText(d.FS, d.Meta(disk.BackupList))
+// Close frees the list.
+func (l *List) Close() {
+	if l != nil {
+		l.files.Close()
+	}
+}
+
+// ReadList returns a backup's list, which the caller closes. It returns nil for a backup that has
+// none, and for one that has been opened for writing, which has made it a store.
+func ReadList(d *disk.Dir) (*List, error) {
+	path := d.Meta(disk.BackupList)
+	file, err := d.FS.Open(path)
 	if err != nil {
 		return nil, vfs.Ignore(err, fs.ErrNotExist)
 	}
-	if written, err := d.HasHadWriter(); written || err != nil {
-		return nil, err
+	defer file.Close() //nolint:errcheck // it is only read
+	info, statErr := file.Stat()
+	if written, err := d.HasHadWriter(); written || cmp.Or(statErr, err) != nil {
+		return nil, cmp.Or(statErr, err)
 	}
-	list, err := parseList(text)
-	if err != nil {
-		return nil, &disk.DamageError{Path: d.Meta(disk.BackupList), Err: err}
+	list := new(List)
+	err = parseList(io.NewSectionReader(file, 0, info.Size), list.put)
+	if err == nil {
+		return list, nil
 	}
-	return list, nil
+	list.Close()
+	if errors.As(err, new(badList)) {
+		err = &disk.DamageError{Path: path, Err: err}
+	}
+	return nil, err
 }
 
 // Compare returns a [disk.DamageError] if a file of the backup at root is listed with another checksum.
-func (l List) Compare(root, name string, got disk.Checksum) error {
-	want, listed := l[name]
-	if !listed || got == want {
+func (l *List) Compare(root, name string, got disk.Checksum) error {
+	want, listed, err := l.Get(name)
+	if !listed {
+		return err
+	}
+	return compare(root, name, want, got)
+}
+
+func compare(root, name string, want, got disk.Checksum) error {
+	if got == want {
 		return nil
 	}
 	cause := disk.ErrChecksum
@@ -101,7 +133,7 @@ func missing(root, name string) error {
 }
 
 // Verify is [List.Compare] that reads the file. A missing file is damage too.
-func (l List) Verify(ctx context.Context, d *disk.Dir, name string) error {
+func (l *List) Verify(ctx context.Context, d *disk.Dir, name string) error {
 	sum, err := checksumAt(ctx, d.FS, vfs.Join(d.Root, name))
 	if errors.Is(err, fs.ErrNotExist) {
 		return missing(d.Root, name)

@@ -1,25 +1,50 @@
 package backup
 
 import (
+	"bytes"
+	"io"
 	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/fsjournal/fsjournal/internal/disk"
 )
 
-var someList = List{filepath.Join("c", "a \"b\"\n\xff.txt"): {CRC: 7, Size: 3}, "é": {}}
+var someList = checksums{filepath.Join("c", "a \"b\"\n\xff.txt"): {CRC: 7, Size: 3}, "é": {}}
+
+func encode(t *testing.T, files checksums) []byte {
+	var list List
+	defer list.Close()
+	for name, sum := range files {
+		require.NoError(t, list.put(name, sum))
+	}
+	text, err := io.ReadAll(list.text())
+	require.NoError(t, err)
+	return text
+}
+
+func parse(text []byte) (checksums, error) {
+	files := checksums{}
+	return files, parseList(bytes.NewReader(text), func(name string, sum disk.Checksum) error {
+		files[name] = sum
+		return nil
+	})
+}
 
 func TestAListSurvivesNoCutAndNoChangedByte(t *testing.T) {
-	text := someList.encode()
-	parsed, err := parseList(text)
-	require.NoError(t, err)
-	require.Equal(t, someList, parsed)
+	text := encode(t, someList)
+	for _, saved := range [][]byte{text, append([]byte("\xef\xbb\xbf"), bytes.ReplaceAll(text, []byte("\n"), []byte("\r\n"))...)} {
+		parsed, err := parse(saved)
+		require.NoError(t, err)
+		require.Equal(t, someList, parsed)
+	}
 	for i := range text {
-		_, err = parseList(text[:i])
-		require.Error(t, err, "cut at %d", i)
+		_, err := parse(text[:i])
+		require.ErrorIs(t, err, errListChanged, "cut at %d", i)
 		text[i] ^= 1
-		_, err = parseList(text)
-		require.Error(t, err, "changed at %d", i)
+		_, err = parse(text)
+		require.ErrorIs(t, err, errListChanged, "changed at %d", i)
 		text[i] ^= 1
 	}
 }
@@ -28,14 +53,16 @@ func FuzzList(f *testing.F) {
 	f.Add([]byte("00000007 3 \"c/a\"\n"))
 	f.Add([]byte("00000007 3 \"../a\"\n"))
 	f.Fuzz(func(t *testing.T, lines []byte) {
-		list, err := parseList(append(lines, lastLine(lines)...))
+		var sum disk.Checksum
+		_, _ = sum.Write(lines)
+		list, err := parse(append(lines, lastLine(sum)...))
 		if err != nil {
 			return
 		}
 		for name := range list {
 			require.True(t, filepath.IsLocal(name))
 		}
-		again, err := parseList(list.encode())
+		again, err := parse(encode(t, list))
 		require.NoError(t, err)
 		require.Equal(t, list, again)
 	})

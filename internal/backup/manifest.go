@@ -16,6 +16,9 @@ type manifest struct {
 	byKey map[disk.Key][]string // the names of each key's versions
 }
 
+// checksums has some of a manifest's files, by name.
+type checksums map[string]disk.Checksum
+
 // archived describes a file or a link in the backup.
 type archived struct {
 	sum     disk.Checksum
@@ -67,7 +70,7 @@ func (m *manifest) set(name string, file archived) {
 	m.files[name] = file
 }
 
-func (m *manifest) remove(names List) {
+func (m *manifest) remove(names checksums) {
 	keys := map[disk.Key]bool{}
 	for name := range names {
 		delete(m.files, name)

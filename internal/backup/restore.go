@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"os"
 	"slices"
 	"time"
@@ -33,7 +34,7 @@ func restoreSome(ctx context.Context, from Source, dir string, wanted filter, op
 	if err != nil {
 		return Copied{}, err
 	}
-	r := &restore{target: t, wanted: wanted, progress: progress, at: from.At}
+	r := &restore{target: t, wanted: wanted, progress: progress, at: from.At, logger: opts.Logger}
 	switch {
 	case from.Stream != nil && from.Path != "":
 		err = errors.New("a backup is either a path or a stream, and both are given")
@@ -42,13 +43,14 @@ func restoreSome(ctx context.Context, from Source, dir string, wanted filter, op
 	default:
 		err = r.fromPath(ctx, from.Path, opts)
 	}
-	return t.copied, err
+	return r.target.copied, err
 }
 
 type restore struct {
 	target   *target
 	wanted   filter
 	at       time.Time
+	logger   *slog.Logger
 	progress func(done, total int64)
 }
 
@@ -65,11 +67,18 @@ func (r *restore) fromPath(ctx context.Context, path string, opts store.Options)
 		return r.fromFile(ctx, path, info)
 	}
 	states, others, err := folder.list()
+	wrapped, wrappedErr := folder.findWrapped(states, others)
 	switch {
 	case err != nil:
 		return err
-	case len(states) > 0 && !slices.Contains(others, disk.MetaFolder):
-		return r.fromChain(ctx, folder, states)
+	case wrappedErr != nil && (len(states) == 0 || wrapped.number > states[len(states)-1].number && (r.at.IsZero() || !r.at.Before(wrapped.time))):
+		return wrappedErr // the state that is asked for may be in that archive
+	case isContinuous(states, others):
+		err := r.fromChain(ctx, folder, states)
+		if errors.Is(err, disk.ErrDamaged) {
+			return errors.Join(err, wrappedErr)
+		}
+		return err
 	case slices.Contains(others, followLock):
 		return fmt.Errorf("%s holds no archive, as its first was never finished", path)
 	}
@@ -102,9 +111,13 @@ func (r *restore) fromStore(ctx context.Context, path string, opts store.Options
 
 // fromFile reads an archive from a file, a pipe or a device.
 func (r *restore) fromFile(ctx context.Context, path string, info vfs.Info) error {
-	file, err := os.Open(path)
-	if err != nil {
+	var file *os.File
+	var openErr error
+	// A pipe opens only when it has a writer. If that comes too late, the file is closed as garbage.
+	if err := unlessCanceled(ctx, func() { file, openErr = os.Open(path) }); err != nil {
 		return err
+	} else if openErr != nil {
+		return openErr
 	}
 	size := int64(-1)
 	if info.Kind == vfs.Regular {
@@ -117,7 +130,7 @@ func (r *restore) fromStream(ctx context.Context, name string, stream io.Reader,
 	if err := r.refuseTime(name); err != nil {
 		return err
 	}
-	archive, err := openArchive(name, io.TeeReader(stream, r.meter(size)))
+	archive, err := openArchive(name, io.TeeReader(&cancelableReader{ctx: ctx, stream: stream}, newMeter(r.progress, size)))
 	if err != nil {
 		return err
 	}
@@ -126,7 +139,7 @@ func (r *restore) fromStream(ctx context.Context, name string, stream io.Reader,
 	}
 	r.target.copied.Time = archive.header.Time
 	return r.target.fill(ctx, func(ctx context.Context) (wal.Past, error) {
-		err := archive.readEntries(ctx, r.target, r.wanted)
+		err := archive.readEntries(ctx, r.target, r.wanted.withoutError)
 		return archive.past, err
 	})
 }
@@ -136,21 +149,48 @@ func (r *restore) fromChain(ctx context.Context, folder archiveFolder, states []
 	if err != nil {
 		return err
 	}
-	c, err := folder.chainTo(ctx, states[:i+1])
-	if err != nil {
-		return err
+	states = states[:i+1]
+	var avoided error // the damage of bases that the restore does without
+	for {
+		c, err := folder.chainTo(ctx, states)
+		if err == nil {
+			r.target.copied.Time = c.last().time
+			err = r.target.fill(ctx, func(ctx context.Context) (wal.Past, error) {
+				return folder.readChain(ctx, c, newMeter(r.progress, c.baseSize+c.increments), r.target, r.wanted)
+			})
+		}
+		bad, isArchive := errors.AsType[archiveError](err)
+		if !isArchive || !errors.Is(err, disk.ErrDamaged) {
+			if err == nil && avoided != nil {
+				r.logger.Warn("a base is damaged, so the same state was restored from the archives before it", "error", avoided)
+			}
+			return err
+		}
+		i := slices.Index(states, bad.state)
+		if !bad.state.hasBase || !bad.state.hasIncrement || i == 0 {
+			return withEarlierTime(errors.Join(avoided, err), states[:i])
+		}
+		// The state's increment leads to it too, from an older base.
+		states[i].hasBase, avoided = false, errors.Join(avoided, err)
+		if r.target, err = newTarget(r.target.dir.Root); err != nil {
+			return err
+		}
 	}
-	r.target.copied.Time = c.last().time
-	return r.target.fill(ctx, func(ctx context.Context) (wal.Past, error) {
-		return folder.readChain(ctx, c, r.meter(c.baseSize+c.increments), r.target, r.wanted)
-	})
 }
 
-func (r *restore) meter(total int64) io.Writer {
-	if r.progress == nil {
+// withEarlierTime adds to an error the time of the last state before the damage, if there is one.
+func withEarlierTime(err error, earlier []state) error {
+	if len(earlier) == 0 {
+		return err
+	}
+	return fmt.Errorf("%w; the last state before that is from %s", err, earlier[len(earlier)-1].time.Format(time.RFC3339Nano))
+}
+
+func newMeter(progress func(done, total int64), total int64) io.Writer {
+	if progress == nil {
 		return io.Discard
 	}
-	return &archiveMeter{progress: r.progress, total: total}
+	return &archiveMeter{progress: progress, total: total}
 }
 
 // archiveMeter reports how many bytes of archives have been read.

@@ -5,13 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"os"
 	"path/filepath"
-	"slices"
 	"time"
 
 	"github.com/fsjournal/fsjournal/internal/disk"
+	"github.com/fsjournal/fsjournal/internal/diskmap"
 	"github.com/fsjournal/fsjournal/internal/retention"
 	"github.com/fsjournal/fsjournal/internal/store"
 	"github.com/fsjournal/fsjournal/internal/vfs"
@@ -28,10 +27,10 @@ const flushedSingly = 32
 type target struct {
 	dir     *disk.Dir
 	earlier *disk.Dir // a backup to share unchanged files with, or nil
-	list    List      // nil if the copy is a store for use
+	list    *List     // nil if the copy is a store for use
 
 	madeRoot bool
-	folders  map[string]bool // those that it has made, relative to the store
+	folders  diskmap.Map // those that it has made, relative to the store
 	links    []entry
 	files    int
 	copied   Copied
@@ -39,7 +38,7 @@ type target struct {
 
 func newTarget(folder string) (*target, error) {
 	dir, err := store.DirAt(folder)
-	return &target{dir: dir, folders: map[string]bool{".": true, disk.MetaFolder: true}}, err
+	return &target{dir: dir}, err
 }
 
 func (t *target) shareWith(backup string) (err error) {
@@ -55,6 +54,7 @@ func (t *target) fill(ctx context.Context, source func(context.Context) (wal.Pas
 		return err
 	}
 	defer t.dir.Close() //nolint:errcheck // it holds only a folder open
+	defer t.folders.Close()
 	past, err := source(ctx)
 	if err == nil {
 		err = t.finish(ctx, past)
@@ -102,8 +102,11 @@ func (t *target) begin() (err error) {
 func (t *target) path(name string) string { return filepath.Join(t.dir.Root, name) }
 
 func (t *target) makeFolder(name string) error {
-	if t.folders[name] {
+	if name == "." || name == disk.MetaFolder {
 		return nil
+	}
+	if made, err := t.folders.Has(name); made || err != nil {
+		return err
 	}
 	if err := t.makeFolder(filepath.Dir(name)); err != nil {
 		return err
@@ -112,8 +115,7 @@ func (t *target) makeFolder(name string) error {
 	if errors.Is(err, fs.ErrExist) {
 		return fmt.Errorf("the folder %s cannot be kept beside a similar name: %w", t.path(name), disk.ErrTaken)
 	}
-	t.folders[name] = true
-	return err
+	return errors.Join(err, t.folders.Put(name, ""))
 }
 
 func (t *target) add(ctx context.Context, e entry) (sum disk.Checksum, err error) {
@@ -132,8 +134,7 @@ func (t *target) add(ctx context.Context, e entry) (sum disk.Checksum, err error
 		return sum, err
 	}
 	t.files++
-	t.list.add(e.name, sum)
-	return sum, nil
+	return sum, t.list.add(e.name, sum)
 }
 
 func (t *target) write(ctx context.Context, e entry) (disk.Checksum, error) {
@@ -177,7 +178,7 @@ func (t *target) finish(ctx context.Context, past wal.Past) error {
 		}
 	}
 	if t.list != nil {
-		if _, err := t.add(ctx, inMemory(metaName(disk.BackupList), t.list.encode(), 0)); err != nil {
+		if _, err := t.add(ctx, entry{name: listMember, content: t.list.text()}); err != nil {
 			return err
 		}
 	}
@@ -195,12 +196,13 @@ func (t *target) flush() error {
 	if t.dir.HasVolume() && t.files > flushedSingly {
 		return t.dir.FlushVolume()
 	}
-	for _, name := range slices.Backward(slices.Sorted(maps.Keys(t.folders))) {
-		if err := t.dir.FS.SyncDir(t.path(name)); err != nil {
-			return err
-		}
+	if err := t.folders.Each(func(name, _ string) error { return t.dir.FS.SyncDir(t.path(name)) }); err != nil {
+		return err
 	}
-	return nil
+	if err := t.dir.FS.SyncDir(t.dir.MetaPath()); err != nil {
+		return err
+	}
+	return t.dir.FS.SyncDir(t.dir.Root)
 }
 
 // abandon removes what the copy has written, and its mark last.

@@ -166,10 +166,7 @@ func (f *follower) remove(states []state) error {
 		if s.hasBase {
 			delete(f.ages, s.name)
 		}
-		for _, archive := range []state{{name: s.name, hasBase: s.hasBase}, {name: s.name, hasIncrement: s.hasIncrement}} {
-			if !archive.hasBase && !archive.hasIncrement {
-				continue
-			}
+		for _, archive := range s.archives() {
 			if _, own := f.ownHeader(archive); !own {
 				continue
 			}

@@ -1,6 +1,7 @@
 package backup
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/fsjournal/fsjournal/internal/collector"
 	"github.com/fsjournal/fsjournal/internal/disk"
+	"github.com/fsjournal/fsjournal/internal/diskmap"
 	"github.com/fsjournal/fsjournal/internal/store"
 	"github.com/fsjournal/fsjournal/internal/vfs"
 	"github.com/fsjournal/fsjournal/internal/wal"
@@ -32,27 +34,34 @@ type walk struct {
 	// unchanged, if it is not nil, reports whether the sink has a version's file already.
 	unchanged func(name string, v disk.Version, newest bool) bool
 
-	sourceList  List // nil unless the store is a backup; it loses each file that has been verified
+	sourceList  *List       // nil unless the store is a backup; it loses each file that has been verified
+	foreign     diskmap.Map // the names of what lies under the classes and is not the store's
 	lastTime    int64
 	lostHistory bool // an old version was gone when its turn came
 }
 
-// snapshot is what a walk copies.
-type snapshot struct {
-	keys    [][]disk.Version // the versions of each key, oldest first
-	foreign []entry          // without their content
+// snapshot calls visit with the versions of each key that a walk copies, oldest first.
+type snapshot func(visit func([]disk.Version) error) error
+
+func snapshotOf(keys [][]disk.Version) snapshot {
+	return func(visit func([]disk.Version) error) (err error) {
+		for i := 0; i < len(keys) && err == nil; i++ {
+			err = visit(keys[i])
+		}
+		return err
+	}
 }
 
 // all copies the whole store.
 func (w *walk) all(ctx context.Context) (wal.Past, error) {
-	w.store.Catalog.MarkAllStale() // a change by hand just now must count
-	past, err := w.run(ctx, func() (s snapshot, err error) {
-		s.keys, err = w.store.AllVersions(ctx)
-		if err == nil {
-			s.foreign, err = w.listForeign(ctx)
-		}
-		return s, err
+	var listing *store.Listing
+	past, err := w.run(ctx, func() (_ snapshot, err error) {
+		listing, err = w.store.List(ctx, "", "", w.noteForeign)
+		return listing.EachKey, err
 	})
+	if listing != nil {
+		listing.Close()
+	}
 	if err != nil {
 		return past, err
 	}
@@ -66,6 +75,7 @@ func (w *walk) run(ctx context.Context, take func() (snapshot, error)) (past wal
 		return past, err
 	}
 	defer func() { err = errors.Join(err, release()) }()
+	defer w.foreign.Close()
 	s, err := take()
 	if err != nil {
 		return past, err
@@ -86,32 +96,37 @@ func (w *walk) run(ctx context.Context, take func() (snapshot, error)) (past wal
 
 func (w *walk) copySnapshot(ctx context.Context, s snapshot) error {
 	if w.meter.Wanted() {
-		for _, e := range s.foreign {
-			if e.info.Kind == vfs.Regular {
-				w.meter.Total += e.info.Size
-			}
+		if err := w.measure(ctx, s); err != nil {
+			return err
 		}
-		for _, v := range slices.Concat(s.keys...) {
+	}
+	if err := s(func(versions []disk.Version) error { return w.copyKey(ctx, versions) }); err != nil {
+		return err
+	}
+	err := w.foreign.Each(func(name, _ string) error { return cmp.Or(w.copyForeign(ctx, name), ctx.Err()) })
+	return cmp.Or(err, ctx.Err())
+}
+
+// measure gives the meter its total. The copy meets any error of a file again.
+func (w *walk) measure(ctx context.Context, s snapshot) error {
+	err := w.foreign.Each(func(name, _ string) error {
+		if info, _ := w.store.Dir.FS.Lstat(filepath.Join(w.store.Dir.Root, name)); info.Kind == vfs.Regular {
+			w.meter.Total += info.Size
+		}
+		return ctx.Err()
+	})
+	if err != nil {
+		return err
+	}
+	return s(func(versions []disk.Version) error {
+		for _, v := range versions {
 			if w.wanted(w.nameOf(w.store.Dir.Path(v))) {
-				info, _ := w.store.Catalog.Stat(v) // the copy meets any error again
+				info, _ := w.store.Catalog.Stat(v)
 				w.meter.Total += info.Size
 			}
 		}
-	}
-	for _, versions := range s.keys {
-		if err := w.copyKey(ctx, versions); err != nil {
-			return err
-		}
-	}
-	for _, e := range s.foreign {
-		if err := ctx.Err(); err != nil {
-			return err
-		}
-		if err := w.copyForeign(ctx, e); err != nil {
-			return err
-		}
-	}
-	return ctx.Err()
+		return ctx.Err()
+	})
 }
 
 // nameOf returns a path in the store as one that is relative to it.
@@ -171,37 +186,39 @@ func (w *walk) copyFile(ctx context.Context, e entry, source vfs.Source) error {
 		if unread.N > 0 {
 			w.meter.Add(unread.N)
 		}
-		defer delete(w.sourceList, e.name)
-		return w.sourceList.Compare(w.store.Dir.Root, e.name, sum)
+		if err := w.sourceList.Compare(w.store.Dir.Root, e.name, sum); err != nil {
+			return err
+		}
+		return w.sourceList.Remove(e.name)
 	})
 }
 
-// listForeign returns what lies under the classes and is not the store's.
-func (w *walk) listForeign(ctx context.Context) (files []entry, err error) {
-	d := w.store.Dir
-	err = d.Walk(disk.Folder{}, func(f disk.Folder, entries []disk.Entry) error {
-		if err := ctx.Err(); err != nil || f.Class == "" {
-			return err
+// noteForeign has the walk copy an entry of a folder, if it lies under a class and is not the store's.
+func (w *walk) noteForeign(f disk.Folder, e disk.Entry) error {
+	if f.Class == "" {
+		return nil
+	}
+	return w.store.Dir.ForeignFiles(f, []disk.Entry{e}, func(path string, _ vfs.Info) error {
+		if name := w.nameOf(path); w.wanted(name) {
+			return w.foreign.Put(name, "")
 		}
-		return d.ForeignFiles(f, entries, func(path string, info vfs.Info) error {
-			if name := w.nameOf(path); w.wanted(name) {
-				files = append(files, entry{name: name, info: info})
-			}
-			return nil
-		})
+		return nil
 	})
-	return files, err
 }
 
 // copyForeign copies a file, or a link and not what it leads to. It passes over one that has been removed.
-func (w *walk) copyForeign(ctx context.Context, e entry) error {
-	path := filepath.Join(w.store.Dir.Root, e.name)
-	if e.info.Kind == vfs.Regular {
+func (w *walk) copyForeign(ctx context.Context, name string) error {
+	path := filepath.Join(w.store.Dir.Root, name)
+	info, err := w.store.Dir.FS.Lstat(path)
+	if err != nil {
+		return vfs.Ignore(err, fs.ErrNotExist)
+	}
+	if info.Kind == vfs.Regular {
 		source, err := w.store.Dir.FS.Open(path)
 		if err != nil {
 			return vfs.Ignore(err, fs.ErrNotExist)
 		}
-		return w.copyFile(ctx, e, source)
+		return w.copyFile(ctx, entry{name: name}, source)
 	}
 	to, err := os.Readlink(path)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -209,7 +226,7 @@ func (w *walk) copyForeign(ctx context.Context, e entry) error {
 	} else if err != nil {
 		return fmt.Errorf("%s cannot be copied, as it is no file, folder or readable link; move it out of the store: %w", path, err)
 	}
-	_, err = w.out.add(ctx, entry{name: e.name, info: vfs.Info{ModTime: e.info.ModTime}, linkTo: to})
+	_, err = w.out.add(ctx, entry{name: name, info: vfs.Info{ModTime: info.ModTime}, linkTo: to})
 	return err
 }
 
@@ -232,13 +249,10 @@ func (w *walk) copySettings(ctx context.Context, files map[string][]byte) error 
 // verifyRest verifies the files in the source's list that were not copied, which
 // finds those that are missing.
 func (w *walk) verifyRest(ctx context.Context) error {
-	for _, name := range slices.Sorted(maps.Keys(w.sourceList)) {
+	return w.sourceList.Each(func(name string) error {
 		if !w.wanted(name) {
-			continue
+			return nil
 		}
-		if err := w.sourceList.Verify(ctx, w.store.Dir, name); err != nil {
-			return err
-		}
-	}
-	return nil
+		return w.sourceList.Verify(ctx, w.store.Dir, name)
+	})
 }

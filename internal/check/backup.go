@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"maps"
-	"slices"
 
 	"github.com/fsjournal/fsjournal/internal/backup"
 	"github.com/fsjournal/fsjournal/internal/disk"
@@ -28,18 +26,28 @@ func (c *checker) readList() (err error) {
 
 // restOfList verifies the listed files that were not met as versions.
 func (c *checker) restOfList(ctx context.Context) error {
-	for _, name := range slices.Sorted(maps.Keys(c.list)) {
+	return c.list.Each(func(name string) error {
 		err := c.list.Verify(ctx, c.dir, name)
 		if damage, ok := errors.AsType[*disk.DamageError](err); ok {
 			err = c.damage(damage.Path, damage.Err.Error(), adviceBackup, nil)
 		} else if err != nil && ctx.Err() == nil {
 			err = c.damage(vfs.Join(c.dir.Root, name), "it cannot be read: "+cause(err), adviceUnreadable, nil)
 		}
-		if err != nil {
-			return err
-		}
+		return err
+	})
+}
+
+// continuous checks the archives of a continuous backup.
+func continuous(ctx context.Context, folder string, opts Options) (findings []Finding, err error) {
+	if opts.Repair {
+		return nil, fmt.Errorf("%s is a continuous backup, whose archives cannot be repaired", folder)
 	}
-	return nil
+	found, err := backup.VerifyContinuous(ctx, folder, opts.Progress)
+	for _, damage := range found {
+		findings = append(findings, Finding{Path: damage.Path, Damage: true, Problem: damage.Err.Error(),
+			Advice: "fetch the archive from another copy; or start 'fsjournal backup --follow' again, which writes a new base if it needs one"})
+	}
+	return findings, err
 }
 
 // openSource opens the backup that a repair takes files from.
@@ -107,8 +115,8 @@ func (c *checker) goodCopy(ctx context.Context, v disk.Version) (content, error)
 	case found.fault != nil:
 		return found, fmt.Errorf("its copy is damaged too: %w", found.fault)
 	}
-	want, known := c.list[found.name]
-	if !known {
+	want, known, err := c.list.Get(found.name)
+	if !known && err == nil {
 		want, known, err = c.dir.Recorded(v)
 	}
 	switch {

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fsjournal/fsjournal/internal/backup"
 	"github.com/fsjournal/fsjournal/internal/disk"
 	"github.com/fsjournal/fsjournal/internal/store"
 	"github.com/fsjournal/fsjournal/internal/vfs"
@@ -20,6 +21,9 @@ import (
 
 // Run checks the store in dir, and returns its findings in order of their paths.
 func Run(ctx context.Context, dir string, opts Options) ([]Finding, error) {
+	if backup.IsContinuous(dir) {
+		return continuous(ctx, dir, opts)
+	}
 	if err := store.RequireStore(dir); err != nil {
 		return nil, err
 	}
@@ -28,6 +32,10 @@ func Run(ctx context.Context, dir string, opts Options) ([]Finding, error) {
 		return nil, err
 	}
 	c := &checker{repair: opts.Repair, opts: opts, dir: d}
+	defer func() {
+		c.list.Close()
+		c.sourceList.Close()
+	}()
 	if d.Perm, err = vfs.PermOf(d.FS, d.Root); err != nil {
 		return nil, err
 	}
@@ -57,17 +65,21 @@ func Run(ctx context.Context, dir string, opts Options) ([]Finding, error) {
 }
 
 func (c *checker) folder(ctx context.Context, f disk.Folder) error {
-	var entries []disk.Entry
-	if err := c.dir.List(f, func(e disk.Entry) { entries = append(entries, e) }); errors.Is(err, disk.ErrUnreachable) {
+	entries, err := c.dir.ListSorted(f)
+	if errors.Is(err, disk.ErrUnreachable) {
 		return c.damage(c.dir.FolderPath(f), cause(err), adviceUnreachable, nil)
 	} else if err != nil {
 		return c.damage(c.dir.FolderPath(f), "it cannot be listed: "+cause(err), adviceUnreadable, nil)
 	}
-	slices.SortFunc(entries, func(a, b disk.Entry) int { return strings.Compare(a.Name, b.Name) })
-	for i, e := range entries {
+	defer entries.Close()
+	key := keyCheck{checker: c, folder: f}
+	defer key.end()
+	return entries.Each(func(e disk.Entry) error {
 		err := ctx.Err()
 		switch path := c.dir.In(f, e.Name); {
 		case err != nil:
+		case e.Role == disk.VersionFile:
+			err = key.next(ctx, e)
 		case e.Role == disk.Subfolder:
 			err = c.folder(ctx, f.Child(e.Segment))
 		case e.Role == disk.Foreign && (f.Class != "" || e.Name != disk.MetaFolder && e.Name != keys.LostAndFound && e.Name != disk.GitIgnoreFile):
@@ -75,23 +87,20 @@ func (c *checker) folder(ctx context.Context, f disk.Folder) error {
 		case e.Role == disk.SettingsFile && e.Name == disk.SettingsName:
 			err = c.classSettings(f.Class)
 		case e.Role == disk.LockFile:
-			err = c.dir.ForeignFiles(f, entries[i:i+1], func(string, vfs.Info) error {
+			err = c.dir.ForeignFiles(f, []disk.Entry{e}, func(string, vfs.Info) error {
 				c.foreign(path)
 				return nil
 			})
 		}
-		if err != nil {
-			return err
-		}
-	}
-	return c.versions(ctx, f, entries)
+		return err
+	})
 }
 
 func (c *checker) foreign(path string) {
 	c.note(path, "it is not the store's, and is ignored", "to store it as a key, use 'fsjournal put --file'; else move it away")
 }
 
-func (c *checker) version(ctx context.Context, path string, v disk.Version) error {
+func (c *checker) version(ctx context.Context, path string, v disk.Version) (failure error) {
 	if _, ok := c.unretired[v]; ok {
 		return nil
 	}
@@ -100,7 +109,7 @@ func (c *checker) version(ctx context.Context, path string, v disk.Version) erro
 	if errors.Is(err, fs.ErrNotExist) || ctx.Err() != nil { // collected meanwhile, or left to the list
 		return ctx.Err()
 	}
-	defer delete(c.list, found.name)
+	defer func() { failure = errors.Join(failure, c.list.Remove(found.name)) }()
 	c.read += found.info.Size
 	if c.opts.Progress != nil {
 		c.opts.Progress(c.read, -1)
@@ -138,40 +147,51 @@ func (c *checker) damagedVersion(ctx context.Context, v disk.Version, problem st
 	}
 }
 
-// versions checks the version files among a folder's sorted entries.
-func (c *checker) versions(ctx context.Context, f disk.Folder, entries []disk.Entry) error {
-	previous := map[string]disk.Version{}
-	remaining := map[string]disk.Entry{} // each key's newest file that a repair has left
-	movedAside := map[int]disk.Entry{}   // by the place of its finding
-	for _, e := range entries {
-		if e.Role != disk.VersionFile {
-			continue
-		}
-		v, before := e.Version(f), len(c.findings)
-		if older, ok := previous[e.Segment]; ok {
-			c.pair(older, v)
-		}
-		previous[e.Segment] = v
-		if err := c.version(ctx, c.dir.Path(v), v); err != nil {
-			return err
-		}
-		if last := len(c.findings) - 1; last >= before && c.findings[last].MovedTo != "" && c.source == nil {
-			movedAside[last] = e
-		} else {
-			remaining[e.Segment] = e
-		}
+// keyCheck checks a folder's version files, which come key by key and oldest first.
+type keyCheck struct {
+	*checker
+	folder     disk.Folder
+	previous   disk.Entry
+	remaining  disk.Entry     // the key's newest file that a repair has left
+	movedAside map[int]string // the names of its other files, by the places of their findings
+}
+
+func (k *keyCheck) next(ctx context.Context, e disk.Entry) error {
+	v, before := e.Version(k.folder), len(k.findings)
+	if k.previous.Role == disk.VersionFile && k.previous.Segment == e.Segment {
+		k.pair(k.previous.Version(k.folder), v)
+	} else {
+		k.end()
 	}
-	for i, moved := range movedAside {
-		switch left := remaining[moved.Segment]; {
-		case left.Name > moved.Name:
-			c.findings[i].Outcome = "the key keeps its newer version"
-		case left.Version(f).Live():
-			c.findings[i].Outcome = "the key falls back to " + left.Name
-		default:
-			c.findings[i].Outcome = "the key is left without a value"
-		}
+	k.previous = e
+	if err := k.version(ctx, k.dir.Path(v), v); err != nil {
+		return err
 	}
+	last := len(k.findings) - 1
+	if last < before || k.findings[last].MovedTo == "" || k.source != nil {
+		k.remaining = e
+		return nil
+	}
+	if k.movedAside == nil {
+		k.movedAside = map[int]string{}
+	}
+	k.movedAside[last] = e.Name
 	return nil
+}
+
+// end says what a repair has meant for the present key.
+func (k *keyCheck) end() {
+	for i, moved := range k.movedAside {
+		switch {
+		case k.remaining.Name > moved:
+			k.findings[i].Outcome = "the key keeps its newer version"
+		case k.remaining.Version(k.folder).Live():
+			k.findings[i].Outcome = "the key falls back to " + k.remaining.Name
+		default:
+			k.findings[i].Outcome = "the key is left without a value"
+		}
+	}
+	k.remaining, k.movedAside = disk.Entry{}, nil
 }
 
 // pair checks two successive versions of a key.

@@ -23,7 +23,7 @@ type content struct {
 }
 
 // readContent fails if the file cannot be read. The list is nil unless d is a backup.
-func readContent(ctx context.Context, d *disk.Dir, list backup.List, v disk.Version) (c content, err error) {
+func readContent(ctx context.Context, d *disk.Dir, list *backup.List, v disk.Version) (c content, err error) {
 	if c.name, err = filepath.Rel(d.Root, d.Path(v)); err != nil {
 		return c, err
 	}
@@ -44,14 +44,17 @@ func readContent(ctx context.Context, d *disk.Dir, list backup.List, v disk.Vers
 	} else {
 		c.sum, err = disk.ReadChecksum(ctx, file, c.info.Size)
 	}
+	var listed bool
 	if err == nil {
+		_, listed, err = list.Get(c.name)
+	}
+	if listed {
 		err = list.Compare(d.Root, c.name, c.sum)
 	}
 	if damage, ok := errors.AsType[*disk.DamageError](err); ok {
 		c.fault = damage.Err
 		return c, nil
 	}
-	_, listed := list[c.name]
 	c.verified = listed || file.Matched() || c.info.Size == 0
 	if v.Ext == keys.Deleted && c.info.Size > 0 {
 		c.fault = errors.New("a tombstone should be empty")

@@ -34,9 +34,9 @@ type checker struct {
 	read      int64
 	findings  []Finding
 
-	list       backup.List // if dir is a backup, its files that have yet to be read
-	source     *disk.Dir   // the backup that a repair takes files from, or nil
-	sourceList backup.List
+	list       *backup.List // if dir is a backup, its files that have yet to be read
+	source     *disk.Dir    // the backup that a repair takes files from, or nil
+	sourceList *backup.List
 }
 
 func (c *checker) note(path, problem, advice string) {

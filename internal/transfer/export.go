@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/fsjournal/fsjournal/internal/disk"
+	"github.com/fsjournal/fsjournal/internal/diskmap"
 	"github.com/fsjournal/fsjournal/internal/store"
 	"github.com/fsjournal/fsjournal/internal/vfs"
 	"github.com/fsjournal/fsjournal/keys"
@@ -21,7 +22,9 @@ import (
 // Export writes the keys of one class that a query matches into a folder. A damaged
 // value is skipped, and fails the export once the rest is written.
 func Export(ctx context.Context, s *store.Store, q store.Query, folder string, progress func(done, total int64)) (Result, error) {
-	ex := &exporter{store: s, query: q, folders: map[string]bool{}}
+	ex := &exporter{store: s, query: q}
+	defer ex.keys.Close()
+	defer ex.folders.Close()
 	err := s.WithMeter(ctx, progress, func(ctx context.Context, meter *store.Meter) error {
 		ex.meter = meter
 		return ex.run(ctx, folder)
@@ -30,7 +33,7 @@ func Export(ctx context.Context, s *store.Store, q store.Query, folder string, p
 }
 
 func (ex *exporter) run(ctx context.Context, folder string) error {
-	versions, err := ex.list(ctx)
+	err := ex.list(ctx)
 	if err != nil {
 		return err
 	}
@@ -46,9 +49,7 @@ func (ex *exporter) run(ctx context.Context, folder string) error {
 	if ex.root, err = os.OpenRoot(folder); err != nil {
 		return err
 	}
-	for i := 0; i < len(versions) && err == nil; i++ {
-		err = ex.key(ctx, versions[i])
-	}
+	err = ex.keys.Each(func(encoded, _ string) error { return ex.key(ctx, store.DecodeVersion(encoded)) })
 	if i := slices.IndexFunc(ex.Skipped, func(err error) bool { return errors.Is(err, disk.ErrDamaged) }); i >= 0 && err == nil {
 		err = ex.Skipped[i]
 	}
@@ -60,57 +61,72 @@ type exporter struct {
 	store   *store.Store
 	query   store.Query
 	meter   *store.Meter
-	folders map[string]bool // the keys' prefixes, without their last slash
+	keys    diskmap.Map // their newest versions, encoded
+	folders diskmap.Map // the keys' prefixes, without their last slash
 
 	root       *os.Root
 	folder     *os.Root // the one last written in, kept to spare the walk to it
 	folderName string
 }
 
-func (ex *exporter) list(ctx context.Context) (versions []disk.Version, err error) {
+func (ex *exporter) list(ctx context.Context) error {
 	if err := keys.CheckClass(ex.query.Class); err != nil {
-		return nil, err
+		return err
 	}
-	err = ex.store.Search(ctx, ex.query, false, func(v disk.Version) bool {
-		versions = append(versions, v)
-		for above, _ := keys.Split(v.Name); above != ""; above, _ = keys.Split(above[:len(above)-1]) {
-			ex.folders[above[:len(above)-1]] = true
+	var lastFolder string
+	return ex.store.SearchOnce(ctx, ex.query, func(v disk.Version) error {
+		folder, _ := keys.Split(v.Name)
+		for above := folder; !strings.HasPrefix(lastFolder, above); above, _ = keys.Split(above[:len(above)-1]) {
+			if err := ex.folders.Put(above[:len(above)-1], ""); err != nil {
+				return err
+			}
 		}
+		lastFolder = folder
 		if ex.meter.Wanted() {
 			info, _ := ex.store.Stat(ctx, v) // the copy meets any error again
 			ex.meter.Total += info.Size
 		}
-		return true
+		return ex.keys.Put(store.EncodeVersion(v), "")
 	})
-	return versions, err
 }
 
-func (ex *exporter) nameOf(key string) string {
+func (ex *exporter) nameOf(key string) (string, error) {
 	segments := strings.Split(key, "/")
 	for i, segment := range segments {
 		if _, err := filepath.Localize(segment); err != nil || segment == "." {
 			segments[i] = keys.FolderName(segment)
 		}
 	}
-	if ex.folders[key] {
+	isFolder, err := ex.folders.Has(key)
+	if isFolder {
 		segments = append(segments, OwnValueFile)
 	}
-	return strings.Join(segments, "/")
+	return strings.Join(segments, "/"), err
 }
 
-func (ex *exporter) key(ctx context.Context, v disk.Version) (err error) {
-	var value *store.File
-	if ex.query.At.IsZero() {
-		value, err = ex.store.OpenFile(ctx, v.Key)
-	} else {
-		value, err = ex.store.OpenFileAt(ctx, v.Key, store.Nanos(ex.query.At))
+// open opens a version that was listed, or else the one that has replaced it.
+func (ex *exporter) open(ctx context.Context, v disk.Version) (*store.File, error) {
+	if !ex.query.At.IsZero() {
+		return ex.store.OpenFileAt(ctx, v.Key, store.Nanos(ex.query.At))
 	}
+	value, err := ex.store.OpenVersion(ctx, v)
+	if errors.Is(err, store.ErrCollected) {
+		return ex.store.OpenFile(ctx, v.Key)
+	}
+	return value, err
+}
+
+func (ex *exporter) key(ctx context.Context, v disk.Version) error {
+	name, err := ex.nameOf(v.Name)
+	if err != nil {
+		return err
+	}
+	value, err := ex.open(ctx, v)
 	if err != nil {
 		return vfs.Ignore(err, store.ErrNotFound) // deleted meanwhile
 	}
 	defer value.Close() //nolint:errcheck // it is only read
 
-	name := ex.nameOf(v.Name)
 	err = ex.enterFolder(path.Dir(name))
 	if err == nil {
 		err = ex.write(ctx, path.Base(name), value)

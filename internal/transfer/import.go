@@ -1,6 +1,7 @@
 package transfer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/fsjournal/fsjournal/internal/codec"
 	"github.com/fsjournal/fsjournal/internal/disk"
+	"github.com/fsjournal/fsjournal/internal/diskmap"
 	"github.com/fsjournal/fsjournal/internal/store"
 	"github.com/fsjournal/fsjournal/internal/vfs"
 	"github.com/fsjournal/fsjournal/keys"
@@ -36,13 +38,17 @@ func Import(ctx context.Context, s *store.Store, class, folder string, progress 
 }
 
 func (im *importer) run(ctx context.Context, folder string) error {
-	names, err := im.list(ctx, folder)
-	for i := 0; i < len(names) && err == nil; i++ {
-		err = im.file(ctx, names[i])
+	defer im.names.Close()
+	if err := im.list(ctx, folder); err != nil {
+		return err
+	}
+	err := im.names.Each(func(name, _ string) error {
+		err := im.file(ctx, name)
 		if err == nil && (len(im.batch) >= importFiles || im.batchBytes >= importBytes) {
 			err = im.commit(ctx)
 		}
-	}
+		return err
+	})
 	if err != nil {
 		return err
 	}
@@ -54,42 +60,54 @@ type importer struct {
 	store       *store.Store
 	class, root string
 	meter       *store.Meter
+	storeInfo   fs.FileInfo // nil if it is not known, and then nothing is taken for the store
+	names       diskmap.Map // of the regular files, relative to the root
 	batch       []store.Op
 	batchBytes  int
 }
 
-// list returns the regular files below a folder, relative to it.
-func (im *importer) list(ctx context.Context, folder string) (names []string, err error) {
+// list finds the regular files below a folder.
+func (im *importer) list(ctx context.Context, folder string) (err error) {
 	if im.root, err = filepath.Abs(folder); err != nil {
-		return nil, err
+		return err
 	}
 	if err := im.store.RequireOutside(im.root); err != nil {
-		return nil, err
+		return err
 	}
-	storeInfo, _ := os.Stat(im.store.Dir.Root) // without it, nothing is taken for the store
-	top := im.root + string(filepath.Separator)
-	err = filepath.WalkDir(top, func(path string, _ fs.DirEntry, err error) error {
-		var info fs.FileInfo
-		if err == nil {
-			info, err = os.Lstat(path)
-		}
-		switch {
-		case err != nil && path == top:
-			return err
+	im.storeInfo, _ = os.Stat(im.store.Dir.Root)
+	return im.listFolder(ctx, "")
+}
+
+// listFolder lists the root, or a subfolder whose name ends in a slash.
+func (im *importer) listFolder(ctx context.Context, prefix string) error {
+	var entries diskmap.Map
+	defer entries.Close()
+	var putErr error
+	folder := filepath.Join(im.root, prefix)
+	err := vfs.At(folder).List(folder, func(name string, _ vfs.Kind) { putErr = cmp.Or(putErr, entries.Put(name, "")) })
+	if putErr != nil || err != nil && prefix == "" {
+		return cmp.Or(putErr, err)
+	} else if err != nil {
+		im.Skipped = append(im.Skipped, err)
+	}
+	return entries.Each(func(name, _ string) error {
+		path := filepath.Join(folder, name)
+		switch info, err := os.Lstat(path); {
+		case ctx.Err() != nil:
+			return ctx.Err()
 		case err != nil:
 			im.Skipped = append(im.Skipped, err)
-		case os.SameFile(info, storeInfo):
-			return fs.SkipDir
+		case os.SameFile(info, im.storeInfo):
 		case info.Mode().IsRegular():
-			name, err := filepath.Rel(im.root, path)
-			names, im.meter.Total = append(names, filepath.ToSlash(name)), im.meter.Total+info.Size()
-			return err
-		case !info.IsDir():
+			im.meter.Total += info.Size()
+			return im.names.Put(prefix+name, "")
+		case info.IsDir():
+			return im.listFolder(ctx, prefix+name+"/")
+		default:
 			im.Skipped = append(im.Skipped, fmt.Errorf("%s is not a regular file", path))
 		}
-		return ctx.Err()
+		return nil
 	})
-	return names, err
 }
 
 // file returns only errors of the store. One of the file itself skips that.
