@@ -1,6 +1,7 @@
 package journalfs_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/fsjournal/fsjournal/internal/testing/simfs"
 	"github.com/fsjournal/fsjournal/internal/vfs"
@@ -21,6 +23,9 @@ var slowScripts = map[string][]step{
 		transacting(activity(0), activity(1)), trimming(2), transacting(append(activities(0, 22), activity(777))...), trimming(3),
 	},
 	"merge": {recording(byZoe(2), aboutZoe(1)), catchUp, mergingErasure, mergingEntry, mergingGap},
+	"kept state": {
+		recording(byZoe(2)), cancelling(byZoe(2).Key), recording(activity(1)), catchUp, forgetting, catchUp, trimming(2), erasingAndRevising,
+	},
 }
 
 // transacting records some activities, each new one with a receipt, and cancels the last.
@@ -49,7 +54,7 @@ func archivePath(dir string, through int64) string {
 // trimming must drop entries of one pack, or of the recent files, since only that is atomic.
 func trimming(through int64) step {
 	return step{"trim", func(ctx context.Context, s *site) error {
-		return errorOf(s.Trim(ctx, journalfs.TrimOptions{Through: through, Archive: archivePath(s.dir, through)}))
+		return errorOf(s.Trim(ctx, journalfs.TrimOptions{Through: through, Archive: archivePath(s.dir, through), Force: true}))
 	}, func(m model) model {
 		next := model{last: m.last, erased: map[string]bool{}}
 		maps.Copy(next.erased, m.erased)
@@ -125,3 +130,16 @@ func verifyGap(ctx context.Context, s *site) error {
 	}
 	return nil
 }
+
+var (
+	forgetting = step{name: "forget", do: func(ctx context.Context, s *site) error {
+		return vfs.Ignore(s.ForgetProjection(ctx, "balances"), journalfs.ErrNotFound)
+	}}
+	erasingAndRevising = step{erasing.name, func(ctx context.Context, s *site) error {
+		if _, err := s.Erase(ctx, "user:zoe"); !errors.Is(err, journalfs.ErrStateKept) {
+			return cmp.Or(err, noTrace(s.dir))
+		}
+		err := s.ReviseState(ctx, "balances", func(state *journalfs.State, _ func(string) time.Time) error { return state.Delete("user:zoe") })
+		return cmp.Or(err, noTrace(s.dir))
+	}, erasing.effect}
+)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/fsjournal/fsjournal/journalfs/internal/entry"
 	"github.com/fsjournal/fsjournal/journalfs/internal/segment"
@@ -28,8 +29,8 @@ type Erased = writer.Erased
 //
 // Projections' state in the store is built again: at once for live projections,
 // and otherwise by the next catch-up, being unreadable until then. [Journal.Status]
-// marks projections that keep state elsewhere as needing a rebuild. In a journal that
-// has been trimmed, only a projection that needs no trimmed entry, or has SkipTrimmed, can be built again.
+// marks projections that keep state elsewhere as needing a rebuild. State that would need trimmed
+// entries is kept, and the erasure fails with [ErrStateKept] once it has done all else.
 //
 // It deletes no file that a person left in the store. If one may hold the member,
 // it fails with [persist.ErrCopies] and names the file; remove that, and erase again.
@@ -50,9 +51,9 @@ func (j *Journal) Erase(ctx context.Context, member string) (Erased, error) {
 	var err error
 	j.peers.KeepPoints(ctx, func() { erased, err = j.writer.Erase(ctx, member) })
 	if err != nil {
-		return erased, explainCopies(err, "some of the member's entries may have left the journal")
+		return erased, explainUnfinished(err, "some of the member's entries may have left the journal")
 	}
-	return erased, explainCopies(j.finishErasure(ctx, member), "the member's entries have left the journal for good")
+	return erased, explainUnfinished(j.finishErasure(ctx, member), "the member's entries have left the journal for good")
 }
 
 // eraseMarked applies the erasures of another journal. The warning is what [Journal.Erase] reports once the entries
@@ -74,7 +75,7 @@ func (j *Journal) eraseMarked(ctx context.Context, marks []segment.Mark) (erased
 	if _, observed := errors.AsType[*ObserverError](err); err == nil || observed {
 		err = cmp.Or(j.writer.CheckRememberedCopies(ctx), err)
 	}
-	if errors.Is(err, persist.ErrCopies) {
+	if awaitsPerson(err) {
 		return erased, fmt.Errorf("another journal's erasure has been applied, but is not finished: %w", err), nil
 	}
 	if _, ok := errors.AsType[*ObserverError](err); err != nil && !ok {
@@ -83,9 +84,14 @@ func (j *Journal) eraseMarked(ctx context.Context, marks []segment.Mark) (erased
 	return erased, err, j.writer.EndErasing(ctx, v.Erasures)
 }
 
-// explainCopies adds to an ErrCopies how far the erasure has come.
-func explainCopies(err error, progress string) error {
-	if !errors.Is(err, persist.ErrCopies) {
+// awaitsPerson reports whether an erasure has left something that only a person may remove.
+func awaitsPerson(err error) bool {
+	return errors.Is(err, persist.ErrCopies) || errors.Is(err, ErrStateKept)
+}
+
+// explainUnfinished adds to such an error how far the erasure has come.
+func explainUnfinished(err error, progress string) error {
+	if !awaitsPerson(err) {
 		return err
 	}
 	return fmt.Errorf("%s, but the erasure is not finished and must be run again: %w", progress, err)
@@ -96,15 +102,37 @@ func (j *Journal) finishErasure(ctx context.Context, members ...string) error {
 	defer j.writer.RequestPacking()
 	// A projection that fails must not keep the member's data in the store.
 	observerErr := j.projections.CatchUpLive(ctx)
-	stored, err := j.projections.DropStaleState(ctx)
+	stored, kept, err := j.projections.DropStaleState(ctx)
 	if err == nil {
 		err = errors.Join(j.store.Purge(ctx), j.projections.StateKeys.Purge(ctx))
 	}
 	if err == nil || errors.Is(err, persist.ErrCopies) {
 		err = errors.Join(err, writer.CheckForCopies(ctx, j.store.Keyspace, members, stored))
 	}
+	if err == nil || errors.Is(err, persist.ErrCopies) {
+		for _, name := range kept {
+			err = errors.Join(err, fmt.Errorf("projection %s: %w; remove the member from it with ReviseState, build it from what remains with SkipTrimmed, "+
+				"or delete it by 'fsjournal journal forget --projection %[1]s'", name, ErrStateKept))
+		}
+	}
 	if err == nil && observerErr != nil {
 		return &ObserverError{afterErasure{observerErr}}
 	}
 	return err
+}
+
+// ReviseState finishes an erasure for a projection whose state was kept; see [ErrStateKept]. The function must
+// remove the erased members from the state. Its erasedAt gives the time of a member's last erasure, or the zero
+// Time, which matters because an erasure from another journal does not name its member.
+//
+// The changes commit together. The state then counts as up to date with every erasure, and its earlier
+// versions are purged. If the call is interrupted, make it again.
+func (j *Journal) ReviseState(ctx context.Context, name string, revise func(s *State, erasedAt func(member string) time.Time) error) error {
+	return j.projections.ReviseState(ctx, name, revise)
+}
+
+// ForgetProjection deletes a projection's state and checkpoint for good, so that neither a trim nor an erasure
+// waits for it. An unknown name is [ErrNotFound]. If the call is interrupted, make it again.
+func (j *Journal) ForgetProjection(ctx context.Context, name string) error {
+	return j.projections.Forget(ctx, name)
 }

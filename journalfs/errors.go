@@ -32,6 +32,9 @@ var (
 	ErrInvalidArgument = entry.ErrInvalidArgument
 	// ErrNeedsRebuild means that an erasure removed a projection's state, and no catch-up has rebuilt it.
 	ErrNeedsRebuild = projection.ErrNeedsRebuild
+	// ErrStateKept means that an erasure is not finished, because a projection's state needs trimmed entries to be
+	// built again. See [Journal.ReviseState].
+	ErrStateKept = projection.ErrStateKept
 	// ErrTrimmed means that the answer depends on entries that [Journal.Trim] has dropped.
 	ErrTrimmed = segment.ErrTrimmed
 	// ErrBadStream means that a peer's stream is cut off, malformed, oversized or from a newer release.

@@ -86,7 +86,7 @@ type MergeReport = peer.MergeReport
 // entries whose keys are new, at positions of its own. The rules in [Options] do not apply to them.
 //
 // The stream is validated and committed in parts. After [ErrBadStream] or any other failure, the earlier parts
-// stay. An [ObserverError] or [persist.ErrCopies] comes only after everything was merged.
+// stay. An [ObserverError], [ErrStateKept] or [persist.ErrCopies] comes only after everything was merged.
 func (j *Journal) Merge(ctx context.Context, peer string, r io.Reader, opts *MergeOptions) (MergeReport, error) {
 	opts = cmp.Or(opts, &MergeOptions{})
 	return j.peers.Merge(ctx, j.destination(opts.DryRun), peer, r, opts)

@@ -167,14 +167,13 @@ func TestErasureAfterATrimLeavesNoTrace(t *testing.T) {
 		f.record(activity(3))
 		f.catchUp(balances())
 		require.NoError(t, errorOf(f.Trim(t.Context(), journalfs.TrimOptions{Through: through, Force: true})))
-		require.NoError(t, errorOf(f.Erase(t.Context(), "user:zoe")))
-		assert.Empty(t, f.tracesOfZoe())
+		require.ErrorIs(t, errorOf(f.Erase(t.Context(), "user:zoe")), journalfs.ErrStateKept)
 		assert.False(t, f.record(byZoe(1)).New)
-		require.ErrorIs(t, f.CatchUp(t.Context(), balances()), journalfs.ErrTrimmed)
-		require.ErrorIs(t, errorOf(f.ListState(t.Context(), "balances", "")), journalfs.ErrNeedsRebuild)
 		rest := balances()
 		rest.SkipTrimmed = true
 		f.catchUp(rest)
+		require.NoError(t, errorOf(f.Erase(t.Context(), "user:zoe")))
+		assert.Empty(t, f.tracesOfZoe())
 		assert.Equal(t, map[string]string{"user:3": "4"}, f.state("balances"))
 		f.requireSound()
 	}

@@ -25,6 +25,7 @@ func (a *journalApp) eraseCommand() *cobra.Command {
 Importing them again does not bring them back. Backups, archives and earlier exports still hold them.
 
 Projections' state in the store is deleted, and their next catch-up builds it again.
+State that would need trimmed entries for that is kept, and the command fails and names it.
 If the command is interrupted, run it again. It fails if a file that is not the journal's
 own, such as an editor's backup, may still hold the member; it names that file and leaves it.`,
 		Example: "  fsjournal journal erase member:44",
@@ -37,7 +38,7 @@ own, such as an editor's backup, may still hold the member; it names that file a
 			}
 		}
 		erased, err := j.Erase(cmd.Context(), args[0])
-		if errors.Is(err, persist.ErrCopies) {
+		if errors.Is(err, persist.ErrCopies) || errors.Is(err, journalfs.ErrStateKept) {
 			return err // it says what to do
 		}
 		if err != nil {
@@ -55,13 +56,6 @@ own, such as an editor's backup, may still hold the member; it names that file a
 func (a *journalApp) confirmErasure(ctx context.Context, j *journalfs.Journal, member string) error {
 	if member == "" {
 		return usagef("erase: MEMBER is empty")
-	}
-	status, err := j.Status(ctx)
-	if err != nil {
-		return err
-	}
-	if status.TrimmedThrough > 0 && len(status.Projections) > 0 {
-		a.message("this deletes the projections' state, and the journal is trimmed, so they can be built again only from the entries after position %d", status.TrimmedThrough)
 	}
 	entries := 0
 	for _, err := range j.Read(ctx, journalfs.Filter{Member: member}) {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"log/slog"
 	"strings"
+	"time"
 
 	"github.com/fsjournal/fsjournal/internal/testing/simfs"
 	"github.com/fsjournal/fsjournal/journalfs"
@@ -61,4 +62,20 @@ func (w *world) trimmedStream() string {
 	var stream strings.Builder
 	w.must(errors.Join(errorOf(j.Send(w.ctx, &stream, "")), j.Close(), db.Close()))
 	return stream.String()
+}
+
+// settleKeptState finishes an erasure that has kept the balances, because the journal is trimmed.
+func (w *world) settleKeptState(j *journalfs.Journal, member string) {
+	w.freeDisk()
+	if w.oneIn(2) {
+		w.logf("  ForgetProjection")
+		w.must(j.ForgetProjection(w.ctx, balances.Name))
+	} else {
+		w.logf("  ReviseState")
+		w.must(j.ReviseState(w.ctx, balances.Name, func(s *journalfs.State, _ func(string) time.Time) error { return s.Delete(member) }))
+	}
+	found, err := j.GetState(w.ctx, balances.Name, member, new(int64))
+	w.must(err)
+	w.require(!found, "the erased member has a balance")
+	w.must(errorOf(j.Erase(w.ctx, member)))
 }

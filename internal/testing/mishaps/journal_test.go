@@ -164,7 +164,11 @@ func (w *world) erase() {
 		return
 	}
 	w.logf("%v: Erase %s", p, member)
-	w.must(errorOf(j.Erase(w.ctx, member)))
+	if _, err := j.Erase(w.ctx, member); errors.Is(err, journalfs.ErrStateKept) && w.trimmedThrough() > 0 {
+		w.settleKeptState(j, member)
+	} else {
+		w.must(err)
+	}
 	w.purges++
 	for i, e := range w.entries {
 		w.entries[i].erased = e.erased || e.member == member && !e.trimmed

@@ -13,6 +13,8 @@ import (
 	"io"
 	"io/fs"
 	"path/filepath"
+	"regexp"
+	"strings"
 
 	"github.com/fsjournal/fsjournal/internal/vfs"
 )
@@ -33,11 +35,34 @@ func Write(path string, header []byte, content func(io.Writer) error) error {
 	if err != nil {
 		return fmt.Errorf("archive %s: %w", path, err)
 	}
+	if err := removeTemps(fsys, path); err != nil {
+		return err
+	}
 	return fsys.SyncDir(filepath.Dir(path))
 }
 
+const (
+	tempInfix  = ".tmp-"
+	tempRandom = 8
+)
+
+// removeTemps removes what interrupted attempts have left beside an archive that is complete.
+func removeTemps(fsys vfs.FS, path string) error {
+	isTemp := regexp.MustCompile(fmt.Sprintf(`^%s[A-Z2-7]{%d}$`, regexp.QuoteMeta(tempInfix), tempRandom))
+	var temps []string
+	err := fsys.List(filepath.Dir(path), func(name string, _ vfs.Kind) {
+		if suffix, ok := strings.CutPrefix(name, filepath.Base(path)); ok && isTemp.MatchString(suffix) {
+			temps = append(temps, path+suffix)
+		}
+	})
+	for _, temp := range temps {
+		err = errors.Join(err, vfs.Ignore(fsys.Remove(temp), fs.ErrNotExist))
+	}
+	return err
+}
+
 func create(fsys vfs.FS, path string, header []byte, content func(io.Writer) error) error {
-	temp := path + ".tmp-" + rand.Text()[:8]
+	temp := path + tempInfix + rand.Text()[:tempRandom]
 	file, err := fsys.Create(temp, vfs.Private)
 	if err != nil {
 		return err

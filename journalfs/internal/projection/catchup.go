@@ -32,14 +32,14 @@ func (r *runner) runTo(ctx context.Context, position int64) error {
 			}
 			// Save before reading any entry, so that an erasure finds this checkpoint and waits for its lock.
 			r.Erasures, r.definition, r.Unused = v.Erasures, r.defined, true
-			r.SkipTrimmed = r.projection.SkipTrimmed
+			r.SkipTrimmed, r.FilterSince = r.projection.SkipTrimmed, r.query.Since
 			err = r.save(ctx, nil)
-		case r.SkipTrimmed != r.projection.SkipTrimmed:
-			r.SkipTrimmed = r.projection.SkipTrimmed
+		case r.SkipTrimmed != r.projection.SkipTrimmed || r.FilterSince != r.query.Since:
+			r.SkipTrimmed, r.FilterSince = r.projection.SkipTrimmed, r.query.Since
 			err = r.save(ctx, nil)
 		case r.Building().Filter == 0:
 			err = r.adopt(ctx)
-		case r.Stored && r.Building().Erasures != v.Erasures:
+		case r.Stored && r.Building().Erasures != v.Erasures && !r.isIrreplaceable(v):
 			err = r.beginRebuild(ctx, time.Time{})
 		case r.Rebuild != nil && !r.Rebuild.Reset:
 			err = r.beginRebuild(ctx, r.Rebuild.Since)

@@ -16,6 +16,8 @@ type checkpoint struct {
 	Rebuild   *rebuild  `json:"rebuild,omitempty"`
 	// SkipTrimmed is the setting of the projection that ran last.
 	SkipTrimmed bool `json:"skip_trimmed,omitempty"`
+	// FilterSince is the start of that projection's filter, in Unix seconds.
+	FilterSince int64 `json:"filter_since,omitempty"`
 	// Replaced has the latest filters that were given up at the current Version.
 	Replaced []definition `json:"replaced,omitempty"`
 

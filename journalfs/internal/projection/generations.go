@@ -98,26 +98,31 @@ func (c *lockedCheckpoint) dropIfStale(ctx context.Context, erasures int64) erro
 	return c.deleteOldGenerations(ctx)
 }
 
-// DropStaleState deletes all state that predates the last erasure. It returns the newest generation of each
-// projection that keeps state in the store.
-func (ps *Set) DropStaleState(ctx context.Context) (map[string]int64, error) {
-	v, err := ps.Current(ctx)
-	if err != nil {
-		return nil, err
-	}
-	stored := map[string]int64{}
+// DropStaleState deletes the state that predates the last erasure. It returns the newest generation of each
+// projection that keeps state in the store, and the names of those whose state it has kept because that could
+// not be built again.
+func (ps *Set) DropStaleState(ctx context.Context) (stored map[string]int64, kept []string, err error) {
+	stored = map[string]int64{}
 	for listed, err := range ps.Checkpoints(ctx) {
 		if err == nil {
 			err = ps.withCheckpoint(ctx, listed.Name, 0, func(c *lockedCheckpoint) error {
+				v, err := ps.Current(ctx)
+				if err != nil {
+					return err
+				}
 				if c.Stored {
 					stored[c.Name] = c.Building().Generation
+				}
+				if c.Erasures < v.Erasures && c.isIrreplaceable(v) {
+					kept = append(kept, c.Name)
+					return nil
 				}
 				return c.dropIfStale(ctx, v.Erasures)
 			})
 		}
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 	}
-	return stored, nil
+	return stored, kept, nil
 }

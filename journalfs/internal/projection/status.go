@@ -74,7 +74,7 @@ func (ps *Set) Lacking(ctx context.Context, position int64) (names []string, err
 		if at := c.Building(); at.Position < position || changed || c.Stored && at.Erasures != v.Erasures {
 			names = append(names, "projection "+c.Name)
 		} else if c.Stored && !c.SkipTrimmed {
-			names = append(names, "projection "+c.Name+", which lacks SkipTrimmed and would lose its state at the next erasure")
+			names = append(names, "projection "+c.Name+", which lacks SkipTrimmed and could not build its state again after an erasure")
 		}
 	}
 	return names, nil

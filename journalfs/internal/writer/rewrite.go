@@ -51,8 +51,9 @@ func (e *erasure) begin(v *segment.View) error {
 			// A clock is wrong, and the entries since that erasure are dated just after it.
 			mark.Time = min(earlier+1, entry.MaxUnix)
 		}
-		// Only the time can reach the trimmed entries, in archives and other journals.
-		mark.Time = max(mark.Time, v.Trimmed.Recorded)
+		// Only the time can reach the trimmed entries, in archives and other journals. It is later than
+		// theirs, so that a repeat of the erasure can tell that it has covered them.
+		mark.Time = max(mark.Time, min(v.Trimmed.Recorded+1, entry.MaxUnix))
 		marks = append(marks, mark)
 	}
 	e.added = slices.DeleteFunc(marks, func(m segment.Mark) bool { return !v.Digests.Lacks(m) })
