@@ -196,13 +196,10 @@ func (t *target) flush() error {
 	if t.dir.HasVolume() && t.files > flushedSingly {
 		return t.dir.FlushVolume()
 	}
-	if err := t.folders.Each(func(name, _ string) error { return t.dir.FS.SyncDir(t.path(name)) }); err != nil {
+	if err := errors.Join(t.folders.Put(".", ""), t.folders.Put(disk.MetaFolder, "")); err != nil {
 		return err
 	}
-	if err := t.dir.FS.SyncDir(t.dir.MetaPath()); err != nil {
-		return err
-	}
-	return t.dir.FS.SyncDir(t.dir.Root)
+	return t.folders.Each(func(name, _ string) error { return t.dir.FS.SyncDir(t.path(name)) })
 }
 
 // abandon removes what the copy has written, and its mark last.

@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	defaultLimit  = 4 << 20
+	defaultLimit  = 2 << 20
 	entryOverhead = 64 // about what a Go map takes for two strings
 )
 

@@ -12,8 +12,10 @@ import (
 	"github.com/fsjournal/fsjournal/persist"
 )
 
+var roles = map[string]crashtest.Role{"count": role(count), "pay": role(pay), "follow": follow, "consume": role(consume)}
+
 func TestMain(m *testing.M) {
-	crashtest.PlayRole(map[string]crashtest.Role{"count": role(count), "pay": role(pay), "follow": follow, "consume": role(consume)})
+	crashtest.PlayRole(roles)
 	m.Run()
 }
 
