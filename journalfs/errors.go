@@ -24,6 +24,10 @@ var (
 	ErrErased = writer.ErrErased
 	// ErrUnknownColumn means that an import has a column that is neither known nor skipped.
 	ErrUnknownColumn = importer.ErrUnknownColumn
+	// ErrMissingColumn means that an import lacks a required column, or one that its Map names.
+	ErrMissingColumn = importer.ErrMissingColumn
+	// ErrEncoding means that an import's text is not UTF-8, or not in its Encoding.
+	ErrEncoding = importer.ErrEncoding
 	// ErrAmbiguousDate means that a row needs a [DateOrder].
 	ErrAmbiguousDate = moment.ErrNeedsOrder
 	// ErrAmbiguousBackslash means that a row needs [Backslashes].

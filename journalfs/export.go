@@ -24,8 +24,8 @@ const (
 // it a buffered writer for speed. Importing the result gives the same entries.
 // To move a journal, use [Journal.Export], which also writes its erasures.
 //
-// In CSV, a key that a spreadsheet would run as a formula gets a leading
-// apostrophe, which Import removes. No other cell can start like one.
+// In CSV, a key that a spreadsheet would run as a formula, or rewrite as a number or a date, gets a leading
+// apostrophe, which Import removes. No other cell can start like a formula.
 func Export(w io.Writer, entries iter.Seq2[Entry, error], format Format) error {
 	out, err := newRowWriter(w, format)
 	if err != nil {

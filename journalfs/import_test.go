@@ -118,10 +118,9 @@ func TestUnknownColumnNeverCountsAsOne(t *testing.T) {
 func TestUnusableFileSaysWhy(t *testing.T) {
 	f := fresh(t)
 	for text, why := range map[string]string{
-		"k,m:1,v,2020-01-02\n":    "header",
-		"key,member,verb\n":       "no column occurred_at",
-		"key,member,verb,Key\n":   "twice",
-		"[\n  {\n    \"key\": 1,": "several lines",
+		"k,m:1,v,2020-01-02\n":  "header",
+		"key,member,verb\n":     "no column occurred_at",
+		"key,member,verb,Key\n": "twice",
 	} {
 		_, err := f.Import(t.Context(), strings.NewReader(text), nil)
 		assert.ErrorContains(t, err, why)

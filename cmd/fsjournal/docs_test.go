@@ -40,7 +40,7 @@ func shell(t *testing.T, script string) string {
 }
 
 func TestTheManualsCommandsRun(t *testing.T) {
-	for page, want := range map[string]string{"docs/command.md": "member:44\t1\t42", "docs/operations.md": "no damage found", "docs/backup.md": "1 written", "docs/sync.md": "received 1 value"} {
+	for page, want := range map[string]string{"docs/command.md": "member:44\t1\t42", "docs/operations.md": "no damage found", "docs/import.md": "order.paid\t1\t4990", "docs/backup.md": "1 written", "docs/sync.md": "received 1 value"} {
 		assert.Contains(t, shell(t, strings.Join(blocks(t, page, "sh"), "")), want)
 	}
 }

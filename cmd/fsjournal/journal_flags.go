@@ -13,8 +13,12 @@ import (
 	_ "time/tzdata" // a small box may have no zone files
 
 	"github.com/spf13/cobra"
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/htmlindex"
+	"golang.org/x/text/encoding/unicode"
 
 	"github.com/fsjournal/fsjournal/internal/moment"
+	"github.com/fsjournal/fsjournal/internal/scalar"
 	"github.com/fsjournal/fsjournal/journalfs"
 )
 
@@ -55,18 +59,49 @@ func (f contextFlag) Set(pair string) error {
 	return nil
 }
 
-// contextValue parses a value. Text is a number only if it prints the same, so 007 stays text.
+// contextValue parses a value, which quotes mark as text.
 func contextValue(text string) any {
-	if n, err := strconv.ParseInt(text, 10, 64); err == nil && decimal(n) == text {
-		return n
+	if inner, quoted := scalar.Unquote(text); quoted {
+		return inner
 	}
-	if text == "true" || text == "false" {
-		return text == "true"
+	return scalar.Parse(text)
+}
+
+// mapFlag collects the templates of an import.
+type mapFlag map[string]string
+
+func (mapFlag) Type() string { return "field=template" }
+
+func (mapFlag) String() string { return "" }
+
+func (f mapFlag) Set(pair string) error {
+	field, template, ok := strings.Cut(pair, "=")
+	if !ok {
+		return errors.New("write it as field=template, such as 'member=customer:{Customer}'")
 	}
-	if len(text) > 1 && text[0] == '"' && text[len(text)-1] == '"' {
-		return text[1 : len(text)-1]
+	if _, twice := f[field]; twice {
+		return fmt.Errorf("%s is given twice", field)
 	}
-	return text
+	f[field] = template
+	return nil
+}
+
+// encodingFlag is a text encoding, which is nil for UTF-8.
+type encodingFlag struct{ encoding.Encoding }
+
+func (*encodingFlag) Type() string { return "name" }
+
+func (*encodingFlag) String() string { return "" }
+
+func (f *encodingFlag) Set(name string) (err error) {
+	f.Encoding, err = htmlindex.Get(name)
+	if err != nil || f.Encoding == encoding.Replacement {
+		return errors.New("write a name like windows-1252, iso-8859-15, shift_jis, euc-jp, gbk or utf-16le")
+	}
+	if f.Encoding == unicode.UTF8 {
+		f.Encoding = nil
+	}
+	return nil
 }
 
 // zoneFlag is a time zone, which is UTC while it is not given.
@@ -103,7 +138,7 @@ func (f *boundFlag) Set(text string) error {
 }
 
 func (f *boundFlag) in(zone *time.Location) time.Time {
-	if _, err := moment.ParseTyped(f.text); err != nil || !moment.IsLocal(f.text) {
+	if _, err := moment.Parse(f.text, moment.Unstated); err != nil || !moment.IsLocal(f.text) {
 		return f.Time
 	}
 	return moment.InZone(f.Time, zone)

@@ -1,12 +1,12 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
+	"runtime/debug"
 
 	"github.com/spf13/cobra"
 
@@ -14,20 +14,28 @@ import (
 )
 
 func (a *journalApp) importCommand() *cobra.Command {
-	var opts journalfs.ImportOptions
+	opts := journalfs.ImportOptions{Map: map[string]string{}}
+	var tz zoneFlag
+	var enc encodingFlag
+	var allErrors bool
 	var order, backslashes string
 	cmd := &cobra.Command{
 		Use:   "import FILE",
-		Short: "Add the entries in a file of JSON Lines or CSV",
-		Long: `Add the entries in a file of JSON Lines or CSV; - is standard input. Importing a file again is safe.
+		Short: "Add the entries in a file of JSON or CSV",
+		Long: `Add the entries in a file of JSON or CSV, perhaps gzipped; - is standard input. Importing a file again is safe.
 
 Required columns: idempotency_key (or key), member, verb, occurred_at.
 Optional columns: object, quantity, context, kind, position, recorded_at.
 The erasures in an export apply to this journal too.
 
+--map builds a field, or a value context.NAME, from fixed text and {columns}. Columns that are not fields are then
+ignored. {Total*100} turns an amount into cents, and {customer.id} reaches into a JSON object.
+
 A bad row is named and does not stop the rest; the exit status is then 1.`,
 		Example: `  fsjournal journal import activity.jsonl
   fsjournal journal import sheet.csv --dry-run --skip-column notes --date-order dmy
+  fsjournal journal import orders.csv --map 'key=order:{Order}' --map 'member=customer:{Customer}' \
+    --map verb=order.paid --map 'occurred_at={Date}' --map 'quantity={Total*100}' --map 'context.city={City}'
   sqlite3 -csv -header app.db 'select * from activity' | fsjournal journal import -`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			var known bool
@@ -41,6 +49,10 @@ A bad row is named and does not stop the rest; the exit status is then 1.`,
 			if !known {
 				return usagef("--backslashes is literal or escaped, not %q", backslashes)
 			}
+			opts.Zone, opts.Encoding = tz.given, enc.Encoding
+			if err := opts.Check(); err != nil {
+				return usageError{err}
+			}
 			a.canStart = true
 			in, size, err := a.openInput(cmd.Context(), args[0]) // first, so that a mistyped file name creates no store
 			if err != nil {
@@ -51,7 +63,7 @@ A bad row is named and does not stop the rest; the exit status is then 1.`,
 				return err
 			}
 			return a.with(how, func(cmd *cobra.Command, j *journalfs.Journal, _ []string) error {
-				return a.runImport(cmd.Context(), j, in, size, &opts)
+				return a.runImport(cmd.Context(), j, in, size, &opts, allErrors)
 			})(cmd, args)
 		},
 	}
@@ -61,6 +73,10 @@ A bad row is named and does not stop the rest; the exit status is then 1.`,
 	flags.StringArrayVar(&opts.SkipColumns, "skip-column", nil, "ignore the column with this `name`; may be repeated")
 	flags.StringVar(&order, "date-order", "", "read dates such as 01/02/2027 as `dmy|mdy`")
 	flags.StringVar(&backslashes, "backslashes", "", "read them as `literal|escaped`; PostgreSQL's text format escapes them")
+	flags.Var(mapFlag(opts.Map), "map", "build a field from columns, as in 'member=customer:{Customer}'; may be repeated")
+	flags.Var(&tz, "tz", "the time zone of times that name none, such as Europe/Berlin or Local (default UTC)")
+	flags.Var(&enc, "encoding", "the file's encoding, such as windows-1252 (default UTF-8)")
+	flags.BoolVar(&allErrors, "all-errors", false, "name every refused row, not only the first few of each cause")
 	a.addCreateFlag(cmd)
 	return cmd
 }
@@ -104,40 +120,36 @@ func (a *journalApp) importAccess(dryRun bool) (access, error) {
 	return creating, err
 }
 
-func (a *journalApp) runImport(ctx context.Context, j *journalfs.Journal, in io.Reader, size int64, opts *journalfs.ImportOptions) error {
+// importMemory makes Go collect garbage sooner than at twice the memory in use. An import may still take more.
+const importMemory = 72 << 20
+
+func (a *journalApp) runImport(ctx context.Context, j *journalfs.Journal, in io.Reader, size int64, opts *journalfs.ImportOptions, allErrors bool) error {
 	update, clearBar := a.progress("importing")
-	advice := "fix them and import the file again; the others will not count twice"
+	var refused refusals
 	opts.OnRefused = func(row *journalfs.RowError) {
-		advice = cmp.Or(importAdvice(row), advice)
-		clearBar()
-		a.message("%v", row)
+		if refused.add(row) || allErrors {
+			clearBar()
+			a.message("%v", row)
+		}
+	}
+	if os.Getenv("GOMEMLIMIT") == "" {
+		defer debug.SetMemoryLimit(debug.SetMemoryLimit(importMemory))
 	}
 	report, err := j.Import(ctx, io.TeeReader(in, &meter{update: update, total: size}), opts)
 	clearBar()
+	if !allErrors {
+		refused.summarize(a.app)
+	}
 	if err == nil || report != (journalfs.ImportReport{}) {
 		err = errors.Join(err, a.printImport(report, opts.DryRun))
 	}
 	if err == nil && report.Refused > 0 {
-		return adviceError{fmt.Errorf("refused %d of %d rows", report.Refused, report.New+report.Duplicate+report.Refused), advice}
+		return adviceError{fmt.Errorf("refused %d of %d rows", report.Refused, report.New+report.Duplicate+report.Refused), refused.advice()}
 	}
-	if advice := importAdvice(err); advice != "" {
+	if advice := adviceOnImport(err); advice != "" {
 		return adviceError{err, advice}
 	}
 	return err
-}
-
-func importAdvice(err error) string {
-	switch {
-	case errors.Is(err, journalfs.ErrUnknownColumn):
-		return "to ignore a column, pass --skip-column NAME"
-	case errors.Is(err, journalfs.ErrAmbiguousBackslash):
-		return "pass --backslashes escaped if PostgreSQL's COPY wrote the file as text, or else --backslashes literal"
-	case errors.Is(err, journalfs.ErrErased):
-		return "erased activities are refused for good; leave them out of the file"
-	case errors.Is(err, journalfs.ErrAmbiguousDate):
-		return "to say how dates are written, pass --date-order dmy or --date-order mdy"
-	}
-	return ""
 }
 
 func (a *journalApp) printImport(r journalfs.ImportReport, dryRun bool) error {

@@ -30,6 +30,7 @@ var (
 	dateAndTime = regexp.MustCompile(`(?i)^(.+?)(?:(?:T|,? +(?:at )?)(\d{1,2}):(\d\d)(?::(\d\d)([.,]\d+)?)? *([ap]m)? *(?:Z|UTC|GMT)? *(?:([+-])(\d\d)(?::?(\d\d))?)?(?: UTC)?)?$`)
 	yearFirst   = regexp.MustCompile(`^(\d{4})[-/.](\d\d?)[-/.](\d\d?)$`)
 	yearLast    = regexp.MustCompile(`^(\d\d?)[-/.] ?(\d\d?)[-/.] ?(\d{4}|\d\d)$`)
+	yearAfter   = regexp.MustCompile(`^[A-Z][a-z]{2} ([A-Z][a-z]{2} \d\d?) ([\d:]+(?: UTC| GMT| [+-]\d{4})?) (\d{4})`) // as git and date write it
 	namedMonths = []string{
 		"2 Jan 2006", "2 January 2006", "2-Jan-2006", "Jan 2 2006", "January 2 2006",
 		"Mon 2 Jan 2006", "Monday 2 January 2006", "Monday January 2 2006",
@@ -61,7 +62,7 @@ func parse(text string, order Order, leastSeconds int64) (time.Time, error) {
 	if t, ok := fromSQL(text); ok {
 		return t, nil
 	}
-	m := dateAndTime.FindStringSubmatch(text)
+	m := dateAndTime.FindStringSubmatch(yearAfter.ReplaceAllString(text, "$1 $3 $2"))
 	if m == nil {
 		return time.Time{}, unreadable(text)
 	}

@@ -9,7 +9,7 @@ import (
 // AppendCSV appends an entry as one row of CSV.
 func AppendCSV(dst []byte, e *Entry) []byte {
 	key := e.Key
-	if ReadsAsFormula(key) {
+	if SpreadsheetAlters(key) {
 		key = "'" + key
 	}
 	dst = append(strconv.AppendInt(dst, e.Position, 10), ',')
@@ -29,11 +29,4 @@ func appendCell(dst []byte, text string) []byte {
 		return append(append(dst, text...), ',')
 	}
 	return append(append(append(dst, '"'), strings.ReplaceAll(text, `"`, `""`)...), '"', ',')
-}
-
-// ReadsAsFormula reports whether a spreadsheet would run a cell. It skips leading apostrophes, so that import
-// can always remove the one that export adds.
-func ReadsAsFormula(text string) bool {
-	text = strings.TrimLeft(text, "'")
-	return text != "" && strings.IndexByte("=+-@", text[0]) >= 0
 }

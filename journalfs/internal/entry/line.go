@@ -28,6 +28,18 @@ func AppendLine(dst []byte, e *Entry) []byte {
 	return append(dst, "\"}\n"...)
 }
 
+// MinLineSize returns about how many bytes [AppendLine] writes, and never more.
+func MinLineSize(e *Entry) int {
+	const fixed = len(`{"position":1,"kind":"recorded","idempotency_key":"","member":"","verb":"","object":"","quantity":1,"context":{,` +
+		`"occurred_at":"2006-01-02T15:04:05Z","recorded_at":"2006-01-02T15:04:05Z"}` + "\n")
+	size := fixed + len(e.Key) + len(e.Member) + len(e.Verb) + len(e.Object)
+	for name, value := range e.Context {
+		text, _ := value.(string)
+		size += len(`"":1,`) + len(name) + len(text)
+	}
+	return size
+}
+
 // ParseLine reads a stored line into e. It checks only the syntax; see [Validate].
 func ParseLine(line string, e *Entry) error {
 	if parseAsWritten(line, e) {

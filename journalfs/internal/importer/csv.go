@@ -10,25 +10,6 @@ import (
 	"github.com/fsjournal/fsjournal/journalfs/internal/table"
 )
 
-// headerSeparator reports whether a line is a header, and returns its separator.
-func headerSeparator(line string) (separator byte, ok bool) {
-	best := 1 // one column name is not enough, since a title may contain it
-	for _, candidate := range []byte(",;\t|") {
-		var known [numColumns]bool
-		count := 0
-		for _, cell := range table.Split(line[:min(len(line), entry.MaxLineBytes)], candidate) {
-			if col, ok := knownColumn(cell.Text); ok && !known[col] {
-				known[col] = true
-				count++
-			}
-		}
-		if count > best {
-			best, separator, ok = count, candidate, true
-		}
-	}
-	return separator, ok
-}
-
 func readCSV(in *table.Reader, d *rowDecoder, preamble []table.Line, header table.Line, separator byte, fn rowFunc) error {
 	layout, err := d.layout(table.Split(header.Text, separator), separator)
 	if err != nil {
@@ -71,17 +52,16 @@ func (l *csvLayout) decode(d *rowDecoder, cells []table.Cell, e *entry.Entry) er
 	if len(cells) < l.width {
 		return fmt.Errorf("it has %d cells where the header has %d", len(cells), l.width)
 	}
-	var byColumn [numColumns]table.Cell
-	size := 0
 	for i, cell := range cells {
-		size += len(cell.Text) + 1
-		switch {
-		case i < len(l.columns) && l.columns[i] != colSkipped:
-			byColumn[l.columns[i]] = cell
-		case i < len(l.names) && (l.names[i] != "" || slices.Contains(d.skipped, "")):
-		case strings.TrimSpace(cell.Text) != "":
+		ignored := i < len(l.names) && (l.names[i] != "" || slices.Contains(d.skipped, "") || !d.mapping.isEmpty())
+		if !ignored && strings.TrimSpace(cell.Text) != "" {
 			return fmt.Errorf("cell %d, %.40q, is in no named column", i+1, cell.Text)
 		}
 	}
-	return l.decodeCells(d, &byColumn, size > entry.MaxLineBytes, e)
+	for i, place := range l.places {
+		if place >= 0 {
+			l.cells[i] = cells[place]
+		}
+	}
+	return l.decodeCells(d, l.cells, e)
 }

@@ -18,13 +18,13 @@ var (
 const nullCell = `\N`
 
 // decodeCells decodes a row whose backslashes may or may not be escapes.
-func (l *csvLayout) decodeCells(d *rowDecoder, cells *[numColumns]table.Cell, long bool, e *entry.Entry) error {
+func (l *csvLayout) decodeCells(d *rowDecoder, cells []table.Cell, e *entry.Entry) error {
 	decode := func(reading Backslashes) error {
-		row := l.values(cells, reading)
-		if long {
-			row.detach()
+		row := l.values(d.emptyRow(), cells, reading)
+		if err := unguardKey(row); err != nil {
+			return err
 		}
-		return d.decode(&row, e)
+		return d.decode(row, e)
 	}
 	reading, doubtful := d.backslashes, ""
 	if reading == 0 {
@@ -44,7 +44,7 @@ func (l *csvLayout) decodeCells(d *rowDecoder, cells *[numColumns]table.Cell, lo
 
 // backslashesIn returns how a row's backslashes must be read. If that is unclear, it returns 0 and the ambiguous
 // cell.
-func (l *csvLayout) backslashesIn(cells *[numColumns]table.Cell) (reading Backslashes, doubtful string) {
+func (l *csvLayout) backslashesIn(cells []table.Cell) (reading Backslashes, doubtful string) {
 	if l.separator != '\t' && l.separator != '|' {
 		return LiteralBackslashes, ""
 	}
@@ -79,7 +79,7 @@ func hasBareOffset(text string) bool {
 }
 
 // values removes padding and escapes from a row's cells.
-func (l *csvLayout) values(cells *[numColumns]table.Cell, reading Backslashes) (row rowValues) {
+func (l *csvLayout) values(row rowValues, cells []table.Cell, reading Backslashes) rowValues {
 	// An identifier may end in a space. Keep such spaces in a dump, unless its verb shows that
 	// cells are padded. In any other file they are padding.
 	exact := l.dump && cells[colVerb].Text == strings.TrimSpace(cells[colVerb].Text)
@@ -97,8 +97,15 @@ func (l *csvLayout) values(cells *[numColumns]table.Cell, reading Backslashes) (
 		}
 		row[col] = text
 	}
-	if key, guarded := strings.CutPrefix(row[colKey], "'"); guarded && entry.ReadsAsFormula(key) {
-		row[colKey] = key
-	}
 	return row
+}
+
+// unguardKey removes the apostrophe with which an export protects a key from spreadsheets.
+func unguardKey(row rowValues) error {
+	key, guarded := strings.CutPrefix(row[colKey], "'")
+	if guarded && entry.SpreadsheetAlters(key) {
+		row[colKey] = key
+		return nil
+	}
+	return checkNotRounded(entry.FieldKey, row[colKey])
 }

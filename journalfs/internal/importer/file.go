@@ -1,22 +1,30 @@
 package importer
 
 import (
-	"errors"
+	"bytes"
+	"cmp"
 	"fmt"
 	"io"
 	"strings"
 
-	"github.com/fsjournal/fsjournal/journalfs/internal/entry"
-	"github.com/fsjournal/fsjournal/journalfs/internal/flatjson"
 	"github.com/fsjournal/fsjournal/journalfs/internal/table"
 )
 
 // How many lines may come before a header or the first JSON object.
 const maxPreamble = 50
 
-// readRows calls fn for each row of a file, in whichever format that has.
+// readRows calls fn for each row of a text, in whichever format that has.
 func readRows(r io.Reader, opts *Options, fn rowFunc) error {
-	in, decoder := table.NewReader(r), newRowDecoder(opts)
+	d, err := newRowDecoder(opts)
+	if err != nil {
+		return err
+	}
+	in := table.NewReader(r, opts.Encoding)
+	head := in.Head()
+	if jsonDocument.Match(head) {
+		return readJSON(in, in.Object, d, fn)
+	}
+	binary := bytes.IndexByte(head, 0) >= 0
 	var preamble []table.Line
 	readable := false
 	for len(preamble) < maxPreamble {
@@ -28,87 +36,21 @@ func readRows(r io.Reader, opts *Options, fn rowFunc) error {
 			continue
 		}
 		text := trimArray(line.Text)
-		if text == "{" {
-			return fmt.Errorf("line %d: the JSON is spread over several lines; put each entry on one, as jq -c does", line.Number)
-		}
-		if strings.HasPrefix(text, "{") {
+		if strings.HasPrefix(text, "{") && !strings.HasPrefix(text, "{\x00") {
 			in.Unread(append(preamble, line)...)
-			return readJSONLines(in, decoder, fn)
+			return readJSON(in, in.Line, d, fn)
 		}
-		if separator, ok := headerSeparator(line.Text); ok {
-			return readCSV(in, decoder, preamble, line, separator, fn)
+		if separator, ok := d.headerSeparator(line.Text); ok {
+			return readCSV(in, d, preamble, line, separator, fn)
 		}
 		preamble, readable = append(preamble, line), readable || text != ""
 	}
-	if readable && in.Err() == nil {
-		return errors.New("the file is neither JSON Lines nor CSV with a header such as idempotency_key,member,verb,occurred_at")
+	switch {
+	case readable && binary:
+		return cmp.Or(in.Err(), fmt.Errorf("the file has zero bytes, so it is binary, or UTF-16 without a byte-order mark: %w", ErrEncoding))
+	case readable:
+		return cmp.Or(in.Err(), d.noHeader(preamble))
 	}
 	in.Unread(preamble...)
-	return readJSONLines(in, decoder, fn)
-}
-
-// trimArray removes the brackets and commas of a JSON array that has one object per line.
-func trimArray(line string) string {
-	line = strings.TrimSpace(strings.TrimPrefix(strings.TrimSpace(line), "["))
-	return strings.TrimSuffix(strings.TrimSuffix(line, ","), "]")
-}
-
-func readJSONLines(in *table.Reader, decoder *rowDecoder, fn rowFunc) error {
-	var e entry.Entry
-	for {
-		line, ok := in.Line()
-		if !ok {
-			return in.Err()
-		}
-		invalid := line.Fault
-		if invalid == nil {
-			text := trimArray(line.Text)
-			if text == "" {
-				continue
-			}
-			invalid = decoder.decodeJSON(text, &e)
-		}
-		if err := fn(line.Number, &e, invalid); err != nil {
-			return err
-		}
-	}
-}
-
-// columnAt is column with a cache by place, since most files keep their fields in one order.
-func (d *rowDecoder) columnAt(i int, name string) (column, error) {
-	if hint := d.layoutHint[i]; name != "" && hint.name == name {
-		return hint.column, nil
-	}
-	col, err := d.column(name)
-	if err == nil && col != colSkipped {
-		d.layoutHint[i].name, d.layoutHint[i].column = name, col
-	}
-	return col, err
-}
-
-func (d *rowDecoder) decodeJSON(text string, e *entry.Entry) error {
-	var row rowValues
-	var seen [numColumns]bool
-	s := flatjson.Scan(text)
-	for i := 0; s.NextLikely(d.layoutHint[i].name); i = min(i+1, len(d.layoutHint)-1) {
-		col, err := d.columnAt(i, s.Name)
-		switch {
-		case err != nil:
-			return err
-		case col == colSkipped:
-			continue
-		case seen[col]:
-			return entry.Invalid(entry.FieldNames[col], "given twice")
-		case col != colContext && s.Value.Type > flatjson.Number:
-			return entry.Invalid(entry.FieldNames[col], "%.40q is neither text nor a number", s.Value.Text)
-		}
-		row[col], seen[col] = s.Value.Text, true
-	}
-	if err := entry.SyntaxError(&s); err != nil {
-		return err
-	}
-	if len(text) > entry.MaxLineBytes {
-		row.detach()
-	}
-	return d.decode(&row, e)
+	return readJSON(in, in.Line, d, fn)
 }

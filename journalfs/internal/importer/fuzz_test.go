@@ -50,14 +50,18 @@ func FuzzEntryRoundTrip(f *testing.F) {
 func FuzzImportAcceptsOnlyValidActivities(f *testing.F) {
 	f.Add(sampleLine)
 	f.Add("Title\nKey;Member;Verb;Quantity;Occurred At\nk;m:1;v;\"1 000\";2.1.2027\n")
+	f.Add("[\n {\n  \"key\": \"a\", \"by\": {\"id\": 1}, \"verb\": \"v\", \"occurredAt\": \"1.1.2027\", \"sum\": 1.5\n }\n]")
+	mapped := map[string]string{"member": "m:{by.id}", "quantity": "{sum*100}", "context.n": "{sum}"}
 	f.Fuzz(func(t *testing.T, file string) {
-		_ = importer.ReadRows(strings.NewReader(file), &importer.Options{}, func(line int64, e *entry.Entry, invalid error) error {
+		check := func(line int64, e *entry.Entry, invalid error) error {
 			assert.Positive(t, line)
 			if invalid == nil && !entry.IsNote(e.Kind) {
 				assert.NoError(t, entry.ValidateActivity(&e.Activity))
 				assert.NoError(t, entry.ValidateTime(entry.FieldOccurredAt, e.OccurredAt))
 			}
 			return nil
-		})
+		}
+		_ = importer.ReadRows(strings.NewReader(file), &importer.Options{}, check)
+		_ = importer.ReadRows(strings.NewReader(file), &importer.Options{Map: mapped}, check)
 	})
 }

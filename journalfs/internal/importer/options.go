@@ -3,6 +3,9 @@ package importer
 import (
 	"errors"
 	"fmt"
+	"time"
+
+	"golang.org/x/text/encoding"
 
 	"github.com/fsjournal/fsjournal/internal/moment"
 	"github.com/fsjournal/fsjournal/journalfs/internal/writer"
@@ -24,7 +27,16 @@ type Options struct {
 	SkipTrimmed bool
 	DateOrder   DateOrder
 	Backslashes Backslashes
+	Map         map[string]string
+	Zone        *time.Location
+	Encoding    encoding.Encoding
 	OnRefused   func(*RowError)
+}
+
+// Check returns the error that an import gives for a malformed Map.
+func (o *Options) Check() error {
+	_, err := newMapping(o.Map)
+	return err
 }
 
 // Report counts the rows of an import.
@@ -58,5 +70,7 @@ const (
 // The errors that an option would resolve.
 var (
 	ErrUnknownColumn      = errors.New("unknown column")
+	ErrMissingColumn      = errors.New("no column")
+	ErrEncoding           = errors.New("it is not in the expected encoding")
 	ErrAmbiguousBackslash = errors.New("a backslash may stand for itself, or be an escape of PostgreSQL's text format")
 )

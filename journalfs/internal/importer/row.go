@@ -3,12 +3,11 @@ package importer
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 	"unicode"
+	"unicode/utf8"
 
 	"github.com/fsjournal/fsjournal/internal/moment"
 	"github.com/fsjournal/fsjournal/journalfs/internal/entry"
@@ -32,13 +31,16 @@ const (
 	colSkipped column = -1
 )
 
-// rowValues is a row's values as text, empty where there is none.
-type rowValues [numColumns]string
+// rowValues is a row's values as text, empty where there is none. The fields come first, and then the columns that
+// a mapping names.
+type rowValues []string
 
-// detach copies the values, so that they do not keep a very long line in memory.
-func (row *rowValues) detach() {
-	for i := range row {
-		row[i] = strings.Clone(row[i])
+// detach copies the values that an entry keeps, so that they do not hold the whole line in memory.
+func (row rowValues) detach() {
+	kept := row[colKey : colContext+1]
+	joined := strings.Join(kept, "")
+	for i, text := range kept {
+		kept[i], joined = joined[:len(text)], joined[len(text):]
 	}
 }
 
@@ -64,7 +66,11 @@ func knownColumn(name string) (column, bool) {
 // rowDecoder turns rows of any format into entries.
 type rowDecoder struct {
 	order       moment.Order
+	zone        *time.Location // or nil
 	backslashes Backslashes
+	decoded     bool // the text was not UTF-8
+	mapping     mapping
+	row         rowValues
 	skipped     []string          // folded
 	columns     map[string]column // by the spellings met so far
 	// What the last JSON line had in each place.
@@ -72,19 +78,28 @@ type rowDecoder struct {
 		name   string
 		column column
 	}
-	// Contexts repeat, and entries share them until they leave the package.
-	contexts map[string]entry.Context
+	contexts contextCache
 }
 
 // How many spellings and contexts a rowDecoder remembers.
 const maxRemembered = 1024
 
-func newRowDecoder(opts *Options) *rowDecoder {
-	d := &rowDecoder{order: moment.Order(opts.DateOrder), backslashes: opts.Backslashes, columns: map[string]column{}, contexts: map[string]entry.Context{}}
+func newRowDecoder(opts *Options) (*rowDecoder, error) {
+	m, err := newMapping(opts.Map)
+	d := &rowDecoder{
+		order: moment.Order(opts.DateOrder), zone: opts.Zone, backslashes: opts.Backslashes, decoded: opts.Encoding != nil,
+		mapping: m, row: make(rowValues, int(numColumns)+len(m.columns)), columns: map[string]column{}, contexts: contextCache{},
+	}
 	for _, name := range opts.SkipColumns {
 		d.skipped = append(d.skipped, foldName(name))
 	}
-	return d
+	return d, err
+}
+
+// emptyRow returns a row that is good until the next call.
+func (d *rowDecoder) emptyRow() rowValues {
+	clear(d.row)
+	return d.row
 }
 
 func (d *rowDecoder) column(name string) (column, error) {
@@ -92,13 +107,12 @@ func (d *rowDecoder) column(name string) (column, error) {
 	if ok {
 		return col, nil
 	}
-	if slices.Contains(d.skipped, foldName(name)) {
+	col, ok = knownColumn(name)
+	switch {
+	case slices.Contains(d.skipped, foldName(name)), !ok && !d.mapping.isEmpty(), ok && d.mapping.sets(col):
 		col = colSkipped
-	} else {
-		col, ok = knownColumn(name)
-		if !ok {
-			return col, fmt.Errorf("%w %.70q; the columns are %s", ErrUnknownColumn, name, strings.Join(entry.FieldNames[:], ", "))
-		}
+	case !ok:
+		return col, fmt.Errorf("%w %.70q; the columns are %s", ErrUnknownColumn, name, strings.Join(entry.FieldNames[:], ", "))
 	}
 	if len(d.columns) < maxRemembered && len(name) <= entry.MaxName {
 		d.columns[strings.Clone(name)] = col
@@ -107,12 +121,34 @@ func (d *rowDecoder) column(name string) (column, error) {
 }
 
 // decode fills and checks an entry. Its Position and RecordedAt may stay zero. A note is not checked.
-func (d *rowDecoder) decode(row *rowValues, e *entry.Entry) (err error) {
-	*e = entry.Entry{Activity: entry.Activity{Key: row[colKey], Member: row[colMember], Verb: row[colVerb], Quantity: 1}}
+func (d *rowDecoder) decode(row rowValues, e *entry.Entry) error {
 	if kind := entry.Kind(strings.ToLower(row[colKind])); entry.IsNote(kind) {
-		e.Kind = kind
+		*e = entry.Entry{Activity: entry.Activity{Key: row[colKey]}, Kind: kind}
+		if d.mapping.sets(colKey) {
+			return errMappedNote
+		}
 		return nil
 	}
+	if d.decoded {
+		if i := slices.IndexFunc(row, func(text string) bool { return strings.ContainsRune(text, utf8.RuneError) }); i >= 0 {
+			return alsoError{fmt.Errorf("%.60q is not valid in the encoding that was given", row[i]), ErrEncoding}
+		}
+	}
+	err := d.mapping.setFields(row)
+	if err == nil {
+		err = d.decodeFields(row, e)
+	}
+	if err != nil && slices.ContainsFunc(row, func(text string) bool { return !utf8.ValidString(text) }) {
+		return alsoError{err, ErrEncoding}
+	}
+	return err
+}
+
+var errMappedNote = errors.New("the row holds an export's digests, which do not apply to keys that a map has changed")
+
+func (d *rowDecoder) decodeFields(row rowValues, e *entry.Entry) (err error) {
+	row.detach()
+	*e = entry.Entry{Activity: entry.Activity{Key: row[colKey], Member: row[colMember], Verb: row[colVerb], Quantity: 1}}
 	if e.Kind, err = parseKind(row[colKind]); err != nil {
 		return err
 	}
@@ -132,7 +168,10 @@ func (d *rowDecoder) decode(row *rowValues, e *entry.Entry) (err error) {
 		err = entry.ValidateActivity(&e.Activity)
 	}
 	if err == nil {
-		e.Context, err = d.context(row[colContext])
+		e.Context, err = d.contexts.parse(row[colContext])
+	}
+	if err == nil {
+		e.Context, err = d.mapping.withValues(e.Context, row)
 	}
 	if err == nil {
 		e.OccurredAt, err = d.time(entry.FieldOccurredAt, row[colOccurredAt])
@@ -158,8 +197,11 @@ func parseKind(text string) (entry.Kind, error) {
 	return "", entry.Invalid(entry.FieldKind, "%.40q is neither %s nor %s", text, entry.Recorded, entry.Cancelled)
 }
 
-func (d *rowDecoder) context(text string) (entry.Context, error) {
-	c, ok := d.contexts[text]
+// contextCache holds contexts by their text. They repeat, and entries share them until they leave the package.
+type contextCache map[string]entry.Context
+
+func (cache contextCache) parse(text string) (entry.Context, error) {
+	c, ok := cache[text]
 	if ok || isNull(text) || text == "[]" {
 		return c, nil
 	}
@@ -167,8 +209,8 @@ func (d *rowDecoder) context(text string) (entry.Context, error) {
 	if err == nil {
 		err = entry.ValidateContext(c)
 	}
-	if err == nil && len(d.contexts) < maxRemembered && len(text) <= entry.MaxLineBytes {
-		d.contexts[text] = c
+	if err == nil && len(cache) < maxRemembered && len(text) <= entry.MaxLineBytes {
+		cache[text] = c
 	}
 	return c, err
 }
@@ -179,51 +221,24 @@ func (d *rowDecoder) time(part, text string) (time.Time, error) {
 	}
 	t, err := moment.Parse(text, d.order)
 	if errors.Is(err, moment.ErrNeedsOrder) {
-		return t, ambiguousDate{entry.Invalid(part, "%v", err)}
+		return t, alsoError{entry.Invalid(part, "%v", err), moment.ErrNeedsOrder}
 	}
 	if err != nil {
 		return t, entry.Invalid(part, "%v", err)
 	}
+	if d.zone != nil && moment.IsLocal(text) {
+		t = moment.InZone(t, d.zone).UTC()
+	}
 	return t, entry.ValidateTime(part, t)
 }
 
-// ambiguousDate makes an error match [moment.ErrNeedsOrder] as well.
-type ambiguousDate struct{ error }
+// alsoError makes an error match another as well.
+type alsoError struct {
+	error
+	also error
+}
 
-func (e ambiguousDate) Unwrap() []error { return []error{e.error, moment.ErrNeedsOrder} }
+func (e alsoError) Unwrap() []error { return []error{e.error, e.also} }
 
 // rowFunc takes a row of an import, or what is wrong with it. An error ends the import.
 type rowFunc func(line int64, e *entry.Entry, invalid error) error
-
-var (
-	groupedOrDecimal = regexp.MustCompile(`^[1-9]\d{0,2}[.,]\d{3}$`)
-	wholeNumber      = regexp.MustCompile(`^(\d+|\d{1,3}(?:[ '’\x{a0}\x{202f}]\d{3})+)(?:[.,]0+)?$|^(\d{1,3}(?:,\d{3})+)(?:\.0+)?$|^(\d{1,3}(?:\.\d{3})+)(?:,0+)?$`)
-	scientific       = regexp.MustCompile(`^(\d)(?:[.,](\d+))?[eE]\+?(\d\d?)$`)
-	nonDigits        = regexp.MustCompile(`\D`)
-)
-
-// parseInt reads a whole number, even as spreadsheets format it: 42.00, 4.2E+01, 1,234,567.
-func parseInt(part, text string) (int64, error) {
-	if n, err := strconv.ParseInt(text, 10, 64); err == nil {
-		return n, nil
-	}
-	text = strings.TrimSpace(text)
-	if groupedOrDecimal.MatchString(text) {
-		return 0, entry.Invalid(part, "%q is ambiguous: its mark may set off thousands or decimals; write digits only", text)
-	}
-	if m := scientific.FindStringSubmatch(text); m != nil {
-		places, _ := strconv.Atoi(m[3])
-		if places > len(m[2]) {
-			return 0, entry.Invalid(part, "%q may have been rounded; write all its digits", text)
-		}
-		if strings.Trim(m[2][places:], "0") == "" {
-			text = m[1] + m[2][:places]
-		}
-	}
-	if m := wholeNumber.FindStringSubmatch(text); m != nil {
-		if n, err := strconv.ParseInt(nonDigits.ReplaceAllString(m[1]+m[2]+m[3], ""), 10, 64); err == nil {
-			return n, nil
-		}
-	}
-	return 0, entry.Invalid(part, "%.40q is not a whole number in plain digits", text)
-}

@@ -12,7 +12,7 @@ import (
 )
 
 // How much of a file with positions is sorted in memory.
-const sortRunBytes = 16 << 20
+const sortRunBytes = 6 << 20
 
 // rowSorter holds valid rows until all are read, and gives them back in order
 // of position, with those that have none last. A row is kept as its numbers,
@@ -44,7 +44,8 @@ func (s *rowSorter) add(line int64, e *entry.Entry) error {
 	return s.sorter.Add(s.key, s.record)
 }
 
-func (s *rowSorter) drain(d *rowDecoder, fn func(writer.Request) error) error {
+func (s *rowSorter) drain(fn func(writer.Request) error) error {
+	contexts := contextCache{}
 	return s.sorter.Drain(func(_, record []byte) (err error) {
 		var numbers [10]int64
 		for i := range numbers {
@@ -58,7 +59,7 @@ func (s *rowSorter) drain(d *rowDecoder, fn func(writer.Request) error) error {
 		for i, text := range sortedTexts(e) {
 			*text, rest = rest[:numbers[5+i]], rest[numbers[5+i]:]
 		}
-		if e.Context, err = d.context(rest); err != nil {
+		if e.Context, err = contexts.parse(rest); err != nil {
 			return err
 		}
 		return fn(r)

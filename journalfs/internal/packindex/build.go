@@ -20,6 +20,8 @@ type Row struct {
 
 // Builder collects 1 to [MaxRows] rows. The zero Builder is empty.
 type Builder struct {
+	Expect int // about how many rows will come, or 0
+
 	columns [numColumns][]int64
 	verbs   []Verb
 	verbIDs map[string]int
@@ -50,7 +52,7 @@ func (b *Builder) Add(r Row) {
 		colLine:  int64(r.LineSum),
 	} {
 		if len(b.columns[col]) == cap(b.columns[col]) {
-			b.columns[col] = slices.Grow(b.columns[col], int(min(7*row+64, MaxRows-row)))
+			b.columns[col] = slices.Grow(b.columns[col], min(max(b.Expect-int(row), 7*int(row)+64), MaxRows-int(row)))
 		}
 		b.columns[col] = append(b.columns[col], value)
 	}

@@ -36,11 +36,15 @@ func (h History) IsCancelled() bool {
 
 // Lookup finds a key's entries.
 func (v *View) Lookup(ctx context.Context, key string) (History, error) {
-	var h History
 	ordinals, err := v.keys.candidates(ctx, v, packindex.Hash(key))
 	if err != nil {
-		return h, err
+		return History{}, err
 	}
+	return v.history(ctx, key, ordinals)
+}
+
+// history reads the entries that may be a key's.
+func (v *View) history(ctx context.Context, key string, ordinals []int64) (h History, err error) {
 	for _, ordinal := range ordinals {
 		switch e, err := v.entryAt(ctx, ordinal); {
 		case err != nil:

@@ -31,7 +31,7 @@ func (w *PackWriter) Add(e *entry.Entry) {
 	const sample = 64 // lines from which to judge the size of the rest
 	switch w.index.Len() {
 	case 0:
-		w.first = e.Position
+		w.first, w.index.Expect = e.Position, w.Expect
 	case sample:
 		rest := max(0, min(w.Expect, MaxPackEntries)-sample)
 		w.Lines = slices.Grow(w.Lines, min(rest*(len(w.Lines)/sample+16), MaxPackBytes))

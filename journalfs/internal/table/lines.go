@@ -1,5 +1,5 @@
-// Package table reads lines and delimited rows from text files as people and
-// programs save them, in bounded memory.
+// Package table reads lines, delimited rows and JSON objects from text files as people
+// and programs save them, in bounded memory.
 //
 // A line or row that cannot be read is reported with its number, and reading
 // goes on with the next line.
@@ -12,6 +12,7 @@ import (
 	"io"
 	"strings"
 
+	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
@@ -33,7 +34,7 @@ type Line struct {
 // Blank reports whether a line holds only white space.
 func (l Line) Blank() bool { return l.Fault == nil && strings.TrimSpace(l.Text) == "" }
 
-// Reader reads a file that is UTF-8, or UTF-16 with a byte-order mark.
+// Reader reads a text file.
 type Reader struct {
 	in     *bufio.Reader
 	number int64
@@ -46,10 +47,19 @@ type Reader struct {
 	fault        error
 }
 
-// NewReader returns a Reader of r.
-func NewReader(r io.Reader) *Reader {
-	decoded := transform.NewReader(bufio.NewReaderSize(r, 256<<10), unicode.BOMOverride(transform.Nop))
-	return &Reader{in: bufio.NewReader(decoded)}
+// NewReader returns a Reader of r. A byte-order mark overrides the encoding, and nil means UTF-8.
+func NewReader(r io.Reader, enc encoding.Encoding) *Reader {
+	var decoder transform.Transformer = transform.Nop
+	if enc != nil {
+		decoder = enc.NewDecoder()
+	}
+	return &Reader{in: bufio.NewReader(transform.NewReader(r, unicode.BOMOverride(decoder)))}
+}
+
+// Head returns the first few kilobytes of a file that has not been read yet. They are good until the next call.
+func (r *Reader) Head() (head []byte) {
+	head, r.err = r.in.Peek(r.in.Size())
+	return head
 }
 
 // Err returns the failure that ended the file early, if any.

@@ -34,8 +34,8 @@ func TestEarlierFaultsDoNotChangeARow(t *testing.T) {
 		}
 		lines := strings.SplitAfter(string(text), "\n")
 		var row, alone Row
-		for in := NewReader(strings.NewReader(string(text))); row.Next(in, ','); {
-			require.True(t, alone.Next(NewReader(strings.NewReader(strings.Join(lines[row.Line-1:], ""))), ','))
+		for in := NewReader(strings.NewReader(string(text)), nil); row.Next(in, ','); {
+			require.True(t, alone.Next(NewReader(strings.NewReader(strings.Join(lines[row.Line-1:], "")), nil), ','))
 			require.Equal(t, alone.Fault, row.Fault, "%q", text)
 		}
 	}

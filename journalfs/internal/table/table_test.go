@@ -24,7 +24,7 @@ func texts(cells []Cell) (out []string) {
 
 func describe(src io.Reader) (rows []string) {
 	var row Row
-	for in := NewReader(src); row.Next(in, ','); {
+	for in := NewReader(src, nil); row.Next(in, ','); {
 		if row.Fault != nil {
 			rows = append(rows, fmt.Sprint(row.Line, " ", row.Fault))
 		} else {
@@ -60,13 +60,13 @@ func TestLongLineIsRefusedWithoutBeingHeld(t *testing.T) {
 	assert.Equal(t, []string{"1 longer than 1 MiB", `2 ["next"]`}, rows)
 	assert.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(8*MaxLine))
 
-	line, _ := NewReader(strings.NewReader(megabyte + "\n")).Line()
+	line, _ := NewReader(strings.NewReader(megabyte+"\n"), nil).Line()
 	assert.Len(t, line.Text, MaxLine)
 }
 
 func TestLineCutShortByAFailureIsNotGiven(t *testing.T) {
 	broken := errors.New("broken")
-	in := NewReader(io.MultiReader(strings.NewReader("whole\npar"), iotest.ErrReader(broken)))
+	in := NewReader(io.MultiReader(strings.NewReader("whole\npar"), iotest.ErrReader(broken)), nil)
 	line, _ := in.Line()
 	assert.Equal(t, "whole", line.Text)
 	_, ok := in.Line()
@@ -81,7 +81,7 @@ func FuzzReadsWhatEncodingCSVWrites(f *testing.F) {
 		var file bytes.Buffer
 		require.NoError(t, csv.NewWriter(&file).WriteAll([][]string{{"x", a, b}}))
 		var row Row
-		require.True(t, row.Next(NewReader(&file), ','))
+		require.True(t, row.Next(NewReader(&file, nil), ','))
 		assert.Equal(t, []string{"x", a, b}, texts(row.Cells))
 	})
 }

@@ -28,6 +28,7 @@ type Job struct {
 	Requests  []*Request
 	with      *persist.Batch // the application's own writes, or nil
 	Imported  bool
+	Bulk      bool          // its keys are found in one pass over the indexes, in memory that does not grow with the journal
 	Merged    bool          // the entries are from a peer. The rules do not apply to them, or the two journals would never agree
 	numbering numbering     // carried from one chunk of an import to the next
 	dryRun    *segment.View // the entries that earlier jobs of a dry run added, or nil
@@ -47,6 +48,8 @@ type plan struct {
 	now       time.Time
 	numbering numbering // the job takes it over when the plan is committed
 	last      int64
+
+	stored, dryRunAdded keyFinder
 }
 
 func newPlan(ctx context.Context, v *segment.View, rules *Rules, job *Job) (*plan, error) {
@@ -64,6 +67,13 @@ func newPlan(ctx context.Context, v *segment.View, rules *Rules, job *Job) (*pla
 	}
 	if err := entry.ValidateTime(entry.FieldRecordedAt, p.now); err != nil {
 		return nil, fmt.Errorf("the clock is wrong: %w", err)
+	}
+	var err error
+	if p.stored, err = job.finder(ctx, v); err != nil {
+		return nil, err
+	}
+	if p.dryRunAdded, err = job.finder(ctx, p.dryRun); err != nil {
+		return nil, err
 	}
 	for _, r := range job.Requests {
 		if r.Invalid != nil {
@@ -88,11 +98,11 @@ func (p *plan) history(ctx context.Context, key string) (segment.History, error)
 			return h, nil
 		}
 	}
-	h, err := p.view.Lookup(ctx, key)
+	h, err := p.stored.Lookup(ctx, key)
 	if err != nil || p.dryRun == nil {
 		return h, err
 	}
-	more, err := p.dryRun.Lookup(ctx, key)
+	more, err := p.dryRunAdded.Lookup(ctx, key)
 	h.Recorded, h.Cancelled = cmp.Or(h.Recorded, more.Recorded), cmp.Or(h.Cancelled, more.Cancelled)
 	return h, err
 }
@@ -112,6 +122,9 @@ func (p *plan) decide(r *Request, h segment.History) error {
 	r.Entry = *slot
 	if r.Entry != nil {
 		p.noteDuplicate(e.Position, r.Entry.Position)
+		if p.Bulk {
+			r.Entry = shareText(r.Entry, &e)
+		}
 		return nil
 	}
 	if h.Trimmed != nil && (e.Kind == entry.Recorded || h.Trimmed.Cancelled) {
