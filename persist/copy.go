@@ -16,13 +16,14 @@ type Transfer struct {
 	Unchanged int
 	// Skipped has the reason for each file that was left out. The rest went on.
 	Skipped []error
-	// Renamed has the files that needed another name, and the names they got.
+	// Renamed has the keys that an export gave another name, and the names they got.
 	Renamed map[string]string
 }
 
 // Import stores each regular file below a folder, with its relative path as the
 // key. A file that its key already holds adds no version, so it is safe to run
-// again. Modes, times, links and empty folders are not kept.
+// again. Modes, times, links and empty folders are not kept. A file is skipped if
+// its path cannot be a key as it is, as when it is not UTF-8.
 //
 // A version gets its file's extension where it can, and otherwise "bin".
 func (db *DB) Import(ctx context.Context, class, folder string, progress Progress) (Transfer, error) {

@@ -120,7 +120,9 @@ func (im *importer) file(ctx context.Context, name string) error {
 	if err != nil {
 		return skip(err)
 	}
-	im.noteName(name, key)
+	if key != name { // an export could not give the name back
+		return skip(fmt.Errorf("%q cannot be a key, which must be UTF-8 without control characters, and fit in a file name beside a version; rename it", name))
+	}
 	file, err := os.Open(filepath.Join(im.root, name))
 	if err != nil {
 		return skip(err)

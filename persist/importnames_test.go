@@ -1,0 +1,41 @@
+package persist_test
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/fsjournal/fsjournal/persist"
+)
+
+func TestImportKeepsANameOrSkipsTheFile(t *testing.T) {
+	const eucJP = "\xc6\xfc\xcb\xdc"
+	tree := t.TempDir()
+	lost := []string{eucJP + ".txt", eucJP + "/a.txt", "tab\tbed.txt", strings.Repeat("日", 82) + ".txt"}
+	if err := os.Mkdir(filepath.Join(tree, eucJP), 0o700); err != nil {
+		t.Skip("the file system takes only Unicode names:", err)
+	}
+	for _, name := range append(lost, "日本.txt") {
+		if err := os.WriteFile(filepath.Join(tree, name), []byte("text"), 0o600); err != nil {
+			t.Skip("the file system refuses the name:", err)
+		}
+	}
+	db, err := persist.Open(t.TempDir(), nil)
+	require.NoError(t, err)
+	defer func() { require.NoError(t, db.Close()) }()
+	result, err := db.Import(t.Context(), "files", tree, nil)
+	require.NoError(t, err)
+	assert.Equal(t, 1, result.Written)
+	require.Len(t, result.Skipped, len(lost))
+	for _, skipped := range result.Skipped {
+		require.ErrorContains(t, skipped, "rename it")
+	}
+	out := t.TempDir()
+	_, err = db.Export(t.Context(), persist.Query{Class: "files"}, out, nil)
+	require.NoError(t, err)
+	assert.FileExists(t, filepath.Join(out, "日本.txt"))
+}
