@@ -57,27 +57,33 @@ func (s *Site) journal(r *request) (page, error) {
 		return page{}, err
 	}
 	view := &journalView{Class: r.Get("class")}
-	p := page{template: "journal", Title: view.Class, Section: "Journals", View: view}
+	var more bool
 	err = s.withJournal(r.ctx, view.Class, func(j *journalfs.Journal) error {
-		var filter journalfs.Filter
-		filter, view.Zone, view.Mistake = parseFilter(r)
-		if view.Mistake != nil {
-			return nil
-		}
-		more := view.readEntries(r.ctx, j, filter, cmp.Or(before, math.MaxInt64))
-		if len(view.Entries) > 0 {
-			p = p.paged(r, "before", more, view.Entries[len(view.Entries)-1].Position)
-		}
-		if before == 0 && view.Mistake == nil {
-			view.Totals = new(journalTotals)
-			view.Totals.Err = view.Totals.sum(r, j, filter, view.Zone)
-		}
+		more = view.fill(r, j, before)
 		return nil
 	})
+	p := page{template: "journal", Title: view.Class, Section: "Journals", View: view}
+	if len(view.Entries) > 0 {
+		p = p.paged(r, "before", more, view.Entries[len(view.Entries)-1].Position)
+	}
 	if problem := cmp.Or(view.Mistake, view.Err); problem != nil {
 		p.status, _ = explain(problem)
 	}
 	return p, err
+}
+
+// fill reports whether there are older entries. Only the first page has totals.
+func (v *journalView) fill(r *request, j *journalfs.Journal, before int64) (more bool) {
+	var filter journalfs.Filter
+	filter, v.Zone, v.Mistake = parseFilter(r)
+	if v.Mistake == nil {
+		more = v.readEntries(r.ctx, j, filter, cmp.Or(before, math.MaxInt64))
+	}
+	if v.Mistake == nil && before == 0 {
+		v.Totals = new(journalTotals)
+		v.Totals.Err = v.Totals.sum(r, j, filter, v.Zone)
+	}
+	return more
 }
 
 // readEntries reads a page of entries, newest first, and reports whether there are more.
