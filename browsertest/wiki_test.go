@@ -19,9 +19,9 @@ func (b tab) save(editor, text string) {
 	b.click("main button", "")
 }
 
-func (b tab) write(page, editor, text string) {
+func (b tab) writePlan(editor, text string) {
 	b.t.Helper()
-	b.open("/edit/" + page)
+	b.open("/edit/Plan")
 	b.save(editor, text)
 	b.find("article", "")
 }
@@ -33,11 +33,11 @@ func TestWikiShowsAConflictWithoutScrolling(t *testing.T) {
 	}
 	wiki := startWiki(t)
 	ann, bob := newTab(t, wiki, desktop), newTab(t, wiki, desktop)
-	ann.write("Plan", "Ann", text)
+	ann.writePlan("Ann", text)
 	for _, s := range []screen{desktop, phone} {
 		bob.resize(s)
 		bob.open("/edit/Plan")
-		ann.write("Plan", "Ann", text+"Ann adds to the "+s.name+".")
+		ann.writePlan("Ann", text+"Ann adds to the "+s.name+".")
 		bob.save("Bob", strings.Replace(text, "line 2.", "Bob's line.", 1))
 
 		bob.screenshot("wiki-conflict-" + s.name)
@@ -57,9 +57,9 @@ func TestWikiShowsAConflictWithoutScrolling(t *testing.T) {
 func TestWikiRefusesAnOldFormAfterBack(t *testing.T) {
 	wiki := startWiki(t)
 	ann, bob := newTab(t, wiki, desktop), newTab(t, wiki, desktop)
-	ann.write("Plan", "Ann", "The first text.")
-	ann.write("Plan", "Ann", "Ann's text.")
-	bob.write("Plan", "Bob", "Bob's text.")
+	ann.writePlan("Ann", "The first text.")
+	ann.writePlan("Ann", "Ann's text.")
+	bob.writePlan("Bob", "Bob's text.")
 
 	ann.back()
 	ann.save("Ann", "Ann's text, corrected.")
