@@ -115,6 +115,7 @@ func TestABadArchiveIsRefusedAndLeavesNothing(t *testing.T) {
 		{append([]byte("\xff\xfe"), good...), "saved as text"},
 		{bytes.ReplaceAll(good, []byte("\n"), []byte("\r\n")), "line ends"},
 		{good[:100], "cut off"},
+		{append([]byte("Welcome\n"), good...), "remove those 8 bytes"},
 		{good[2*tarBlock:], "packed it again"},
 		{good[:len(good)-1], "cut off"},
 		{huge.Bytes(), "cut off"},

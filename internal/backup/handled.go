@@ -41,7 +41,9 @@ func explainStart(start []byte, isTar bool) error {
 	if slices.ContainsFunc([]string{"\xff\xfe", "\xfe\xff", "\xef\xbb\xbf"}, func(mark string) bool { return bytes.HasPrefix(start, []byte(mark)) }) {
 		return errors.New("it has been saved as text, which cannot be undone; in Windows PowerShell, redirect the backup with 'cmd /c'")
 	}
-	if len(start) < tarBlock && bytes.HasPrefix(start, []byte(filepath.ToSlash(formatMember))) {
+	if at := bytes.Index(start, []byte(filepath.ToSlash(formatMember)+"\x00")); at > 0 {
+		return fmt.Errorf("%.40q comes before the archive, as when a login prints a greeting; remove those %d bytes", start[:at], at)
+	} else if at == 0 && len(start) < tarBlock {
 		return errCutOff
 	}
 	return errors.New("it does not begin as an archive from 'fsjournal backup' does; if it is compressed or encrypted, undo that first")
