@@ -154,6 +154,11 @@ func (s *sweep) restrict(p plan, successor vfs.Info) plan {
 		p.dropKey = false
 		s.queue.postpone(k, max(p.successor.Time, retention.Later(s.now, quietPeriod)))
 	}
+	if p.dropKey && p.successor.Tombstone() && p.successor.Time > max(s.now, s.log.RetiredTime()) {
+		// A recovery would make it again, and it could hide a file that a person has added meanwhile.
+		p.dropKey = false
+		s.queue.postpone(k, s.now)
+	}
 	p.byHand = !ours
 	old, retired := 0, s.log.RetiredTime()
 	for old < len(p.garbage) && (p.garbage[old].Time <= retired || !ours || !past) {

@@ -221,7 +221,8 @@ func (w *world) rottenValues() (rotten []file) {
 	for _, c := range w.classes {
 		for _, key := range keyNames {
 			for _, f := range w.filesOf(c, key) {
-				if v := c.versionAt(key, f.Time); v != nil && !v.deleted && w.readFile(f.path) != v.value {
+				// A recovery may make an edited file that GC has removed again, as it was first written.
+				if v := c.versionAt(key, f.Time); v != nil && !v.deleted && (!v.byHand || !v.mayBeCollected) && w.readFile(f.path) != v.value {
 					rotten = append(rotten, f)
 				}
 			}

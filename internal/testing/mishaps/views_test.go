@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/fsjournal/fsjournal/internal/shm"
 	"github.com/fsjournal/fsjournal/internal/vfs"
 	"github.com/fsjournal/fsjournal/persist"
 )
@@ -72,7 +73,7 @@ func (w *world) beginView() {
 		}
 	})
 	page, err := w.shell.Stat(w.shell.Path(storeDir + "/.fsjournal/page"))
-	v.unguarded = errors.Is(err, fs.ErrNotExist) || page.Size == 0 // a power cut has emptied it
+	v.unguarded = errors.Is(err, fs.ErrNotExist) || page.Size < shm.Size // a power cut has shortened it
 	w.logf("%v: View begins", p)
 	var open bool
 	v.paused, open = pauseIn(p, func(ctx context.Context, pause func()) error {
