@@ -1,14 +1,20 @@
 package main
 
 import (
+	"context"
+	"errors"
 	"fmt"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"sync/atomic"
 
 	"github.com/fsjournal/fsjournal/bench/internal/harness"
 	"github.com/fsjournal/fsjournal/bench/internal/kv"
+	"github.com/fsjournal/fsjournal/persist"
+	"github.com/fsjournal/fsjournal/persist/replica"
 )
 
 // syncer is a program that brings one directory up to date with another, durably if it can.
@@ -87,10 +93,7 @@ func (s syncer) contestant(k keyset, changes int) harness.Contestant {
 		want, moved := k.sample(audited), k.n
 		steps := []func() error{func() error { return s.fill(k, from) }}
 		if changes > 0 {
-			want, moved = k.sample(changes), changes
-			for i := range want {
-				want[i].Value = k.value(k.n + i)
-			}
+			want, moved = k.changed(changes), changes
 			steps = append(steps, sync, func() error { return s.write(k, from, want) })
 		}
 		steps = append(steps,
@@ -109,19 +112,104 @@ func (s syncer) contestant(k keyset, changes int) harness.Contestant {
 	}}
 }
 
+// changed returns new values for some of the keys.
+func (k keyset) changed(n int) []kv.Pair {
+	pairs := k.sample(n)
+	for i := range pairs {
+		pairs[i].Value = k.value(k.n + i)
+	}
+	return pairs
+}
+
+// countingConn counts the bytes in both directions.
+type countingConn struct {
+	net.Conn
+	bytes atomic.Int64
+}
+
+func (c *countingConn) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	c.bytes.Add(int64(n))
+	return n, err
+}
+
+func (c *countingConn) Write(p []byte) (int, error) {
+	n, err := c.Conn.Write(p)
+	c.bytes.Add(int64(n))
+	return n, err
+}
+
+// syncReplicas returns the bytes that have crossed the connection.
+func syncReplicas(ctx context.Context, from, to *replica.Replica) (int64, error) {
+	near, far := net.Pipe()
+	served := make(chan error, 1)
+	go func() {
+		_, err := to.Serve(ctx, far, replica.Access{Read: replica.All(), Write: replica.All()})
+		served <- errors.Join(err, far.Close())
+	}()
+	conn := &countingConn{Conn: near}
+	_, err := from.Sync(ctx, conn, nil)
+	return conn.bytes.Load(), errors.Join(err, near.Close(), <-served)
+}
+
+// openReplicas times a sync of some changes between two stores that have stayed open since their first.
+func openReplicas(k keyset, changes int) harness.Contestant {
+	return harness.Contestant{Name: harness.Subject, Run: func(t *harness.Trial) error {
+		fromDir, toDir, want := filepath.Join(t.Dir, "from"), filepath.Join(t.Dir, "to"), k.changed(changes)
+		if err := storeSyncer.fill(k, fromDir); err != nil {
+			return err
+		}
+		err := withDB(fromDir, func(from *persist.DB) error {
+			return withDB(toDir, func(to *persist.DB) error {
+				near, far := replica.New(from, nil), replica.New(to, nil)
+				sync := func() (err error) {
+					t.Sample.Sent, err = syncReplicas(t.Ctx, near, far)
+					return err
+				}
+				err := sync()
+				for i := 0; i < len(want) && err == nil; i++ {
+					_, err = from.Store(t.Ctx, kv.Class, want[i].Key, want[i].Value)
+				}
+				if err := errors.Join(err, to.Checkpoint(t.Ctx), exec.Command("sync", "-f", t.Dir).Run()); err != nil {
+					return err
+				}
+				return t.Time(t.Once(changes, sync))
+			})
+		})
+		if err != nil {
+			return err
+		}
+		t.Sample.PeakMemory = 0 // it would be that of filling the store
+		return storeSyncer.check(k, toDir, want)
+	}}
+}
+
 func (s scale) syncRows() []harness.Row {
 	k, changes := nested(s.hot, usualValue), min(100, s.hot/10)
-	first := harness.Row{Name: "sync-first", About: "the command syncs " + long(k.n) + " keys to a new directory"}
-	next := harness.Row{Name: "sync-changes", About: "the command syncs " + long(changes) + " changes among " + long(k.n) + " keys"}
-	for _, program := range append([]syncer{storeSyncer}, installedSyncers()...) {
+	among := long(changes) + " changes among " + long(k.n) + " keys"
+	memory := harness.AtMost("peak memory", harness.PeakMemory, 100e6)
+	first := harness.Row{
+		Name: "sync-first", About: "the command syncs " + long(k.n) + " keys to a new directory",
+		Contestants: []harness.Contestant{storeSyncer.contestant(k, 0)}, Targets: []harness.Target{memory},
+	}
+	open := harness.Row{
+		Name: "sync-changes", About: "open replicas sync " + among,
+		Contestants: []harness.Contestant{openReplicas(k, changes)},
+		Targets:     []harness.Target{harness.AtMost("bytes sent", harness.SentBytes, float64(2*changes*k.valueSize))},
+	}
+	once := harness.Row{
+		Name: "sync-changes-cmd", About: "the command syncs " + among,
+		Contestants: []harness.Contestant{storeSyncer.contestant(k, changes)}, Targets: []harness.Target{memory},
+	}
+	for _, program := range installedSyncers() {
 		first.Contestants = append(first.Contestants, program.contestant(k, 0))
-		next.Contestants = append(next.Contestants, program.contestant(k, changes))
 		if program.name == "rsync" {
 			first.Targets = append(first.Targets, harness.Faster(1, program.name))
 		}
-		if program.name != harness.Subject {
-			next.Targets = append(next.Targets, harness.Faster(10, program.name))
+		for _, row := range []*harness.Row{&open, &once} {
+			row.Contestants = append(row.Contestants, program.contestant(k, changes))
+			row.Targets = append(row.Targets, harness.Faster(10, program.name))
 		}
 	}
-	return []harness.Row{first, next}
+	return []harness.Row{first, open, once}
 }

@@ -18,6 +18,7 @@ var (
 	Slowest         = Metric{func(s Sample) float64 { return s.Slowest.Seconds() }, Seconds}
 	PeakMemory      = Metric{func(s Sample) float64 { return float64(s.PeakMemory) }, Bytes}
 	DiskBytes       = Metric{func(s Sample) float64 { return float64(s.Bytes) }, Bytes}
+	SentBytes       = Metric{func(s Sample) float64 { return float64(s.Sent) }, Bytes}
 	Files           = Metric{func(s Sample) float64 { return float64(s.Files) }, Number}
 	HeapPerItem     = Metric{func(s Sample) float64 { return float64(max(s.Heap, 1)) / float64(s.Items) }, Bytes}
 	FilesPerMillion = Metric{func(s Sample) float64 { return float64(s.Files) * 1e6 / float64(s.Items) }, Number}

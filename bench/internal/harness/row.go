@@ -49,6 +49,7 @@ type Sample struct {
 	P99, Slowest time.Duration
 	PeakMemory   int64 // resident bytes of the largest process
 	Bytes, Files int64 // allocated on disk; folders count as files
+	Sent         int64 // bytes over a connection, both ways
 	Heap         int64 // growth of the live Go heap
 	Items        int   // the keys or entries that Heap and Files are spread over
 }
