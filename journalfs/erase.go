@@ -59,6 +59,9 @@ func (j *Journal) Erase(ctx context.Context, member string) (Erased, error) {
 // eraseMarked applies the erasures of another journal. The warning is what [Journal.Erase] reports once the entries
 // are gone.
 func (j *Journal) eraseMarked(ctx context.Context, marks []segment.Mark) (erased Erased, warning, err error) {
+	if err := j.rememberCopiesAhead(ctx, marks); err != nil {
+		return erased, nil, err
+	}
 	var members []string
 	j.peers.KeepPoints(ctx, func() { erased, members, err = j.writer.EraseMarked(ctx, marks) })
 	if err != nil {
@@ -82,6 +85,26 @@ func (j *Journal) eraseMarked(ctx context.Context, marks []segment.Mark) (erased
 		return erased, nil, err
 	}
 	return erased, err, j.writer.EndErasing(ctx, v.Erasures)
+}
+
+// rememberCopiesAhead looks for copies while the entries still name the members. After a crash that
+// follows their removal, nothing would.
+func (j *Journal) rememberCopiesAhead(ctx context.Context, marks []segment.Mark) error {
+	if len(marks) == 0 {
+		return nil
+	}
+	_, members, err := j.writer.FindMarked(ctx, marks)
+	if err != nil || len(members) == 0 {
+		return err
+	}
+	stored, _, err := j.projections.DropStaleState(ctx)
+	if err == nil {
+		err = writer.CheckForCopies(ctx, j.store.Keyspace, members, stored)
+	}
+	if errors.Is(err, persist.ErrCopies) {
+		return j.writer.RememberCopies(ctx, err)
+	}
+	return err
 }
 
 // awaitsPerson reports whether an erasure has left something that only a person may remove.

@@ -54,7 +54,7 @@ func (d *Destination) Erase(ctx context.Context, marks []segment.Mark) error {
 	var erased Erased
 	var warning error
 	if d.DryRun {
-		erased, err = d.countErased(ctx, marks)
+		erased, _, err = d.FindMarked(ctx, marks)
 	} else {
 		erased, warning, err = d.OnMarks(ctx, marks)
 	}

@@ -45,8 +45,8 @@ func (pk *Packer) EndErasing(ctx context.Context, erasures int64) error {
 	}
 }
 
-// countErased is the dry run of [Packer.EraseMarked].
-func (pk *Packer) countErased(ctx context.Context, marks []segment.Mark) (erased Erased, err error) {
+// FindMarked is the dry run of [Packer.EraseMarked].
+func (pk *Packer) FindMarked(ctx context.Context, marks []segment.Mark) (erased Erased, members []string, err error) {
 	e := &erasure{Packer: pk, marks: marks, members: map[string]bool{}}
 	err = pk.WithView(ctx, func(v *segment.View) error {
 		if err := e.begin(v); err != nil {
@@ -59,7 +59,7 @@ func (pk *Packer) countErased(ctx context.Context, marks []segment.Mark) (erased
 		erased = r.Erased
 		return err
 	})
-	return erased, err
+	return erased, slices.Sorted(maps.Keys(e.members)), err
 }
 
 func (e *erasure) run(ctx context.Context) (Erased, error) {
