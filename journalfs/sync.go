@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/fsjournal/fsjournal/journalfs/internal/entry"
+	"github.com/fsjournal/fsjournal/internal/codec"
 	"github.com/fsjournal/fsjournal/journalfs/internal/peer"
 	"github.com/fsjournal/fsjournal/journalfs/internal/segment"
 	"github.com/fsjournal/fsjournal/persist"
@@ -36,6 +37,19 @@ func RoleOf(ctx context.Context, db *persist.DB, class string) (ClassRole, error
 		return OrdinaryClass, err
 	}
 	return role, nil
+}
+
+// IsJournalFile reports whether storing a version would make [Exists] take its class, which has some retention, for
+// a journal. It calls read only if that depends on the value.
+func IsJournalFile(v persist.Version, r persist.Retention, read func() ([]byte, error)) (bool, error) {
+	switch {
+	case v.Key == segment.ManifestKey && !r.Permanent && v.Ext == codec.JSON:
+		data, err := read()
+		return segment.IsManifest(data), err
+	case v.Key == segment.ManifestKey, strings.HasPrefix(v.Key, segment.CheckpointsFolder), strings.HasPrefix(v.Key, segment.PeersFolder):
+		return r.Permanent, nil
+	}
+	return v.Ext == segment.LinesExt && segment.EntriesKey.MatchString(v.Key), nil
 }
 
 // Point is a short, opaque string that names a place in one journal. The empty Point is the beginning.

@@ -19,6 +19,7 @@ type writeOptions struct {
 	ttl    *time.Duration
 	keep   *Object // the value whose format to keep, if that suits the new one
 
+	movedTo    *string // see [store.MovedTo]
 	useReserve bool
 	held       store.Locks
 }

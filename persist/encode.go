@@ -42,6 +42,9 @@ func (r request) encode(op *store.Op, preferJSON bool) (err error) {
 	if op.Key, err = validKey(r.class, r.key); err != nil {
 		return err
 	}
+	if r.movedTo != nil {
+		op.To.Name = *r.movedTo
+	}
 	op.KeepTTL = r.keep != nil && r.ttl == nil
 	if r.ttl != nil {
 		op.TTL = *r.ttl

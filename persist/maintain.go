@@ -81,7 +81,7 @@ func (db *DB) PurgeHistory(ctx context.Context, class string) error {
 	if err := keys.CheckClass(class); err != nil {
 		return err
 	}
-	return db.store.WhileOpenWritable(ctx, func(ctx context.Context) error { return db.store.Collector.PurgeHistory(ctx, class) })
+	return db.store.PurgeHistory(ctx, class)
 }
 
 // Reserve makes the store keep at least size more bytes in reserve than deletes

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/fsjournal/fsjournal/persist"
+	"github.com/fsjournal/fsjournal/persist/replica"
 )
 
 func init() { register(groupKeys, rmCommand, mvCommand, revertCommand) }
@@ -44,8 +45,8 @@ func rmCommand(a *app) *cobra.Command {
 	return cmd
 }
 
-// purgeKey returns NotFound for a key without versions. It purges the key all the same, to finish a
-// purge that was interrupted.
+// purgeKey returns NotFound for a key without versions, unless it has been synced, since the purge then
+// reaches other stores. It purges the key all the same, to finish a purge that was interrupted.
 func purgeKey(ctx context.Context, db *persist.DB, class, key string) error {
 	var absent error = &persist.NotFoundError{Class: class, Key: key}
 	for _, err := range db.History(ctx, class, key) {
@@ -54,6 +55,11 @@ func purgeKey(ctx context.Context, db *persist.DB, class, key string) error {
 	}
 	if err := db.Purge(ctx, class, key); err != nil {
 		return err
+	}
+	if errors.Is(absent, persist.ErrNotFound) {
+		if synced, err := replica.New(db, nil).Knows(ctx, class, key); err != nil || synced {
+			return err
+		}
 	}
 	return absent
 }

@@ -201,7 +201,9 @@ func (a *app) followSync(ctx context.Context, r *replica.Replica, other *otherSt
 type countsJSON struct {
 	Stored    int64 `json:"stored"`
 	Deleted   int64 `json:"deleted"`
+	Purged    int64 `json:"purged"`
 	Entries   int64 `json:"entries"`
+	Erased    int64 `json:"erased"`
 	Conflicts int64 `json:"conflicts"`
 	Bytes     int64 `json:"bytes"`
 }
@@ -225,8 +227,15 @@ func describeCounts(c replica.Counts) string {
 	if c.Deleted > 0 {
 		parts = append(parts, counted(c.Deleted, "delete"))
 	}
+	if c.Purged > 0 {
+		parts = append(parts, counted(c.Purged, "purge"))
+	}
+	entries := func(n int64) string { return strings.Replace(counted(n, "journal entry"), "ys", "ies", 1) }
 	if c.Entries > 0 {
-		parts = append(parts, strings.Replace(counted(c.Entries, "journal entry"), "ys", "ies", 1))
+		parts = append(parts, entries(c.Entries))
+	}
+	if c.Erased > 0 {
+		parts = append(parts, "the erasure of "+entries(c.Erased))
 	}
 	if c.Conflicts > 0 {
 		parts = append(parts, counted(c.Conflicts, "conflict"))
@@ -253,6 +262,8 @@ As the forced command of a key in authorized_keys, it limits what that key may s
 			if err := cmp.Or(readErr, writeErr, err); err != nil {
 				return err
 			}
+			// Standard error goes to the peer too, and may name files that it is not allowed to know of.
+			other.discreet = !all
 			if all {
 				access = everything
 			}
@@ -260,6 +271,9 @@ As the forced command of a key in authorized_keys, it limits what that key may s
 			defer hangUp()
 			return other.withStore(a, func(db *persist.DB) error {
 				_, err := replica.New(db, anySize).Serve(ctx, pipes{&interruptible{ctx, os.Stdin}, os.Stdout, hangUp}, access)
+				if err != nil && other.discreet && !errors.Is(err, replica.ErrRefused) && !errors.Is(err, replica.ErrProtocol) {
+					return errors.New("the sync has failed")
+				}
 				return err
 			})
 		},

@@ -19,6 +19,7 @@ import (
 
 	"github.com/fsjournal/fsjournal/internal/disk"
 	"github.com/fsjournal/fsjournal/internal/store"
+	"github.com/fsjournal/fsjournal/internal/valuetext"
 	"github.com/fsjournal/fsjournal/internal/vfs"
 	"github.com/fsjournal/fsjournal/keys"
 	"github.com/fsjournal/fsjournal/persist"
@@ -32,6 +33,7 @@ type otherStore struct {
 	host, path     string // host is "" for a directory
 	ssh, program   string
 	create, dryRun bool
+	discreet       bool // nothing is logged
 }
 
 // remotePath matches [USER@]HOST:PATH. As for scp, a slash before the colon makes it a directory.
@@ -103,7 +105,11 @@ func (o *otherStore) withStore(a *app, work func(*persist.DB) error) error {
 		}
 		defer os.RemoveAll(dir) //nolint:errcheck // it holds no data
 	}
-	db, err := persist.Open(dir, &persist.Options{ReadOnly: o.dryRun, NoGC: true, Logger: slog.New(messageHandler{a})})
+	logger := slog.New(messageHandler{a})
+	if o.discreet {
+		logger = slog.New(slog.DiscardHandler)
+	}
+	db, err := persist.Open(dir, &persist.Options{ReadOnly: o.dryRun, NoGC: true, Logger: logger})
 	if err != nil {
 		return err
 	}
@@ -211,7 +217,8 @@ func (o *otherStore) overSSH(ctx context.Context, near pipes, farIn, farOut *os.
 	defer kill()
 	words := strings.Fields(o.ssh)
 	cmd := exec.CommandContext(running, words[0], append(words[1:], o.host, remote)...)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = farIn, farOut, os.Stderr
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = farIn, farOut, remoteMessages{}
+	cmd.WaitDelay = time.Second // a master that ssh leaves running may keep standard error open
 	if err := cmd.Start(); err != nil {
 		return err
 	}
@@ -221,8 +228,16 @@ func (o *otherStore) overSSH(ctx context.Context, near pipes, farIn, farOut *os.
 	if err != nil {
 		defer time.AfterFunc(5*time.Second, kill).Stop()
 	}
-	if exitErr := cmd.Wait(); exitErr != nil && (err == nil || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.EPIPE)) {
+	if exitErr := vfs.Ignore(cmd.Wait(), exec.ErrWaitDelay); exitErr != nil && (err == nil || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.EPIPE)) {
 		return fmt.Errorf("%s %s has ended: %w", words[0], o.host, exitErr)
 	}
 	return err
+}
+
+// remoteMessages passes on what another host prints, without what a terminal would act on.
+type remoteMessages struct{}
+
+func (remoteMessages) Write(p []byte) (int, error) {
+	_, err := os.Stderr.WriteString(valuetext.Escape(strings.ReplaceAll(string(p), "\r\n", "\n"), "\n\t"))
+	return len(p), err
 }

@@ -23,7 +23,7 @@ const (
 // Op is one operation of a commit. It can be committed once.
 type Op struct {
 	Kind    OpKind
-	Key, To disk.Key // To is a rename's new key
+	Key, To disk.Key // To is a rename's new key. A delete that has one leaves a rename's tombstone
 	Expect  []Condition
 	TTL     time.Duration // of a store
 	KeepTTL bool          // the new version takes over the old one's deadline instead, as in a rename

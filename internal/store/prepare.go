@@ -54,12 +54,11 @@ func newCommit(s *Store, ops []Op, by Writer) *commit {
 	for i := range ops {
 		op := &ops[i]
 		w.keys = append(w.keys, op.keys()...)
-		switch op.Kind {
-		case OpDelete:
-			op.tombstone.Ext = keys.Deleted
-		case OpRename:
+		switch {
+		case op.To.Name != "":
 			op.tombstone.Encoded = codec.Encoded{Ext: keys.Moved, Data: []byte(op.To.Name)}
-		case OpStore, OpCheck:
+		case op.Kind == OpDelete:
+			op.tombstone.Ext = keys.Deleted
 		}
 	}
 	return w

@@ -53,11 +53,34 @@ func (s *Store) purgeOpsForSync(ctx context.Context, class string, purged, oldNa
 		}
 	}
 	if syncs && len(note) > 0 {
-		op := Op{Kind: OpStore, Key: disk.Key{Class: syncnames.StateClass, Name: syncnames.PurgeFolder + keys.Generate()}}
-		op.SetValue(codec.Encoded{Ext: "txt", Data: note})
-		ops = append(ops, op)
+		ops = append(ops, purgeNote(note))
 	}
 	return ops, nil
+}
+
+func purgeNote(text []byte) Op {
+	op := Op{Kind: OpStore, Key: disk.Key{Class: syncnames.StateClass, Name: syncnames.PurgeFolder + keys.Generate()}}
+	op.SetValue(codec.Encoded{Ext: "txt", Data: text})
+	return op
+}
+
+// PurgeHistory removes all of a class but its keys' values. In a store that syncs it first leaves
+// a note, or the deletes that it erases from the change log would look like removals by hand.
+func (s *Store) PurgeHistory(ctx context.Context, class string) error {
+	return s.WhileOpenWritable(ctx, func(ctx context.Context) error {
+		classes, err := s.Catalog.Classes(ctx)
+		if err == nil && slices.Contains(classes, syncnames.StateClass) {
+			note := append(hex.AppendEncode(nil, []byte(syncnames.WholeClass(class))), '\n')
+			err = s.WithRoom(ctx, true, func() error {
+				_, err := s.Commit(ctx, []Op{purgeNote(note)}, Writer{})
+				return err
+			})
+		}
+		if err != nil {
+			return err
+		}
+		return s.Collector.PurgeHistory(ctx, class)
+	})
 }
 
 // purgeConflictHistory removes every trace of the conflict copies that have been deleted.
@@ -81,3 +104,7 @@ func (s *Store) PurgeEarlier(ctx context.Context, class string, keys []disk.Key)
 
 // Of returns the engine of a *persist.DB. Package persist sets it, for package replica.
 var Of func(db any) *Store
+
+// MovedTo returns a persist.WriteOption that gives a delete the tombstone of a rename. Package
+// persist sets it, for package replica.
+var MovedTo func(key string) any

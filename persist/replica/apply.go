@@ -11,6 +11,7 @@ import (
 
 	"github.com/fsjournal/fsjournal/gc"
 	"github.com/fsjournal/fsjournal/internal/disk"
+	"github.com/fsjournal/fsjournal/internal/store"
 	"github.com/fsjournal/fsjournal/persist"
 )
 
@@ -143,6 +144,12 @@ func (m *merger) mergeGroup(group []*offer) error {
 			m.held = true
 			return nil
 		default:
+			if err := m.admit(o, &ours, &next); errors.Is(err, ErrRefused) {
+				m.held, m.problems = true, append(m.problems, err)
+				return nil
+			} else if err != nil {
+				return err
+			}
 			changed = append(changed, next)
 		}
 	}
@@ -152,9 +159,38 @@ func (m *merger) mergeGroup(group []*offer) error {
 	seq := m.update.nextDot().seq
 	for _, next := range changed {
 		next.order = next.next(seq, len(changed) > 1)
-		m.change(next)
+		if err := m.change(next); err != nil {
+			return err
+		}
 	}
 	m.moved = true
+	return nil
+}
+
+// admit fails with [ErrRefused] for a change that would keep this store from syncing other keys.
+func (m *merger) admit(o *offer, ours, next *record) error {
+	key := next.key()
+	if next.width() > max(maxWriters, ours.width()) {
+		key.Name = o.name // the peer may not know any other
+		return store.KeyError(key, fmt.Errorf("it would have over %d writers or conflicts: %w", maxWriters, ErrRefused))
+	}
+	for _, s := range o.siblings {
+		value, received := m.page.values[s.content]
+		if !received {
+			continue
+		}
+		read := func() ([]byte, error) {
+			if value.data != nil || m.dryRun {
+				return value.data, nil
+			}
+			return io.ReadAll(io.NewSectionReader(m.page.spill, value.offset, s.size))
+		}
+		if marks, err := m.classes.wouldMark(key, s.ext, read); err != nil {
+			return err
+		} else if marks {
+			return store.KeyError(key, fmt.Errorf("it would make its class a queue or a journal: %w", ErrRefused))
+		}
+	}
 	return nil
 }
 
@@ -198,12 +234,16 @@ func (m *merger) value(ours *record, c content) any {
 }
 
 // change adds the writes that take a key from its record to the next one.
-func (m *merger) change(next record) {
+func (m *merger) change(next record) error {
 	ours, u := m.recordOf(next.id), m.update
 	old, winner := ours.winner(), next.winner()
 	key := next.key()
-	if !sameDots(next.purges, ours.purges) {
+	purged := !sameDots(next.purges, ours.purges)
+	if purged {
 		next.unpurged, m.needsTidy = true, true
+		if len(ours.siblings) > 0 {
+			m.Purged++
+		}
 	}
 	known := ours.losers()
 	for _, c := range next.losers() {
@@ -213,7 +253,9 @@ func (m *merger) change(next record) {
 			m.needsTidy = true
 		}
 	}
-	m.keepRemoved(&ours, &next)
+	if err := m.keepRemoved(&ours, &next); err != nil {
+		return err
+	}
 	// The condition keeps a local write that no scan has seen yet.
 	var current persist.Version
 	if old.live() {
@@ -232,7 +274,10 @@ func (m *merger) change(next record) {
 		m.Stored++
 	case !winner.live() && old.live():
 		rec.file = file{}
-		u.batch.Delete(key.Class, key.Name, persist.IfVersion(current))
-		m.Deleted++
+		u.batch.Delete(key.Class, key.Name, append(m.page.tombstoneOptions(key.Class, winner), persist.IfVersion(current))...)
+		if !purged {
+			m.Deleted++
+		}
 	}
+	return nil
 }

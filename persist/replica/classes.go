@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fsjournal/fsjournal/internal/disk"
 	"github.com/fsjournal/fsjournal/internal/retention"
 	"github.com/fsjournal/fsjournal/internal/store"
 	"github.com/fsjournal/fsjournal/internal/syncnames"
@@ -22,6 +23,9 @@ const (
 	localClass                    // not at all: a queue, an index, or the state of projections
 	ownClass                      // not at all: sync's state and conflicts
 )
+
+// queueFolders show a permanent class to be a queue of the first release, which has no marker.
+var queueFolders = []string{"jobs/", "tries/", "dead/"}
 
 // classes finds and remembers the kinds of classes, for one scan or one commit.
 type classes struct {
@@ -60,17 +64,26 @@ func (c *classes) examine(class string) (classKind, error) {
 	for _, err := range c.db.History(c.ctx, class, queue.Marker) {
 		return localClass, err
 	}
-	// A queue of the first release has no marker.
 	settings, err := c.db.Retention(class)
 	if err != nil || !settings.Permanent {
 		return plainClass, err
 	}
-	for _, folder := range []string{"jobs/", "tries/", "dead/"} {
+	for _, folder := range queueFolders {
 		for _, err := range c.db.Search(c.ctx, persist.Query{Class: class, Prefix: folder, Limit: 1}) {
 			return localClass, err
 		}
 	}
 	return plainClass, nil
+}
+
+// wouldMark reports whether a value would make a plain class look like another kind.
+func (c *classes) wouldMark(key disk.Key, ext string, read func() ([]byte, error)) (bool, error) {
+	settings, err := c.db.Retention(key.Class)
+	inFolder := func(folder string) bool { return strings.HasPrefix(key.Name, folder) }
+	if err != nil || key.Name == queue.Marker || settings.Permanent && slices.ContainsFunc(queueFolders, inFolder) {
+		return true, err
+	}
+	return journalfs.IsJournalFile(persist.Version{Key: key.Name, Ext: ext}, settings, read)
 }
 
 // examineJournal tells a journal from a copy of another's folder. Elsewhere such a copy would be a journal of its

@@ -47,9 +47,9 @@ func copyKey(id syncnames.ID, c content) string {
 	return id.ConflictPrefix() + hex.EncodeToString(c.hash[:]) + c.ext
 }
 
-func storeCopy(b *persist.Batch, of disk.Key, key string, value any, ext string) {
-	b.Store(syncnames.ConflictClass, key, value, persist.Ext(ext))
-	b.Store(syncnames.ConflictClass, key+nameSuffix, of.Class+"/"+of.Name)
+func storeCopy(b *persist.Batch, of disk.Key, key string, value any, ext string, opts ...persist.WriteOption) {
+	b.Store(syncnames.ConflictClass, key, value, append(opts, persist.Ext(ext))...)
+	b.Store(syncnames.ConflictClass, key+nameSuffix, of.Class+"/"+of.Name, opts...)
 }
 
 func deleteCopy(b *persist.Batch, key string, opts ...persist.WriteOption) {
@@ -132,14 +132,11 @@ func (r *Replica) resolve(ctx context.Context, c Conflict, b *persist.Batch) err
 
 // mergeConflicts calls [Options.Merge] for each conflict, and returns its failures for shared keys. It only logs
 // the others, since the peer may not learn of those keys.
-func (r *Replica) mergeConflicts(ctx context.Context, shared func(class, key string) bool) (problems []error) {
+func (r *Replica) mergeConflicts(ctx context.Context, shared func(class, key string) bool) (problems []error, err error) {
 	if r.opts.Merge == nil {
-		return nil
+		return nil, nil
 	}
 	all, err := r.Conflicts(ctx)
-	if err != nil {
-		return []error{err}
-	}
 	for _, c := range all {
 		var err error
 		for attempt := 0; !c.Journal && !c.Removed && attempt < maxAttempts && (attempt == 0 || errors.Is(err, persist.ErrConflict)); attempt++ {
@@ -153,7 +150,7 @@ func (r *Replica) mergeConflicts(ctx context.Context, shared func(class, key str
 			r.db.Logger().Warn("a conflict could not be merged", "class", c.Class, "key", c.Key, "error", err)
 		}
 	}
-	return problems
+	return problems, err
 }
 
 func (r *Replica) mergeConflict(ctx context.Context, c Conflict) error {
@@ -169,9 +166,10 @@ func (r *Replica) mergeConflict(ctx context.Context, c Conflict) error {
 	if err != nil {
 		return err
 	}
-	opts := []persist.WriteOption{persist.IfVersion(winner.Version), persist.Ext(cmp.Or(winner.Ext, loser.Ext))}
-	if winner.TTL > 0 {
-		opts = append(opts, persist.TTL(max(1, min(winner.TTL, winner.Time.Add(winner.TTL).Sub(r.db.Now())))))
-	}
-	return ignoreNotFound(r.Resolve(ctx, c, value, opts...))
+	return ignoreNotFound(r.Resolve(ctx, c, value, persist.IfVersion(winner.Version), persist.Ext(cmp.Or(winner.Ext, loser.Ext)), r.ttlLeft(winner.Version)))
+}
+
+// ttlLeft gives a write the deadline of a version, if that has one.
+func (r *Replica) ttlLeft(v persist.Version) persist.WriteOption {
+	return persist.TTL(min(v.TTL, max(1, v.Time.Add(v.TTL).Sub(r.db.Now()))))
 }

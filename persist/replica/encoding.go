@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/fsjournal/fsjournal/internal/syncnames"
 	"github.com/fsjournal/fsjournal/keys"
 )
 
@@ -75,7 +76,8 @@ func (e *encoder) register(r register) {
 		e.text(s.ext)
 		if !s.live() {
 			e.int(s.expired)
-			e.flags(s.byHand)
+			e.flags(s.byHand, s.retracted)
+			e.text(string(s.movedTo))
 			continue
 		}
 		e.raw(s.hash[:])
@@ -96,9 +98,10 @@ func (e *encoder) scope(s Scope) {
 
 // decoder reverses an [encoder]. After its first error it returns only zeros.
 type decoder struct {
-	data   []byte
-	epochs []epochID
-	err    error
+	data    []byte
+	epochs  []epochID
+	lastExt string
+	err     error
 }
 
 var errShort = errors.New("it ends within a field")
@@ -153,15 +156,29 @@ func (d *decoder) raw(into []byte) {
 	d.data = d.data[copy(into, d.data):]
 }
 
-func (d *decoder) text() string {
+func (d *decoder) bytes() []byte {
 	size := d.count(math.MaxInt)
 	if size > len(d.data) {
 		d.fail(errShort)
-		return ""
+		return nil
 	}
-	text := string(d.data[:size])
+	field := d.data[:size]
 	d.data = d.data[size:]
-	return text
+	return field
+}
+
+func (d *decoder) text() string { return string(d.bytes()) }
+
+// ext reads a value's extension, or nothing for a delete. A run of values shares one string.
+func (d *decoder) ext() string {
+	ext := d.bytes()
+	if len(ext) == 0 {
+		return ""
+	} else if string(ext) != d.lastExt {
+		d.lastExt = string(ext)
+		d.fail(keys.CheckExt(d.lastExt))
+	}
+	return d.lastExt
 }
 
 // name reads a store's name or generation.
@@ -212,13 +229,16 @@ func (d *decoder) register(limit int) register {
 	r.siblings = make([]sibling, d.count(limit))
 	for i := range r.siblings {
 		s := &r.siblings[i]
-		s.dot, s.ext = d.dot(), d.text()
+		s.dot, s.ext = d.dot(), d.ext()
 		if !s.live() {
 			s.expired = d.int()
-			d.flags(&s.byHand)
+			d.flags(&s.byHand, &s.retracted)
+			s.movedTo = syncnames.Hash(d.text())
+			if s.movedTo != "" && len(s.movedTo) != syncnames.HashSize {
+				d.fail(errors.New("it has a malformed hash"))
+			}
 			continue
 		}
-		d.fail(keys.CheckExt(s.ext))
 		d.raw(s.hash[:])
 		s.size, s.time, s.ttl = int64(d.uint()), d.int(), time.Duration(d.int())
 		d.flags(&s.lost, &s.byHand)

@@ -16,10 +16,11 @@ import (
 // history is what the change log says has happened since the state's cursor.
 type history struct {
 	keys      map[disk.Key]*keyHistory
+	renames   map[disk.Version]string // the new names, by the tombstones of the old ones
 	batches   uint64
-	erased    map[string]bool // the classes of which a purge has erased changes
 	discarded map[string]bool // the keys of conflict copies that a program has deleted
 
+	conflictsErased  bool // a purge has erased changes to the conflict copies
 	tooOld, diverged bool // the cursor was not valid, so there are changes missing
 	needsFullScan    bool // there are changes that only the files can explain
 }
@@ -30,6 +31,7 @@ type keyHistory struct {
 	written disk.Version // by a program's last write, which may be a delete; no Ext for none
 	expired bool
 	bySync  bool // sync wrote the newest version
+	listed  bool // the key has a file
 	span         // of batches: from the first that also wrote other keys, to the last
 }
 
@@ -46,7 +48,7 @@ func (r *Replica) readHistory(ctx context.Context, to wal.Pos, classes *classes)
 				return nil, err
 			}
 		}
-		h = &history{keys: map[disk.Key]*keyHistory{}, erased: map[string]bool{}, discarded: map[string]bool{}, tooOld: tooOld, diverged: diverged, needsFullScan: attempt > 1}
+		h = &history{keys: map[disk.Key]*keyHistory{}, renames: map[disk.Version]string{}, discarded: map[string]bool{}, tooOld: tooOld, diverged: diverged, needsFullScan: attempt > 1}
 		err = eachBatch(ctx, r.reader, to, func(changes []changelog.Change) error { return h.add(changes, classes) })
 		tooOld, diverged = tooOld || errors.Is(err, changelog.ErrTooOld), diverged || errors.Is(err, changelog.ErrDiverged)
 		if !errors.Is(err, changelog.ErrTooOld) && !errors.Is(err, changelog.ErrDiverged) {
@@ -76,6 +78,7 @@ func (h *history) add(changes []changelog.Change, classes *classes) error {
 	bySync := slices.ContainsFunc(changes, func(c changelog.Change) bool {
 		return c.Class == syncnames.StateClass && c.Kind == changelog.Written && c.Live() && strings.HasPrefix(c.Name, segmentFolder)
 	})
+	h.addRenames(changes)
 	var together []*keyHistory
 	for _, c := range changes {
 		kind, err := classes.kindOf(c.Class)
@@ -85,14 +88,12 @@ func (h *history) add(changes []changelog.Change, classes *classes) error {
 		case kind == ownClass:
 			h.needsFullScan = h.needsFullScan || !bySync
 			if c.Kind == changelog.Purged {
-				h.erased[c.Class] = true
+				h.conflictsErased = h.conflictsErased || c.Class == syncnames.ConflictClass
 			} else if c.Kind == changelog.Written && !c.Live() && !bySync {
 				h.discarded[c.Name] = true
 			}
 		case kind != plainClass:
-		case c.Kind == changelog.Purged:
-			h.erased[c.Class], h.needsFullScan = true, true
-		case c.Kind == changelog.Noted && !c.Expired:
+		case c.Kind == changelog.Purged, c.Kind == changelog.Noted && !c.Expired:
 			h.needsFullScan = true
 		case bySync:
 			h.keys[c.Key] = &keyHistory{newest: c.Version, bySync: true}

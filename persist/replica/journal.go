@@ -6,6 +6,7 @@ import (
 	"io"
 	"math"
 	"slices"
+	"strconv"
 
 	"github.com/fsjournal/fsjournal/internal/disk"
 	"github.com/fsjournal/fsjournal/internal/syncnames"
@@ -66,17 +67,22 @@ func (s *session) lastPosition(class string) (int64, error) {
 	return j.LastPosition(s.ctx)
 }
 
-func (s *session) sendJournal(o outgoingJournal) error {
+// sendJournal takes the head that the peer knows this store by.
+func (s *session) sendJournal(o outgoingJournal, met dot) error {
 	class, j := o.class, s.journals[o.class]
 	if o.problem != nil {
 		return s.complain(journalError(class, o.problem))
 	}
-	if err := s.say(frameJournal, func(e *encoder) { e.text(class) }); err != nil {
+	name, err := s.ownName(met)
+	if err != nil {
+		return err
+	}
+	if err := s.say(frameJournal, func(e *encoder) { e.text(class); e.text(name); e.dot(s.lastMet()) }); err != nil {
 		return err
 	}
 	var wanted bool
 	var point journalfs.Point
-	if err := s.expect(frameSince, func(d *decoder) { d.flags(&wanted); point = d.point() }); err != nil || !wanted {
+	if err := s.expect(frameSince, func(d *decoder) { d.flags(&wanted); s.peerName, point = d.name(), d.point() }); err != nil || !wanted {
 		return err
 	}
 	// What is acknowledged keeps the journal from being trimmed beyond it.
@@ -89,6 +95,7 @@ func (s *session) sendJournal(o outgoingJournal) error {
 	ackErr := acknowledge()
 	out := &dataWriter{w: s.wire}
 	sent, sendErr := j.SendThrough(s.ctx, out, point, o.last)
+	s.round.entriesMoved = s.round.entriesMoved || sent.Entries > 0
 	if err := errors.Join(out.err, s.put(frameEnd, func(e *encoder) { e.flags(sendErr == nil) })); err != nil {
 		return err
 	}
@@ -123,13 +130,14 @@ func (s *session) receiveJournals() error {
 		case err != nil:
 			return err
 		case kind == frameDone:
-			return s.decode(kind, payload, nil)
+			return s.hearDone(payload)
 		case kind != frameJournal:
 			return unexpected(kind)
 		}
 		var class string
+		var met dot
 		err = s.decode(kind, payload, func(d *decoder) {
-			class = d.text()
+			class, s.peerName, met = d.text(), d.name(), d.dot()
 			d.fail(keys.CheckClass(class))
 		})
 		if err != nil {
@@ -137,7 +145,7 @@ func (s *session) receiveJournals() error {
 		} else if !s.incoming.contains(class, "") {
 			return journalError(class, ErrRefused)
 		}
-		if err := s.receiveJournal(class); err != nil {
+		if err := s.receiveJournal(class, met); err != nil {
 			return err
 		}
 	}
@@ -168,14 +176,18 @@ func (s *session) journalToMerge(class string) (j *journalfs.Journal, point jour
 	return j, point, err
 }
 
-func (s *session) receiveJournal(class string) error {
+func (s *session) receiveJournal(class string, met dot) error {
+	name, err := s.ownName(met)
+	if err != nil {
+		return err
+	}
 	j, point, problem := s.journalToMerge(class)
 	if problem != nil {
 		if err := s.complain(journalError(class, problem)); err != nil {
 			return err
 		}
 	}
-	if err := s.say(frameSince, func(e *encoder) { e.flags(problem == nil); e.text(string(point)) }); err != nil || problem != nil {
+	if err := s.say(frameSince, func(e *encoder) { e.flags(problem == nil); e.text(name); e.text(string(point)) }); err != nil || problem != nil {
 		return err
 	}
 	in := &dataReader{w: s.wire, left: math.MaxInt64} // Merge bounds each part
@@ -184,7 +196,7 @@ func (s *session) receiveJournal(class string) error {
 		keep := func(_ journalfs.Entry, c *journalfs.ConflictError) error { return s.keepJournalConflict(class, c) }
 		merged, problem = j.Merge(s.ctx, s.peerName, in, &journalfs.MergeOptions{DryRun: s.dryRun, OnConflict: keep})
 	}
-	counts := Counts{Entries: merged.New, Conflicts: merged.Conflicts}
+	counts := Counts{Entries: merged.New, Erased: merged.Erased.Removed + merged.Erased.Cleared, Conflicts: merged.Conflicts}
 	s.report.Received.add(counts)
 	if _, err := io.Copy(io.Discard, in); errors.Is(err, errWithdrawn) {
 		problem = nil // the peer says why
@@ -195,9 +207,13 @@ func (s *session) receiveJournal(class string) error {
 	if err := s.expect(frameAck, func(d *decoder) { offered = d.uint() }); err != nil {
 		return err
 	}
+	s.round.entriesMoved = s.round.entriesMoved || offered > 0
 	if j == nil {
 		counts.Entries = int64(offered)
 		s.report.Received.add(counts)
+	}
+	if errors.Is(problem, persist.ErrCopies) { // it names files anywhere in the store
+		problem = s.private("an erasure in journal "+strconv.Quote(class), problem)
 	}
 	if merged.Lacking > 0 {
 		problem = errors.Join(problem, fmt.Errorf("the receiving store lacks %d of the entries that its peer has trimmed; import the trim's archives there, "+

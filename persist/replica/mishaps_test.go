@@ -64,14 +64,7 @@ func TestARemovalByHandThatSpansSyncsLosesNoValue(t *testing.T) {
 		require.NoError(t, os.Remove(a.path(fmt.Sprint("c/", i+1))))
 		a.sync(b)
 	}
-	assert.Equal(t, values{"c/3": "v", "c/4": "v", "c/5": "v"}, b.values())
-	kept, err := b.Conflicts(t.Context())
-	require.NoError(t, err)
-	require.Len(t, kept, 2)
-	for _, c := range kept {
-		require.NoError(t, b.Resolve(t.Context(), c, b.loser(c)))
-	}
-	a.sync(b)
+	assert.Len(t, b.values(), 5)
 	assert.Len(t, a.values(), 5)
 }
 

@@ -18,8 +18,10 @@ const (
 	maxGroup = 300_000
 	// maxPageSize bounds the memory of a page's offers, as [offer.size] estimates it.
 	maxPageSize = 256 << 20
-	// maxSiblings bounds both a register's siblings and its dots.
-	maxSiblings = 4096
+	// maxWriters bounds the siblings and the dots that peers can give a register.
+	maxWriters = 4096
+	// maxOffered is their bound in an offer. It leaves room for local writes.
+	maxOffered = maxWriters + 1024
 )
 
 // An offer is a record as it is sent.
@@ -55,7 +57,7 @@ func (o *offer) decode(d *decoder) {
 	if o.ends {
 		o.through = d.uint()
 	}
-	o.register = d.register(maxSiblings)
+	o.register = d.register(maxOffered)
 	text := d.text()
 	if !o.hasValues() {
 		o.id = syncnames.ID(text)
@@ -89,13 +91,13 @@ func (o *offer) check(l *lineage) error {
 }
 
 func (c Counts) encode(e *encoder) {
-	for _, n := range []int64{c.Stored, c.Deleted, c.Entries, c.Conflicts, c.Bytes} {
+	for _, n := range []int64{c.Stored, c.Deleted, c.Purged, c.Entries, c.Erased, c.Conflicts, c.Bytes} {
 		e.uint(uint64(n))
 	}
 }
 
 func (c *Counts) decode(d *decoder) {
-	for _, n := range []*int64{&c.Stored, &c.Deleted, &c.Entries, &c.Conflicts, &c.Bytes} {
+	for _, n := range []*int64{&c.Stored, &c.Deleted, &c.Purged, &c.Entries, &c.Erased, &c.Conflicts, &c.Bytes} {
 		*n = int64(d.uint())
 	}
 }

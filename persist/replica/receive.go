@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
+	"strconv"
 
 	"github.com/fsjournal/fsjournal/internal/disk"
 	"github.com/fsjournal/fsjournal/internal/store"
@@ -36,6 +38,7 @@ type receiver struct {
 // page is offers that are committed together, and their values.
 type page struct {
 	groups  [][]*offer
+	offers  map[syncnames.Hash]*offer
 	through uint64
 	total   int64 // bytes of values in the round
 	last    bool
@@ -66,19 +69,21 @@ func (s *session) receive() error {
 	if err != nil {
 		return err
 	}
-	var name string
+	var at header
 	err = s.locked(s.ctx, func() error {
 		err := s.refresh(s.ctx, false)
-		name, round.generation, round.reached.through = s.name, s.generation, s.merged(s.incoming, round.reached.head)
+		at, round.generation, round.reached.through = s.header, s.generation, s.merged(s.incoming, round.reached.head)
 		return err
 	})
 	if err != nil {
 		return err
 	}
+	s.round = roundState{at: at}
 	err = s.say(frameSince, func(e *encoder) {
-		e.text(name)
+		e.text(at.name)
 		e.text(round.generation)
 		e.uint(round.reached.through)
+		e.dot(s.lastMet())
 	})
 	for last := false; !last && err == nil; {
 		last, err = round.receivePage()
@@ -92,16 +97,29 @@ func (s *session) receive() error {
 	if err != nil {
 		return err
 	}
-	s.collectSegments(s.ctx)
-	return s.say(frameDone, nil)
+	return s.sayDone()
 }
 
-// tidy finishes the purges that have arrived, and has the application merge conflicts.
+// tidy finishes the purges and the retractions that have arrived, and has the application merge conflicts.
 func (s *session) tidy() error {
 	shared := func(class, key string) bool {
 		return s.incoming.contains(class, key) || s.outgoing.contains(class, key)
 	}
-	for _, problem := range slices.Concat(s.finishPurges(s.ctx), s.mergeConflicts(s.ctx, shared)) {
+	failed, purgeErr := s.finishPurges(s.ctx)
+	restoreErr := s.restoreRetracted(s.ctx)
+	problems, mergeErr := s.mergeConflicts(s.ctx, shared)
+	for _, class := range slices.Sorted(maps.Keys(failed)) {
+		problem := fmt.Errorf("a purge in class %q: %w", class, failed[class])
+		if s.discreet && !s.incoming.touches(class) {
+			s.db.Logger().Warn("a purge could not be finished", "error", problem)
+		} else {
+			problems = append(problems, s.private("a purge in class "+strconv.Quote(class), problem))
+		}
+	}
+	if err := errors.Join(purgeErr, restoreErr, mergeErr); err != nil {
+		problems = append(problems, s.private("its work on conflicts or purges", err))
+	}
+	for _, problem := range problems {
 		if err := cmp.Or(s.ctx.Err(), s.complain(problem)); err != nil {
 			return err
 		}
@@ -205,7 +223,7 @@ func (s *session) sayCounts(counts Counts, moved bool, more func(*encoder)) erro
 
 // readOffers reads a page up to its values, and learns its epochs.
 func (r *receiver) readOffers() (*page, error) {
-	p := &page{values: map[content]incoming{}}
+	p := &page{offers: map[syncnames.Hash]*offer{}, values: map[content]incoming{}}
 	var group []*offer
 	var epochs []epochID
 	seen, named, size := map[syncnames.ID]bool{}, map[epochID]bool{}, 0
@@ -243,7 +261,7 @@ func (r *receiver) readOffers() (*page, error) {
 				named[d.epoch], epochs = true, append(epochs, d.epoch)
 			}
 		}
-		seen[o.id], group = true, append(group, o)
+		seen[o.id], p.offers[o.id.Hash()], group = true, o, append(group, o)
 		if o.ends {
 			p.groups, group = append(p.groups, group), nil
 		}

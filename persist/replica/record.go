@@ -28,6 +28,9 @@ type sibling struct {
 	expired int64         // the deadline, if this is a delete that an expiry made
 	byHand  bool          // no program made it: the key's newest file was removed
 	lost    bool          // someone has written to the key while this was the loser of a conflict
+
+	retracted bool           // this is a removal by hand that went on to empty its class
+	movedTo   syncnames.Hash // of the key's new name, if this is a delete that a rename made
 }
 
 // compareSiblings gives the same order in every store. The greatest sibling wins.
@@ -77,6 +80,9 @@ func (r register) losers() (losers []content) {
 }
 
 func (r register) hasValues() bool { return slices.ContainsFunc(r.siblings, sibling.live) }
+
+// width is what [maxWriters] bounds.
+func (r register) width() int { return max(len(r.siblings), len(r.vector), len(r.purges)) }
 
 func (r register) holds(c content) bool {
 	return slices.ContainsFunc(r.siblings, func(s sibling) bool { return s.content == c })
@@ -178,9 +184,10 @@ type record struct {
 	unpurged bool // a peer's purge has arrived, and the earlier versions are yet to be removed
 
 	// These are not saved. The name is known for a record that has values, once it has been scanned.
-	name    string
-	segment uint64 // of the state, that holds it
-	source  *peer  // which is known to have this very register
+	listedBy uint32 // the number of the last scan that came across its name
+	name     string
+	source   *peer  // which is known to have this very register
+	replaced uint64 // the number of the installment that replaced it, or 0
 }
 
 func (r *record) key() disk.Key { return disk.Key{Class: r.id.Class(), Name: r.name} }

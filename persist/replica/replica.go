@@ -13,10 +13,13 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"sync/atomic"
 	"time"
 
 	"github.com/fsjournal/fsjournal/internal/store"
+	"github.com/fsjournal/fsjournal/internal/syncnames"
+	"github.com/fsjournal/fsjournal/keys"
 	"github.com/fsjournal/fsjournal/persist"
 )
 
@@ -54,15 +57,32 @@ type Replica struct {
 	turn chan struct{} // guards the fields below
 	state
 	nextFullScan time.Time
-	removals     map[string]removal // by class
 }
 
 // New returns the replica of a store; nil options mean the defaults. It reads and writes nothing.
 func New(db *persist.DB, opts *Options) *Replica {
 	r := &Replica{db: db, store: store.Of(db), opts: *cmp.Or(opts, new(Options)), turn: make(chan struct{}, 1)}
 	r.opts.MaxValue = cmp.Or(r.opts.MaxValue, 1<<30)
-	r.epochs, r.removals = map[epochID]*epoch{}, map[string]removal{}
+	r.epochs = map[epochID]*epoch{}
 	return r
+}
+
+// Knows reports whether a sync has ever recorded a key in this store. A purge of such a key
+// travels, even if no version of it is left here. The store must be writable.
+func (r *Replica) Knows(ctx context.Context, class, key string) (known bool, err error) {
+	key, err = keys.Validate(key)
+	if err != nil {
+		return false, err
+	}
+	if classes, err := r.db.Classes(ctx); err != nil || !slices.Contains(classes, syncnames.StateClass) {
+		return false, err
+	}
+	err = r.locked(ctx, func() error {
+		err := r.load(ctx)
+		known = r.records[syncnames.Of(class, key)] != nil
+		return err
+	})
+	return known, err
 }
 
 // Plan says what a sync moves. A nil *Plan pushes and pulls everything.
@@ -88,16 +108,18 @@ type Report struct {
 
 // Counts is what changed in the store that received.
 type Counts struct {
-	Stored, Deleted int64 // keys
-	Entries         int64 // of journals
-	Conflicts       int64
-	Bytes           int64 // of the values
+	Stored, Deleted, Purged int64 // keys
+	Entries, Erased         int64 // of journals: those added, and those that erasures removed or changed
+	Conflicts               int64
+	Bytes                   int64 // of the values
 }
 
 func (c *Counts) add(more Counts) {
 	c.Stored += more.Stored
 	c.Deleted += more.Deleted
+	c.Purged += more.Purged
 	c.Entries += more.Entries
+	c.Erased += more.Erased
 	c.Conflicts += more.Conflicts
 	c.Bytes += more.Bytes
 }

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"io"
 	"io/fs"
-	"maps"
 	"slices"
 	"time"
 
@@ -52,26 +51,36 @@ type scan struct {
 	full    bool
 	classes *classes
 	history *history
-	keys    []*scannedKey
-	removed map[string]removal        // by class; it counts once the scan is committed
-	own     map[disk.Key]disk.Version // the live keys of sync's own classes; only in a full scan
+	keys    []*scannedKey // those that need a closer look
+	steady  []steadyKey   // the rest, with gaps
 
-	purgedIn map[string]bool // the classes in which single keys have been purged; only in a full scan
+	// Only a full scan has these.
+	own    map[disk.Key]disk.Version // the live keys of sync's own classes
+	notes  []disk.Key                // of purges
+	purged map[syncnames.ID]bool     // what those name
+}
+
+// steadyKey is a key whose file is the one that its record describes.
+type steadyKey struct {
+	*record
+	changeTime int64 // of the file
 }
 
 // scannedKey is a key that has a record or a file.
 type scannedKey struct {
-	record               // a copy, which may be empty
-	newest  disk.Version // no Ext if it has no file
-	live    bool
-	content content  // if it is live
-	found   file     // if it is live
-	info    vfs.Info // if it is live, and its file was looked at
+	record                  // a copy, which may be empty
+	newest     disk.Version // no Ext if it has no file
+	live       bool
+	content    content // if it is live
+	found      file    // if it is live
+	changeTime int64   // if it is live, and its file was looked at
 
-	verdict  verdict
-	deadline int64     // of an expiry
-	purged   bool      // since the last scan
-	resolved []content // the losers whose copies are gone
+	verdict   verdict
+	deadline  int64 // of an expiry
+	movedTo   syncnames.Hash
+	purged    bool      // since the last scan
+	retracted bool      // see [sibling]
+	resolved  []content // the losers whose copies are gone
 }
 
 type verdict uint8
@@ -103,7 +112,8 @@ func (r *Replica) refresh(ctx context.Context, full bool) error {
 		if err := r.load(ctx); err != nil {
 			return err
 		}
-		s := &scan{Replica: r, ctx: ctx, full: full || !r.scanned, classes: r.classes(ctx), removed: map[string]removal{}}
+		r.scans++
+		s := &scan{Replica: r, ctx: ctx, full: full || !r.scanned, classes: r.classes(ctx)}
 		err = r.store.WhileOpenCancelable(ctx, s.look)
 		var u *update
 		if err == nil {
@@ -119,7 +129,6 @@ func (r *Replica) refresh(ctx context.Context, full bool) error {
 		}
 		if err == nil {
 			r.scanned, r.nameless = true, nil
-			maps.Copy(r.removals, s.removed)
 			if s.full {
 				r.nextFullScan = time.Now().Add(max(minScanPause, scanPauseFactor*time.Since(began)))
 			}
@@ -149,7 +158,7 @@ func sleep(ctx context.Context, d time.Duration) error {
 
 // look compares the keys with their records, as they were at one position of the log.
 func (s *scan) look(ctx context.Context) error {
-	newest, pos, err := s.snapshot(ctx)
+	newest, pos, err := s.position(ctx)
 	if err != nil {
 		return err
 	}
@@ -165,10 +174,16 @@ func (s *scan) look(ctx context.Context) error {
 			newest = append(newest, k.newest)
 		}
 	}
-	if err := s.list(newest); err != nil {
-		return err
+	newest, err = s.list(newest)
+	if err == nil {
+		err = s.readPurges()
 	}
-	err = parallel.For(len(s.keys), parallel.Cores(), func(i int) error { return cmp.Or(ctx.Err(), s.examine(s.keys[i])) })
+	if err == nil {
+		err = s.examineAll(ctx, newest)
+	}
+	if err == nil {
+		err = s.examineUnlisted()
+	}
 	if err != nil || s.dryRun {
 		return err
 	}
@@ -191,69 +206,103 @@ func (s *scan) flushEdits(ctx context.Context) error {
 	return retry.While(ctx, busy, func() error { return s.store.Log.FlushFiles(ctx, &edits) })
 }
 
-// snapshot returns the present position and, in a full scan, each key's newest version there.
-func (s *scan) snapshot(ctx context.Context) (newest []disk.Version, pos wal.Pos, err error) {
+// position returns the present position and, in a full scan, each key's newest version there.
+func (s *scan) position(ctx context.Context) (newest []disk.Version, pos wal.Pos, err error) {
 	if !s.full {
 		pos, err = s.store.Log.Applied()
 		return nil, pos, err
 	}
-	return s.newestVersions(ctx)
+	return s.newestVersions(ctx, len(s.records)+len(s.records)/16)
 }
 
-func (r *Replica) newestVersions(ctx context.Context) (newest []disk.Version, pos wal.Pos, err error) {
+func (r *Replica) newestVersions(ctx context.Context, expected int) (newest []disk.Version, pos wal.Pos, err error) {
+	newest = make([]disk.Version, 0, expected)
 	feed := r.store.Catalog.Subscribe(catalog.Range{})
 	defer feed.Close()
 	err = feed.Snapshot(ctx, func(versions []disk.Version) { newest = append(newest, versions[len(versions)-1]) })
 	return newest, feed.Pos, err
 }
 
-// list pairs the versions with their records, and gives those their names.
-func (s *scan) list(newest []disk.Version) error {
-	s.own = map[disk.Key]disk.Version{}
-	seen := make(map[syncnames.ID]bool, len(newest))
-	add := func(v disk.Version) error {
-		kind, err := s.classes.kindOf(v.Class)
-		if kind == ownClass && v.Live() {
+// list returns the versions to examine: those of plain classes, and one without a file for each
+// other key that the log names.
+func (s *scan) list(newest []disk.Version) (plain []disk.Version, err error) {
+	if s.full {
+		for _, v := range newest {
+			if h := s.history.keys[v.Key]; h != nil {
+				h.listed = true
+			}
+		}
+		for key, h := range s.history.keys {
+			if !h.listed { // GC has left no file of it
+				newest = append(newest, disk.Version{Key: key})
+			}
+		}
+	}
+	plain, s.own = newest[:0], map[disk.Key]disk.Version{}
+	for _, v := range newest {
+		switch kind, err := s.classes.kindOf(v.Class); {
+		case err != nil:
+			return nil, err
+		case kind == plainClass:
+			plain = append(plain, v)
+		case kind == ownClass && v.Live():
 			s.own[v.Key] = v
 		}
-		if err != nil || kind != plainClass {
-			return err
-		}
-		id := syncnames.Of(v.Class, v.Name)
-		if seen[id] {
-			return nil
-		}
-		if rec := s.records[id]; rec != nil && rec.hasValues() {
-			rec.name = v.Name
-		}
-		k := &scannedKey{record: s.recordOf(id), newest: v}
-		k.name, seen[id], s.keys = v.Name, true, append(s.keys, k)
-		return nil
 	}
-	for _, v := range newest {
-		if err := add(v); err != nil {
-			return err
+	return plain, nil
+}
+
+// examineAll pairs the versions with their records, and gives those their names. It copies only the
+// records that may change, since most do not.
+func (s *scan) examineAll(ctx context.Context, newest []disk.Version) error {
+	s.keys, s.steady = make([]*scannedKey, len(newest)), make([]steadyKey, len(newest))
+	err := parallel.For(len(newest), parallel.Cores(), func(i int) error {
+		k := scannedKey{newest: newest[i]}
+		k.id = syncnames.Of(k.newest.Class, k.newest.Name)
+		rec := s.records[k.id]
+		if rec != nil {
+			if rec.name == "" && rec.hasValues() {
+				rec.name = k.newest.Name
+			}
+			rec.listedBy = s.scans
+			k.record = *rec
 		}
-	}
+		k.name = k.newest.Name
+		err := cmp.Or(ctx.Err(), s.examine(&k))
+		if k.verdict != unchanged || len(k.siblings) > 1 || s.purged[k.id] {
+			s.keys[i] = new(k)
+		} else if k.live {
+			s.steady[i] = steadyKey{rec, k.changeTime}
+		}
+		return err
+	})
+	s.keys = slices.DeleteFunc(s.keys, func(k *scannedKey) bool { return k == nil })
+	return err
+}
+
+// examineUnlisted adds the records with values of which neither a file nor a change is left.
+func (s *scan) examineUnlisted() error {
 	if !s.full {
-		if slices.ContainsFunc(s.nameless, func(id syncnames.ID) bool { return s.records[id].name == "" && s.records[id].hasValues() }) {
+		nameless := func(id syncnames.ID) bool {
+			rec := s.recordOf(id)
+			return rec.name == "" && rec.hasValues()
+		}
+		if slices.ContainsFunc(s.nameless, nameless) {
 			return errNeedsFullScan
 		}
 		return nil
 	}
-	for key := range s.history.keys { // GC may have left no file of it
-		if err := add(disk.Version{Key: key}); err != nil {
-			return err
-		}
-	}
 	for id, rec := range s.records {
-		if seen[id] {
+		if rec.listedBy == s.scans || !rec.hasValues() {
 			continue
 		}
-		if kind, err := s.classes.kindOf(id.Class()); err != nil {
+		kind, err := s.classes.kindOf(id.Class())
+		if err == nil && kind == plainClass {
+			k := &scannedKey{record: *rec}
+			s.keys, err = append(s.keys, k), s.explainAbsence(k, new(keyHistory))
+		}
+		if err != nil {
 			return err
-		} else if kind == plainClass && rec.hasValues() {
-			s.keys = append(s.keys, &scannedKey{record: *rec})
 		}
 	}
 	return nil
@@ -261,7 +310,7 @@ func (s *scan) list(newest []disk.Version) error {
 
 // examine gives a key its verdict. It reads the key's file if that may have changed.
 func (s *scan) examine(k *scannedKey) (err error) {
-	h := cmp.Or(s.history.keys[k.newest.Key], new(keyHistory))
+	h := cmp.Or(s.history.keys[k.newest.Key], &keyHistory{})
 	k.live, err = s.store.Live(k.newest)
 	if err != nil {
 		return err
@@ -274,11 +323,12 @@ func (s *scan) examine(k *scannedKey) (err error) {
 	if sameVersion && h.bySync && !s.full {
 		return nil
 	}
-	k.info, err = s.store.Catalog.Stat(k.newest)
-	if err == nil && sameVersion && !k.file.unsure && !k.file.unreadable && k.newest.EditedAt(k.info) == k.file.edited && k.info.Size == old.size {
+	info, err := s.store.Catalog.Stat(k.newest)
+	k.changeTime = info.ChangeTime
+	if err == nil && sameVersion && !k.file.unsure && !k.file.unreadable && k.newest.EditedAt(info) == k.file.edited && info.Size == old.size {
 		return nil
 	}
-	k.found = file{time: k.newest.Time, ttl: k.newest.TTL, edited: k.newest.EditedAt(k.info)}
+	k.found = file{time: k.newest.Time, ttl: k.newest.TTL, edited: k.newest.EditedAt(info)}
 	k.found.unsure = k.found.edited != 0 && time.Since(time.Unix(0, k.found.edited)).Abs() < timestampGrain
 	if err == nil {
 		k.content, err = s.hash(k.newest)
@@ -293,8 +343,8 @@ func (s *scan) examine(k *scannedKey) (err error) {
 		k.content, k.found = old.content, k.file
 		return nil
 	case err != nil:
-		k.content, k.found.unreadable = content{size: k.info.Size, ext: k.newest.Ext}, true
-		rand.Read(k.content.hash[:])
+		k.content, k.found.unreadable = content{size: info.Size, ext: k.newest.Ext}, true
+		copy(k.content.hash[:], rand.Text())
 	}
 	switch {
 	case k.content == old.content && k.newest.Time <= k.file.time && k.newest.TTL == k.file.ttl:
@@ -360,5 +410,6 @@ func (s *scan) explainAbsence(k *scannedKey, h *keyHistory) error {
 	default:
 		k.verdict = removedByHand
 	}
-	return nil
+	k.movedTo, err = s.newNameOf(k.newest)
+	return err
 }

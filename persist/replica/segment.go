@@ -5,7 +5,9 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/fsjournal/fsjournal/internal/syncnames"
@@ -30,6 +32,9 @@ type header struct {
 	head        dot        // the last change to a record
 	cursor      wal.Cursor // the local writes up to here have been recorded
 	checkpoints []checkpoint
+	meetings    []meeting
+	metaFolder  uint64 // the inode of the store's own folder, when those of the classes were noted
+	classStates map[string]classState
 }
 
 // link identifies a segment.
@@ -61,6 +66,21 @@ func (s *segment) encode() (data []byte, sum [sha256.Size]byte) {
 		e.scope(c.scope)
 		e.dot(c.head)
 		e.uint(c.through)
+	}
+	e.count(len(s.meetings))
+	for _, m := range s.meetings {
+		e.raw(m.with[:])
+		e.dot(m.head)
+	}
+	e.int(int64(s.metaFolder))
+	e.count(len(s.classStates))
+	for _, class := range slices.Sorted(maps.Keys(s.classStates)) {
+		c := s.classStates[class]
+		e.text(class)
+		e.int(int64(c.folder))
+		e.uint(c.removal.since)
+		e.int(c.removal.last)
+		e.flags(c.removal.emptied)
 	}
 	e.count(len(s.epochs))
 	for _, info := range s.epochs {
@@ -100,6 +120,17 @@ func decodeSegment(data []byte) (s *segment, sum [sha256.Size]byte, err error) {
 	s.cursor.History, s.cursor.Pos, s.cursor.Sum = uint64(d.int()), uint64(d.int()), uint32(d.upTo(math.MaxUint32))
 	for range d.count(maxCheckpoints) {
 		s.checkpoints = append(s.checkpoints, checkpoint{d.scope(), d.dot(), d.uint()})
+	}
+	s.meetings = make([]meeting, d.count(maxMeetings))
+	for i := range s.meetings {
+		d.raw(s.meetings[i].with[:])
+		s.meetings[i].head = d.dot()
+	}
+	s.metaFolder, s.classStates = uint64(d.int()), map[string]classState{}
+	for range d.count(math.MaxInt) {
+		class, c := d.text(), classState{uint64(d.int()), removal{since: d.uint(), last: d.int()}}
+		d.flags(&c.removal.emptied)
+		s.classStates[class] = c
 	}
 	for range d.count(math.MaxInt) {
 		s.epochs = append(s.epochs, d.epoch())

@@ -7,9 +7,9 @@ import (
 	"fmt"
 	"hash"
 	"io"
-	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/fsjournal/fsjournal/internal/codec"
 	"github.com/fsjournal/fsjournal/internal/collector"
@@ -19,14 +19,21 @@ import (
 	"github.com/fsjournal/fsjournal/persist"
 )
 
-// maxEpochsPerFrame keeps an answer within a frame.
-const maxEpochsPerFrame = 16384
+const (
+	// maxEpochsPerFrame keeps an answer within a frame.
+	maxEpochsPerFrame = 16384
+
+	holdPeriod = 10 * time.Minute
+	holdPause  = 20 * time.Second
+)
 
 // sender is one round in which this side sends.
 type sender struct {
 	*session
 	done, total int64 // bytes of values
 	buffer      []byte
+	selected    []*record
+	hashes      map[syncnames.Hash]bool // of those; nil until needed
 }
 
 // send offers the records that the peer lacks, and then the journals' entries.
@@ -36,26 +43,25 @@ func (s *session) send() error {
 	if err != nil {
 		return err
 	}
-	// The versions that the records name must stay until they have been sent.
-	release, err := collector.Hold(s.ctx, s.store.Dir)
+	release, err := s.holdVersions()
 	if err != nil {
 		return err
 	}
-	release = sync.OnceValue(release)
 	defer release() //nolint:errcheck // the lock ends even so
 
 	var at header
-	var records []*record
+	var records snapshot
 	err = s.locked(s.ctx, func() error {
 		if err := s.refresh(s.ctx, false); err != nil {
 			return err
 		}
-		at, records = s.header, slices.AppendSeq(make([]*record, 0, len(s.records)), maps.Values(s.records))
+		at, records = s.header, s.snapshot()
 		return nil
 	})
 	if err != nil {
 		return err
 	}
+	s.round = roundState{at: at}
 	err = s.say(frameBegin, func(e *encoder) {
 		e.text(at.name)
 		e.text(at.generation)
@@ -65,10 +71,11 @@ func (s *session) send() error {
 		return err
 	}
 	var since uint64
+	var met dot
 	err = s.await(frameSince, func(d *decoder) {
 		s.peerName = d.name()
 		s.meet(d.name())
-		since = d.upTo(at.head.seq)
+		since, met = d.upTo(at.head.seq), d.dot()
 	})
 	if err != nil {
 		return err
@@ -81,15 +88,40 @@ func (s *session) send() error {
 		return err
 	}
 	for _, j := range journals {
-		if err := s.sendJournal(j); err != nil {
+		if err := s.sendJournal(j, met); err != nil {
 			return err
 		}
 	}
-	s.collectSegments(s.ctx)
-	if err := s.say(frameDone, nil); err != nil {
+	if err := s.sayDone(); err != nil {
 		return err
 	}
-	return s.expect(frameDone, nil)
+	kind, payload, err := s.next()
+	if err != nil {
+		return err
+	} else if kind != frameDone {
+		return unexpected(kind)
+	}
+	return s.hearDone(payload)
+}
+
+// holdVersions keeps GC from the versions that the records name, until they have been sent. However slow or many
+// the peers are, all holds in all processes end for the last part of each period. A value that goes then is withdrawn.
+func (s *session) holdVersions() (release func() error, err error) {
+	now := time.Now()
+	left := now.Truncate(holdPeriod).Add(holdPeriod - holdPause).Sub(now)
+	if left <= 0 {
+		return func() error { return nil }, nil
+	}
+	unlock, err := collector.Hold(s.ctx, s.store.Dir)
+	if err != nil {
+		return nil, err
+	}
+	unlock = sync.OnceValue(unlock)
+	timer := time.AfterFunc(left, func() { _ = unlock() }) // release returns the error
+	return func() error {
+		timer.Stop()
+		return unlock()
+	}, nil
 }
 
 // await is [wire.expect] that first answers the peer's questions about epochs.
@@ -134,11 +166,11 @@ func (s *session) await(want byte, read func(*decoder)) error {
 	}
 }
 
-// selected returns the records that the peer may need, and may have.
-func (s *sender) selected(records []*record, since uint64) (selected []*record, err error) {
+// choose selects the records that the peer may need, and may have.
+func (s *sender) choose(records snapshot, since uint64) error {
 	classes := s.classes(s.ctx)
-	err = s.inMemory(s.ctx, func() error { // a scan may be giving the records their names
-		for _, rec := range records {
+	return s.inMemory(s.ctx, func() error { // a scan may be giving the records their names
+		for rec := range records.latest(func(in installment) bool { return in.head > since }) {
 			if rec.seq <= since || rec.source == s.peer {
 				continue
 			}
@@ -149,25 +181,25 @@ func (s *sender) selected(records []*record, since uint64) (selected []*record, 
 			}
 			if kind, err := classes.kindOf(class); err != nil {
 				return err
+			} else if kind == plainClass && rec.name == "" && rec.hasValues() {
+				s.selected = append(s.selected, new(*rec))
 			} else if kind == plainClass {
-				selected = append(selected, new(*rec))
+				s.selected = append(s.selected, rec)
 			}
 		}
 		return nil
 	})
-	return selected, err
 }
 
 // sendRecords sends groups of records in pages. The receiver commits each page at once.
-func (s *sender) sendRecords(records []*record, since, head uint64) error {
-	records, err := s.selected(records, since)
-	if err != nil {
+func (s *sender) sendRecords(records snapshot, since, head uint64) error {
+	if err := s.choose(records, since); err != nil {
 		return err
 	}
-	for _, rec := range records {
+	for _, rec := range s.selected {
 		s.total += rec.winner().size
 	}
-	groups := runs(records, func(rec *record) span {
+	groups := runs(s.selected, func(rec *record) span {
 		if rec.tiedTo > since {
 			return span{rec.tiedFrom, rec.seq}
 		}
@@ -181,8 +213,8 @@ func (s *sender) sendRecords(records []*record, since, head uint64) error {
 			o, err := s.offerOf(rec)
 			if err != nil {
 				return err
-			} else if len(rec.siblings) > maxSiblings || len(rec.vector) > maxSiblings {
-				return store.KeyError(rec.key(), fmt.Errorf("it has over %d conflicts or writers", maxSiblings))
+			} else if rec.width() > maxOffered {
+				return store.KeyError(rec.key(), fmt.Errorf("it has over %d conflicts or writers", maxOffered))
 			}
 			bytes, size = bytes+rec.winner().size, size+o.size()
 			last, overfull := i == len(group)-1, len(page)+1 == maxGroup || size > maxPageSize-maxFrame
@@ -210,6 +242,7 @@ type offered struct {
 // offerOf gives the winner the TTL that it has left.
 func (s *sender) offerOf(rec *record) (o offer, err error) {
 	o = offer{id: rec.id, name: rec.name, register: rec.register}
+	o.siblings = s.withoutSecretNames(o.siblings)
 	if rec.file.ttl == 0 {
 		return o, nil
 	}

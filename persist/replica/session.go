@@ -37,6 +37,7 @@ type session struct {
 	moved    bool // the last round has changed a record or a journal
 	tidied   bool // the purges and merges that were left from earlier have been tried
 	journals map[string]*journalfs.Journal
+	round    roundState
 }
 
 // Sync brings this store and the one that serves the connection up to date with each other.
@@ -76,6 +77,7 @@ func (r *Replica) Follow(ctx context.Context, conn io.ReadWriter, plan *Plan, ea
 func (r *Replica) Serve(ctx context.Context, conn io.ReadWriter, access Access) (report Report, err error) {
 	err = converse(ctx, conn, func(ctx context.Context, w *wire) error {
 		var asked Plan
+		w.discreet = !access.Read.all
 		if err := w.readGreeting(); err != nil {
 			return err
 		}
@@ -130,6 +132,7 @@ func (r *Replica) call(ctx context.Context, conn io.ReadWriter, plan *Plan, work
 		return err
 	}
 	return converse(ctx, conn, func(ctx context.Context, w *wire) error {
+		w.discreet = !p.Push.all
 		err := w.say(frameHello, func(e *encoder) {
 			e.scope(p.Push)
 			e.scope(p.Pull)

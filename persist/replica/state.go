@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/fsjournal/fsjournal/internal/disk"
 	"github.com/fsjournal/fsjournal/internal/syncnames"
 	"github.com/fsjournal/fsjournal/internal/wal"
 	"github.com/fsjournal/fsjournal/persist"
@@ -25,13 +26,14 @@ const (
 type state struct {
 	header
 	lineage
-	records map[syncnames.ID]*record
-	chain   []savedSegment // oldest first
-	strays  []string       // the keys of segments that are not in the chain
+	table
+	chain  []savedSegment // oldest first
+	strays []string       // the keys of segments that are not in the chain
 
 	lock     *persist.Lock
 	ownHead  dot               // the last head that this Replica made
 	reader   *wal.ChangeReader // at the cursor, or nil
+	scans    uint32            // counts them
 	scanned  bool              // a full scan has given the records their names
 	nameless []syncnames.ID    // of records with values that other processes have added since
 }
@@ -105,7 +107,11 @@ func (r *Replica) load(ctx context.Context) error {
 	}
 	appended := r.records != nil && next == top.link && top.number > 0
 	if !appended {
-		r.clear()
+		size := 0
+		for _, s := range segments {
+			size += len(s.records)
+		}
+		r.clear(size)
 	}
 	cursor := r.cursor
 	for i, s := range slices.Backward(segments) {
@@ -153,9 +159,9 @@ func (r *Replica) damagedState(v persist.Version, cause error) error {
 }
 
 // clear forgets all but the epochs, which a session under way may need.
-func (s *state) clear() {
+func (s *state) clear(size int) {
 	s.header = header{name: rand.Text(), generation: rand.Text()}
-	s.records, s.chain, s.reader, s.scanned, s.unsaved = map[syncnames.ID]*record{}, nil, nil, false, nil
+	s.table, s.chain, s.reader, s.scanned, s.unsaved = newTable(s.installed, size), nil, nil, false, nil
 	for _, e := range s.epochs {
 		e.segment, s.unsaved = 0, append(s.unsaved, e)
 	}
@@ -172,7 +178,6 @@ func (s *state) install(read *segment, saved savedSegment) bool {
 	}
 	s.unsaved = slices.DeleteFunc(s.unsaved, func(e *epoch) bool { return e.segment != 0 })
 	for _, rec := range read.records {
-		rec.segment = saved.number
 		if rec.file.pending {
 			rec.file.pending, rec.file.time = false, saved.version.Time.UnixNano()
 		}
@@ -182,18 +187,10 @@ func (s *state) install(read *segment, saved savedSegment) bool {
 			}
 			s.nameless = append(s.nameless, rec.id)
 		}
-		s.records[rec.id] = rec
 	}
+	s.replace(nil, installment{saved.number, read.head.seq, read.records})
 	s.header, s.chain = read.header, append(s.chain, saved)
 	return read.head == dot{} || s.epochs[read.head.epoch] != nil
-}
-
-// recordOf returns a copy of a key's record, which is empty if the state has none.
-func (s *state) recordOf(id syncnames.ID) record {
-	if rec := s.records[id]; rec != nil {
-		return *rec
-	}
-	return record{id: id}
 }
 
 // merged returns how far a peer's records in a scope have been merged.
@@ -204,4 +201,8 @@ func (s *state) merged(scope Scope, head dot) (through uint64) {
 		}
 	}
 	return through
+}
+
+func (s savedSegment) file() disk.Version {
+	return disk.Version{Key: disk.Key{Class: s.version.Class, Name: s.version.Key}, Time: s.version.Time.UnixNano(), Ext: s.version.Ext}
 }

@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"maps"
 	"slices"
 
 	"github.com/fsjournal/fsjournal/internal/syncnames"
+	"github.com/fsjournal/fsjournal/internal/vfs"
 	"github.com/fsjournal/fsjournal/persist"
 )
 
@@ -17,20 +19,25 @@ const maxSegments = 24
 type update struct {
 	r *Replica
 	header
-	batch     persist.Batch
-	records   map[syncnames.ID]*record
-	forgotten map[syncnames.ID]bool
-	written   map[*record]int // the index in the batch of each pending file
-	ownsEpoch bool
-	changed   bool // the header must be saved even if no record has changed
+	batch           persist.Batch
+	records         map[syncnames.ID]*record
+	forgotten       map[syncnames.ID]bool
+	written         map[*record]int // the index in the batch of each pending file
+	ownsEpoch       bool
+	ownsClassStates bool // the map is a copy
+	changed         bool // the header must be saved even if no record has changed
+	advisable       bool // it should be, unless the disk is full
 }
 
 func (r *Replica) newUpdate() *update {
 	return &update{
 		r: r, header: r.header, records: map[syncnames.ID]*record{}, written: map[*record]int{},
-		ownsEpoch: r.head != dot{} && r.head == r.ownHead, changed: len(r.chain) == 0,
+		ownsEpoch: r.ownsHead(), changed: len(r.chain) == 0,
 	}
 }
+
+// ownsHead reports whether this Replica made the last change, and so may go on with its epoch.
+func (s *state) ownsHead() bool { return s.head != dot{} && s.head == s.ownHead }
 
 // nextDot returns a new step in this store's history.
 func (u *update) nextDot() dot {
@@ -103,8 +110,8 @@ func (u *update) segment(kept int) *segment {
 				epochs = append(epochs, e)
 			}
 		}
-		for id, rec := range r.records {
-			if rec.segment > s.previous.number && u.records[id] == nil && !u.forgotten[id] {
+		for rec := range r.snapshot().latest(func(in installment) bool { return in.segment > s.previous.number }) {
+			if u.records[rec.id] == nil && !u.forgotten[rec.id] {
 				s.records = append(s.records, rec)
 			}
 		}
@@ -122,7 +129,8 @@ func (u *update) segment(kept int) *segment {
 // commit saves the update, and only then changes the state in memory.
 func (u *update) commit(ctx context.Context) error {
 	r := u.r
-	if r.dryRun || !u.changed && len(u.records) == 0 && u.batch.Len() == 0 {
+	needed := u.changed || len(u.records) > 0 || u.batch.Len() > 0
+	if r.dryRun || !needed && !u.advisable {
 		u.install(0)
 		return nil
 	}
@@ -140,7 +148,10 @@ func (u *update) commit(ctx context.Context) error {
 	}
 	u.batch.Store(syncnames.StateClass, segmentKey(top.number+1), data, persist.IfAbsent())
 	versions, err := r.lock.Commit(ctx, &u.batch)
-	if err != nil {
+	if !needed && vfs.IsFull(err) { // the store must still send its journal, so that it can be trimmed
+		u.install(0)
+		return nil
+	} else if err != nil {
 		return err
 	}
 	saved := savedSegment{link{top.number + 1, sum}, versions[len(versions)-1], len(data)}
@@ -167,12 +178,7 @@ func (u *update) commit(ctx context.Context) error {
 
 func (u *update) install(segment uint64) {
 	r := u.r
-	for id := range u.forgotten {
-		delete(r.records, id)
-	}
-	for id, rec := range u.records {
-		rec.segment, r.records[id] = segment, rec
-	}
+	r.replace(u.forgotten, installment{segment, u.head.seq, slices.AppendSeq(make([]*record, 0, len(u.records)), maps.Values(u.records))})
 	r.header = u.header
 	if u.ownsEpoch {
 		r.ownHead = u.head

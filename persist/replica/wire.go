@@ -13,6 +13,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/fsjournal/fsjournal/internal/vfs"
 )
 
 // Each side starts with the greeting. Frames follow: a kind, a length as a varint, and a payload.
@@ -98,6 +100,7 @@ type wire struct {
 	enc     encoder
 
 	onProblem func(error)
+	discreet  bool // the peer may not read the whole store, and so not all errors
 
 	mu     sync.Mutex // for the fields below, which pings use too
 	out    *bufio.Writer
@@ -157,13 +160,35 @@ func (w *wire) farewell(err error) error {
 	}
 	_ = w.say(frameError, func(e *encoder) { // the peer may be gone
 		e.flags(errors.Is(err, ErrRefused))
-		e.text(shortened(err))
+		e.text(shortened(w.private("its side of the sync", err)))
 	})
 	return err
 }
 
+// privateError is an error of which the peer hears only a summary.
+type privateError struct {
+	error
+	summary string
+}
+
+func (e privateError) Unwrap() error { return e.error }
+
+// private hides the cause of a failure that may name any file, unless the peer may read them all.
+func (w *wire) private(what string, err error) error {
+	switch {
+	case !w.discreet || errors.Is(err, ErrRefused) || errors.Is(err, ErrProtocol):
+		return err
+	case vfs.IsFull(err):
+		return privateError{err, what + " has failed, because its disk is full"}
+	}
+	return privateError{err, what + " has failed; only a sync with access to the whole store is told why"}
+}
+
 func shortened(err error) string {
 	text := err.Error()
+	if hidden, ok := errors.AsType[privateError](err); ok {
+		text = hidden.summary
+	}
 	return strings.ToValidUTF8(text[:min(len(text), maxText)], "?")
 }
 

@@ -43,9 +43,14 @@ func hasManifest(ctx context.Context, db *persist.DB, class string) (bool, error
 	if err != nil {
 		return false, err
 	}
+	return IsManifest(found[0].Data), nil
+}
+
+// IsManifest reports whether some JSON has the fields of a manifest.
+func IsManifest(data []byte) bool {
 	var fields struct{ Format, Through, Erasures, Packs json.RawMessage }
-	valid := json.Unmarshal(found[0].Data, &fields) == nil
-	return valid && fields.Format != nil && fields.Through != nil && fields.Erasures != nil && fields.Packs != nil, nil
+	valid := json.Unmarshal(data, &fields) == nil
+	return valid && fields.Format != nil && fields.Through != nil && fields.Erasures != nil && fields.Packs != nil
 }
 
 // ClassFolder returns the path of a class's folder.
