@@ -55,6 +55,8 @@ var operations = []operation{
 	{2, (*world).readJournal},
 	{1, (*world).erase},
 	{3, (*world).sync},
+	{1, (*world).syncRemoval},
+	{1, (*world).mergeBlockedErasure},
 	{2, (*world).recordInTransaction},
 	{1, (*world).trimJournal},
 	{1, (*world).mergeGap},
