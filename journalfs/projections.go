@@ -55,7 +55,7 @@ type Status = projection.Status
 //	Lag          int64 // positions still to pass
 //	UpdatedAt    time.Time
 //	Rebuilding   bool
-//	NeedsRebuild bool // entries that it has passed were erased or changed
+//	NeedsRebuild bool // entries that it has passed were erased or changed, or it is marked for a rebuild
 type ProjectionStatus = projection.Progress
 
 // CatchUp applies the entries past a projection's checkpoint, up to at least

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io/fs"
 	"path/filepath"
 	"time"
 
@@ -29,6 +30,9 @@ func Acquire(ctx context.Context, path string, mode Mode) (*Lock, error) {
 	began := time.Now()
 	err = Poll(ctx, func() (err error) {
 		l, err = tryFairly(path, mode, time.Since(began) > starving)
+		if errors.Is(err, ErrBusy) {
+			return busyError(path)
+		}
 		return err
 	})
 	if err != nil {
@@ -38,6 +42,9 @@ func Acquire(ctx context.Context, path string, mode Mode) (*Lock, error) {
 	l.leave = leave
 	return l, nil
 }
+
+// busyError names the lock in the report of a long wait.
+func busyError(path string) error { return &fs.PathError{Op: "lock", Path: path, Err: ErrBusy} }
 
 // Poll calls try until it returns anything but [ErrBusy], or ctx ends. A wait
 // in the kernel could not be cancelled, and would pin a thread.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"sync"
 
+	"github.com/fsjournal/fsjournal/internal/retry"
 	"github.com/fsjournal/fsjournal/internal/vfs"
 )
 
@@ -48,6 +49,9 @@ func (m *Mutex) lockFile(ctx context.Context) (err error) {
 		if m.file, err = m.fsys.Open(m.path); err != nil {
 			return err
 		}
+	}
+	if retry.ReportsLongWaits() {
+		defer retry.ReportIfLong(busyError(m.path)).Stop()
 	}
 	if ctx.Done() == nil {
 		return m.file.Lock()

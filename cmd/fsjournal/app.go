@@ -27,6 +27,7 @@ type app struct {
 	terminal bool          // whether that is a terminal
 
 	started bool           // the arguments were accepted
+	answers bool           // status 1 is the command's answer, so a failure gives 2
 	closers []func() error // for finish to call, last first
 }
 

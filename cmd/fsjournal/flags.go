@@ -120,11 +120,11 @@ func arg(args []string, i int) string {
 }
 
 // takes checks the number of arguments against the names in a command's Use.
-// Those in brackets may be left out.
+// Those in brackets may be left out, and the last may be repeated if it ends in dots.
 func takes(cmd *cobra.Command, args []string) error {
 	names := strings.Fields(cmd.Use)[1:]
 	switch {
-	case len(args) > len(names):
+	case len(args) > len(names) && !strings.HasSuffix(cmd.Use, "...]"):
 		return fmt.Errorf("%s: %q is one argument too many; quote text that has spaces", cmd.Name(), args[len(names)])
 	case len(args) < len(names) && !strings.HasPrefix(names[len(args)], "["):
 		return fmt.Errorf("%s: %s is missing; usage: %s", cmd.Name(), names[len(args)], strings.TrimSuffix(cmd.UseLine(), " [flags]"))

@@ -91,36 +91,44 @@ func wholeRunes(data []byte, atEOF bool) (int, []byte, error) {
 	return end, data[:end], nil
 }
 
-func (a *app) printDecoded(o persist.Object, raw bool) error {
-	// The value is JSON if it is structured, a string if it is text, and else in base64.
-	printed := struct {
-		versionJSON
-		Value  any    `json:"value,omitzero"`
-		Base64 []byte `json:"base64,omitzero"`
-	}{versionJSON: jsonOf(o.Version)}
+// valueJSON is a value as --json prints it: as JSON if it is structured, a string if it is text, and else in base64.
+type valueJSON struct {
+	Value  any    `json:"value,omitzero"`
+	Base64 []byte `json:"base64,omitzero"`
+}
+
+func decoded(o persist.Object, raw bool) (valueJSON, error) {
 	switch {
 	case o.Ext == codec.JSON || o.Ext == codec.Msgpack && !raw:
 		var value json.RawMessage
 		if err := o.Decode(&value); err != nil {
-			return err
+			return valueJSON{}, err
 		}
-		printed.Value = value
+		return valueJSON{Value: value}, nil
 	case o.Ext != codec.Msgpack && utf8.Valid(o.Data):
-		printed.Value = string(o.Data)
-	default:
-		printed.Base64 = o.Data
+		return valueJSON{Value: string(o.Data)}, nil
 	}
-	if a.json {
-		return a.printJSON(printed)
+	return valueJSON{Base64: o.Data}, nil
+}
+
+func (a *app) printDecoded(o persist.Object, raw bool) error {
+	value, err := decoded(o, raw)
+	if err != nil {
+		return err
+	} else if !a.json {
+		return a.printJSON(value.Value)
 	}
-	return a.printJSON(printed.Value)
+	return a.printJSON(struct {
+		versionJSON
+		valueJSON
+	}{jsonOf(o.Version), value})
 }
 
 func pathCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:     "path CLASS KEY",
 		Short:   "Print the file that holds a key's value",
-		Example: `  $EDITOR "$(fsjournal path pages FrontPage)"`,
+		Example: `  ls -l "$(fsjournal path pages FrontPage)"`,
 		RunE: a.withStore(reading, func(ctx context.Context, db *persist.DB, args []string) error {
 			value, err := db.Open(ctx, args[0], args[1])
 			if err != nil {

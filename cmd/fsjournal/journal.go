@@ -18,16 +18,6 @@ func (a *app) journalCommand() *cobra.Command {
   fsjournal journal import activity.csv
   fsjournal journal list --member member:44 --reverse --limit 10
   fsjournal journal totals --by day`,
-		SuggestionsMinimumDistance: 2,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			if len(args) == 0 {
-				return cmd.Help()
-			}
-			if similar := cmd.SuggestionsFor(args[0]); len(similar) > 0 {
-				return usagef("journal: there is no command %q; did you mean %s?", args[0], similar[0])
-			}
-			return usagef("journal: there is no command %q", args[0])
-		},
 	}
 	cmd.PersistentFlags().StringVar(&j.options.Class, "class", journalfs.DefaultClass, "the `class` that holds the journal")
 	cmd.AddCommand(j.recordCommand(), j.cancelCommand(), j.importCommand(), j.listCommand(), j.totalsCommand(),
@@ -38,5 +28,9 @@ func (a *app) journalCommand() *cobra.Command {
 			sub.ValidArgsFunction = cobra.NoFileCompletions
 		}
 	}
-	return cmd
+	cmd.AddCommand(j.projectionCommand())
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("class", func(cmd *cobra.Command, _ []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
+		return a.completeWith(classesWhere(journalfs.Exists))(cmd, nil, typed)
+	}))
+	return withSubcommands(cmd)
 }

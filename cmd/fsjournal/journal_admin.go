@@ -1,14 +1,10 @@
 package main
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"os"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -67,23 +63,6 @@ func (a *journalApp) confirmErasure(ctx context.Context, j *journalfs.Journal, m
 	return a.confirm(fmt.Sprintf("erase %s for good (entries: %d)?", escaped(member), entries), "nothing was erased")
 }
 
-// confirm asks a question, and fails with the refusal unless the answer is yes.
-func (a *journalApp) confirm(question, refusal string) error {
-	fmt.Fprintf(os.Stderr, "fsjournal: %s [y/N] ", question)
-	answer, err := bufio.NewReader(io.LimitReader(a.in, 100)).ReadString('\n')
-	if err != nil || !isTerminal(os.Stdin) {
-		fmt.Fprintln(os.Stderr)
-	}
-	if err != nil && !errors.Is(err, io.EOF) {
-		return err
-	}
-	answer = strings.ToLower(strings.TrimSpace(answer))
-	if answer != "y" && answer != "yes" {
-		return adviceError{errors.New(refusal), "answer y, or pass --yes"}
-	}
-	return nil
-}
-
 func (a *journalApp) statusCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:     "status",
@@ -108,14 +87,18 @@ func (a *journalApp) statusCommand() *cobra.Command {
 			for _, gap := range status.Gaps {
 				a.line(fmt.Sprintf("peer %s has trimmed entries that this journal lacks: %d", gap.Peer, gap.Entries))
 			}
-			t := a.table("PROJECTION", ">POSITION", ">LAG", "UPDATED", "STATE")
-			for _, p := range status.Projections {
-				t.row(p.Name, decimal(p.Position), decimal(p.Lag), p.UpdatedAt.Format(time.RFC3339), projectionState(p))
-			}
-			t.flush()
+			a.printProjections(status.Projections)
 			return nil
 		}),
 	}
+}
+
+func (a *app) printProjections(projections []journalfs.ProjectionStatus) {
+	t := a.table("PROJECTION", ">POSITION", ">LAG", "UPDATED", "STATE")
+	for _, p := range projections {
+		t.row(p.Name, decimal(p.Position), decimal(p.Lag), p.UpdatedAt.Format(time.RFC3339), projectionState(p))
+	}
+	t.flush()
 }
 
 func projectionState(p journalfs.ProjectionStatus) string {
@@ -145,7 +128,7 @@ A projection that has never run needs --create.`,
 				return usagef("checkpoint: POSITION is %q; %v", args[1], err)
 			}
 			if !create {
-				if err := requireProjection(cmd.Context(), j, args[0]); err != nil {
+				if err := requireProjection(cmd.Context(), j, args[0], "; for one that has never run, pass --create"); err != nil {
 					return err
 				}
 			}
@@ -156,13 +139,13 @@ A projection that has never run needs --create.`,
 	return cmd
 }
 
-func requireProjection(ctx context.Context, j *journalfs.Journal, name string) error {
+func requireProjection(ctx context.Context, j *journalfs.Journal, name, moreAdvice string) error {
 	status, err := j.Status(ctx)
 	if err != nil || slices.ContainsFunc(status.Projections, func(p journalfs.ProjectionStatus) bool { return p.Name == name }) {
 		return err
 	}
 	return adviceError{
 		fmt.Errorf("projection %q: %w", name, journalfs.ErrNotFound),
-		"'fsjournal journal status' lists the projections; for one that has never run, pass --create",
+		"'fsjournal journal status' lists the projections" + moreAdvice,
 	}
 }

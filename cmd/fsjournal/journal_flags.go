@@ -138,10 +138,11 @@ func (f *boundFlag) Set(text string) error {
 }
 
 func (f *boundFlag) in(zone *time.Location) time.Time {
-	if _, err := moment.Parse(f.text, moment.Unstated); err != nil || !moment.IsLocal(f.text) {
+	t, err := moment.ParseTypedIn(f.text, zone)
+	if err != nil { // it is a version, or is not given
 		return f.Time
 	}
-	return moment.InZone(f.Time, zone)
+	return t
 }
 
 // filterFlags adds the flags that choose entries, and returns a way to get their filter.

@@ -17,18 +17,22 @@ func init() { register(groupKeys, lsCommand, historyCommand, watchCommand) }
 func lsCommand(a *app) *cobra.Command {
 	var q persist.Query
 	var at timeFlag
-	var long bool
+	var long, values bool
 	cmd := &cobra.Command{
 		Use:   "ls [CLASS] [PREFIX]",
 		Short: "List keys, or the classes",
 		Long:  "List a class's keys in byte order, one a line.\nWithout a class it lists the classes, or with a filter searches them all.",
 		Example: `  fsjournal ls
   fsjournal ls pages Help/ --long
+  fsjournal ls orders --values
   fsjournal ls --contains invoice`,
 		RunE: a.withStore(reading, func(ctx context.Context, db *persist.DB, args []string) error {
 			q.Class, q.Prefix, q.At = arg(args, 0), arg(args, 1), at.Time
-			if q == (persist.Query{}) && !long {
+			if q == (persist.Query{}) && !long && !values {
 				return a.listClasses(ctx, db)
+			}
+			if values {
+				return a.listValues(ctx, db, q, long)
 			}
 			return a.listKeys(ctx, db, q, long)
 		}),
@@ -41,6 +45,7 @@ func lsCommand(a *app) *cobra.Command {
 	cmd.Flags().BoolVar(&q.Reverse, "reverse", false, "last key first")
 	cmd.Flags().Var(&at, "at", "the keys as they were then")
 	cmd.Flags().BoolVarP(&long, "long", "l", false, "also show version, extension, size and any TTL")
+	cmd.Flags().BoolVar(&values, "values", false, "also show each value, on one line")
 	return cmd
 }
 
@@ -56,11 +61,8 @@ func (a *app) listKeys(ctx context.Context, db *persist.DB, q persist.Query, lon
 	t, none := a.table("VERSION", "EXT", ">BYTES", "KEY", "TTL"), true
 	defer t.flush()
 	for v, err := range db.Search(ctx, q) {
-		name := v.Key
+		name := nameIn(q.Class, v)
 		none = false
-		if q.Class == "" {
-			name = v.Class + "/" + name
-		}
 		switch {
 		case err != nil:
 		case long:
@@ -80,6 +82,22 @@ func (a *app) listKeys(ctx context.Context, db *persist.DB, q persist.Query, lon
 	return nil
 }
 
+// nameIn returns a version's key, after its class unless the command was given one.
+func nameIn(class string, v persist.Version) string {
+	if class == "" {
+		return v.Class + "/" + v.Key
+	}
+	return v.Key
+}
+
+// ttlText returns a version's TTL, or "".
+func ttlText(v persist.Version) string {
+	if v.TTL == 0 {
+		return ""
+	}
+	return strings.Replace(keys.FormatTTL(v.TTL), "_", ".", 1)
+}
+
 // printVersion prints a version with its size and any TTL, unless it has just been collected.
 func (a *app) printVersion(ctx context.Context, db *persist.DB, t *table, v persist.Version, more ...string) error {
 	info, err := db.Stat(ctx, v)
@@ -94,33 +112,9 @@ func (a *app) printVersion(ctx context.Context, db *persist.DB, t *table, v pers
 	default:
 		cells := append([]string{v.String(), v.Ext, strconv.FormatInt(info.Size(), 10)}, more...)
 		if v.TTL > 0 {
-			cells = append(cells, strings.Replace(keys.FormatTTL(v.TTL), "_", ".", 1))
+			cells = append(cells, ttlText(v))
 		}
 		t.row(cells...)
 	}
 	return nil
-}
-
-func historyCommand(a *app) *cobra.Command {
-	return &cobra.Command{
-		Use:     "history CLASS KEY",
-		Short:   "List a key's versions, newest first",
-		Long:    "List the versions of a key that are still kept, newest first. See retain.",
-		Example: "  fsjournal history pages FrontPage",
-		RunE: a.withStore(reading, func(ctx context.Context, db *persist.DB, args []string) error {
-			t := a.table("VERSION", "EXT", ">BYTES", "TTL")
-			defer t.flush()
-			var result error = &persist.NotFoundError{Class: args[0], Key: args[1]}
-			for v, err := range db.History(ctx, args[0], args[1]) {
-				result = nil
-				if err == nil {
-					err = a.printVersion(ctx, db, t, v)
-				}
-				if err != nil {
-					return err
-				}
-			}
-			return result
-		}),
-	}
 }

@@ -2,18 +2,22 @@
 // the store open. It may be interrupted or killed at any point, and keeps what it had finished.
 //
 // Data goes to standard output and messages to standard error. The exit status
-// is 0 done, 1 failed, 2 usage, 3 not found, 4 conflict, 5 damage found.
+// is 0 done, 1 failed, 2 usage, 3 not found, 4 conflict, 5 damage found. As with their
+// namesakes, 1 from grep and diff is an answer, and their failures give 2.
 package main
 
 import (
 	"cmp"
 	"context"
+	"errors"
 	"os"
 	"os/signal"
 	"runtime/debug"
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"github.com/fsjournal/fsjournal/internal/retry"
 )
 
 func main() { os.Exit(run(os.Args[1:])) }
@@ -25,6 +29,7 @@ func run(args []string) int {
 
 	a := newApp(ctx, args)
 	defer a.cancel(nil)
+	retry.OnLongWait(a.sayWaiting)
 	root := a.rootCommand()
 	root.SetArgs(args)
 	cmd, err := root.ExecuteContextC(a.ctx)
@@ -35,7 +40,11 @@ func run(args []string) int {
 	// close.
 	finishErr := a.finish()
 	status := a.report(cmd, err)
-	return cmp.Or(a.report(cmd, finishErr), status)
+	status = cmp.Or(a.report(cmd, finishErr), status)
+	if a.answers && status == exitFailed && (finishErr != nil || !errors.Is(err, errAnswerIsNo)) {
+		return exitUsage
+	}
+	return status
 }
 
 // commands lists the root's subcommands. Each file adds its own in init.
@@ -46,13 +55,31 @@ func register(group string, constructors ...func(*app) *cobra.Command) {
 	for _, construct := range constructors {
 		commands = append(commands, func(a *app) *cobra.Command {
 			cmd := construct(a)
-			cmd.GroupID, cmd.ValidArgsFunction = group, a.completion(cmd)
+			cmd.GroupID = group
+			if cmd.ValidArgsFunction == nil {
+				cmd.ValidArgsFunction = a.completion(cmd)
+			}
 			if cmd.Args == nil {
 				cmd.Args = takes
 			}
 			return cmd
 		})
 	}
+}
+
+// withSubcommands makes a command one that only has others below it.
+func withSubcommands(cmd *cobra.Command) *cobra.Command {
+	cmd.Args, cmd.SuggestionsMinimumDistance, cmd.ValidArgsFunction = cobra.ArbitraryArgs, 2, cobra.NoFileCompletions
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if len(args) == 0 {
+			return cmd.Help()
+		}
+		if similar := cmd.SuggestionsFor(args[0]); len(similar) > 0 {
+			return usagef("%s: there is no command %q; did you mean %s?", cmd.Name(), args[0], similar[0])
+		}
+		return usagef("%s: there is no command %q", cmd.Name(), args[0])
+	}
+	return cmd
 }
 
 // The groups that help shows commands in.

@@ -3,7 +3,9 @@ package main
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
 	"os"
 	"strings"
@@ -20,6 +22,21 @@ import (
 // message prints a line to standard error.
 func (a *app) message(format string, args ...any) {
 	fmt.Fprintln(os.Stderr, "fsjournal:", escaped(fmt.Sprintf(format, args...)))
+}
+
+// messageAfterOutput is message for one that belongs after what has been printed.
+func (a *app) messageAfterOutput(format string, args ...any) {
+	_ = a.out.Flush()
+	a.message(format, args...)
+}
+
+// sayWaiting explains a long wait. It may be called from any goroutine.
+func (a *app) sayWaiting(cause error) {
+	what := "a lock"
+	if named, ok := errors.AsType[*fs.PathError](cause); ok {
+		what = named.Path
+	}
+	a.message("waiting for another program to release %s", what)
 }
 
 // escaped escapes control characters, bidirectional controls and invalid UTF-8, which a terminal would

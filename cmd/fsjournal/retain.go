@@ -16,13 +16,16 @@ func init() { register(groupOperations, retainCommand) }
 func retainCommand(a *app) *cobra.Command {
 	var given persist.Retention
 	cmd := &cobra.Command{
-		Use:   "retain CLASS",
+		Use:   "retain [CLASS]",
 		Short: "Show or set how much history a class keeps",
 		Long: `Show or set which versions a class keeps. By default that is the newest only.
+Without a class, it shows the rule of each.
 
 --versions, --for and --all together replace the old rule, and a version stays
 if any of them keeps it. --expire is set apart from them.`,
-		Example: `  fsjournal retain pages --all
+		ValidArgsFunction: a.completeWith(classNames),
+		Example: `  fsjournal retain
+  fsjournal retain pages --all
   fsjournal retain orders --versions 5 --for 30d
   fsjournal retain sessions --expire 12h`,
 	}
@@ -36,14 +39,19 @@ if any of them keeps it. --expire is set apart from them.`,
 		if flags.Changed("versions") && given.Versions < 1 {
 			return usagef("--versions must be at least 1; to keep every version, use --all")
 		}
+		if len(args) == 0 && (keep || expire) {
+			return usagef("retain: CLASS is missing; a setting is for one class")
+		} else if len(args) == 0 {
+			return a.withStore(reading, a.listRetentions)(cmd, args)
+		}
 		if err := keys.CheckClass(args[0]); err != nil { // before a store is made for it
 			return err
 		}
 		if !keep && !expire {
 			return a.withStore(reading, a.showRetention)(cmd, args)
 		}
-		if given.Expire == 0 {
-			a.class = "" // only expiry touches keys, so a journal may have any other setting
+		if given.Expire != 0 {
+			a.class = args[0] // only expiry touches keys, so a journal may have any other setting
 		}
 		return a.withStore(creating, func(ctx context.Context, db *persist.DB, args []string) error {
 			return a.changeRetention(ctx, db, args[0], func(r *persist.Retention) {
@@ -57,6 +65,20 @@ if any of them keeps it. --expire is set apart from them.`,
 		})(cmd, args)
 	}
 	return cmd
+}
+
+func (a *app) listRetentions(ctx context.Context, db *persist.DB, _ []string) error {
+	classes, err := db.Classes(ctx)
+	if err != nil {
+		return err
+	}
+	var failed failures
+	for _, class := range classes {
+		if err := a.showRetention(ctx, db, []string{class}); err != nil {
+			failed.add(a, err)
+		}
+	}
+	return failed.summary("setting", "could not be read")
 }
 
 func (a *app) showRetention(ctx context.Context, db *persist.DB, args []string) error {

@@ -47,6 +47,8 @@ var outcomes = []struct {
 func (a *app) report(cmd *cobra.Command, err error) int {
 	if err == nil {
 		return 0
+	} else if errors.Is(err, errAnswerIsNo) {
+		return exitFailed
 	}
 	name := strings.TrimPrefix(strings.TrimPrefix(cmd.CommandPath(), "fsjournal"), " ")
 	if usage, ok := errors.AsType[usageError](err); ok {

@@ -29,10 +29,11 @@ func (a *app) storeDir() (string, error) {
 type access int
 
 const (
-	reading  access = iota // only print, and create or change nothing
-	copying                // read the store, and write files elsewhere
-	changing               // write to a store that exists
-	creating               // make the store if need be
+	reading    access = iota // only print, and create or change nothing
+	copying                  // read the store, and write files elsewhere
+	dryRunning               // only print what changing would do, and be refused where that would be
+	changing                 // write to a store that exists
+	creating                 // make the store if need be
 )
 
 // open opens the store until the command ends. No command collects garbage
@@ -45,22 +46,23 @@ func (a *app) open(how access) (*persist.DB, error) {
 	if err != nil {
 		return nil, err
 	}
-	readOnly := how == reading || how == copying
+	readOnly := how == reading || how == copying || how == dryRunning
 	db, err := persist.Open(dir, &persist.Options{ReadOnly: readOnly, NoGC: true, Logger: slog.New(messageHandler{a})})
 	if err != nil {
 		return nil, err
 	}
 	a.atExit(db.Close)
-	if how == reading {
+	if how == reading || how == dryRunning {
 		a.cancelOnClosedOutput()
 	}
-	if !readOnly && a.class == syncnames.StateClass {
+	guarded := !readOnly || how == dryRunning
+	if guarded && a.class == syncnames.StateClass {
 		return db, fmt.Errorf("class %q holds the state of sync, which this command would damage", a.class)
 	}
 	if how == creating && a.class == syncnames.ConflictClass {
 		return db, fmt.Errorf("class %q holds the conflicts of syncs; use 'fsjournal conflicts' to resolve them", a.class)
 	}
-	if !readOnly && a.class != "" {
+	if guarded && a.class != "" {
 		return db, refuseJournal(a.ctx, db, a.class)
 	}
 	return db, nil
@@ -96,7 +98,7 @@ func withHint(ctx context.Context, db *persist.DB, err error) error {
 	}
 	for _, searchErr := range db.Search(ctx, persist.Query{Class: missing.Class, Prefix: missing.Key + "/", Limit: 1}) {
 		if searchErr == nil {
-			return adviceError{err, "that is a folder; 'fsjournal ls' lists its keys, and rm and mv take it with --recursive"}
+			return adviceError{err, "that is a folder; 'fsjournal ls' lists its keys, and rm, mv and revert take it with --recursive"}
 		}
 	}
 	return err

@@ -97,7 +97,7 @@ func (c *checker) folder(ctx context.Context, f disk.Folder) error {
 }
 
 func (c *checker) foreign(path string) {
-	c.note(path, "it is not the store's, and is ignored", "to store it as a key, use 'fsjournal put --file'; else move it away")
+	c.note(path, "it is not the store's, and is ignored", "to store it as a key, use 'fsjournal adopt' or 'fsjournal put --file'; else move it away")
 }
 
 func (c *checker) version(ctx context.Context, path string, v disk.Version) (failure error) {

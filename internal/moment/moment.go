@@ -45,8 +45,9 @@ var (
 func Parse(text string, order Order) (time.Time, error) { return parse(text, order, 1e8) }
 
 // ParseTyped is [Parse] for what a person types or pastes. A number needs all the
-// ten digits that Unix seconds have had since 2001.
-func ParseTyped(text string) (time.Time, error) { return parse(text, Unstated, 1e9) }
+// ten digits that Unix seconds have had since 2001. It also reads times that count
+// back from the present, such as "1h", "2 days ago" and "yesterday 14:00".
+func ParseTyped(text string) (time.Time, error) { return parseTyped(text, time.Now().UTC()) }
 
 func parse(text string, order Order, leastSeconds int64) (time.Time, error) {
 	if t, err := time.Parse(time.RFC3339, text); err == nil {
@@ -77,8 +78,11 @@ func parse(text string, order Order, leastSeconds int64) (time.Time, error) {
 	return day.Add(clock), nil
 }
 
-func unreadable(text string) error {
-	return fmt.Errorf("%.60q is not a time; write it as 2027-01-02 14:36:05, in RFC 3339 or as Unix seconds", text)
+// unreadable is text that looks like no time at all.
+type unreadable string
+
+func (text unreadable) Error() string {
+	return fmt.Sprintf("%.60q is not a time; write it as 2027-01-02 14:36:05, in RFC 3339 or as Unix seconds", string(text))
 }
 
 // fromSQL is a fast path for the usual format of an SQL dump.

@@ -142,12 +142,9 @@ func parseTime(text string, zone *time.Location) (time.Time, error) {
 	if text == "" {
 		return time.Time{}, nil
 	}
-	t, err := moment.ParseTyped(text)
+	t, err := moment.ParseTypedIn(text, zone)
 	if err != nil {
 		return t, fmt.Errorf("%w: %w", errBadRequest, err)
-	}
-	if moment.IsLocal(text) {
-		t = moment.InZone(t, zone)
 	}
 	return t, nil
 }

@@ -36,6 +36,8 @@ var operations = []operation{
 	{2, (*world).storeTree},
 	{1, (*world).renameTree},
 	{1, (*world).deleteTree},
+	{1, (*world).revertTree},
+	{1, (*world).adopt},
 	{1, (*world).purge},
 	{3, (*world).setRetention},
 	{3, (*world).collect},

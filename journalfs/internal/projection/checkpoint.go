@@ -13,6 +13,7 @@ type checkpoint struct {
 	Dropped   bool      `json:"dropped,omitempty"`   // an erasure removed that state
 	Leftovers bool      `json:"leftovers,omitempty"` // other generations may remain
 	Unused    bool      `json:"unused,omitempty"`    // Apply has never been called
+	Marked    bool      `json:"marked,omitempty"`    // its next run must rebuild it
 	Rebuild   *rebuild  `json:"rebuild,omitempty"`
 	// SkipTrimmed is the setting of the projection that ran last.
 	SkipTrimmed bool `json:"skip_trimmed,omitempty"`

@@ -33,7 +33,7 @@ func (r *runner) beginRebuild(ctx context.Context, since time.Time) error {
 	}
 	next := progress{Generation: generation, Erasures: r.Erasures, definition: r.defined}
 	if since.IsZero() {
-		next.Erasures = v.Erasures
+		next.Erasures, r.Marked = v.Erasures, false
 	}
 	r.noteReplaced()
 	// A journal restored from a backup may be shorter than the checkpoint.
@@ -114,8 +114,8 @@ func (r *runner) rebuildIfOutdated(ctx context.Context) error {
 	switch {
 	case err != nil || !outdated:
 		return err
-	case r.Stored || r.Unused || r.projection.Reset != nil || r.versionChanged():
-		if r.Building().Position > 0 && !r.versionChanged() {
+	case r.Marked || r.Stored || r.Unused || r.projection.Reset != nil || r.versionChanged():
+		if r.Building().Position > 0 && !r.versionChanged() && !r.Marked {
 			r.set.DB.Logger().Warn("journal: a projection is rebuilt, because its filter has changed, or entries that it had seen are changed or missing",
 				"projection", r.Name, "position", r.Building().Position)
 		}
@@ -179,7 +179,7 @@ func (r *runner) isOutdated(ctx context.Context) (bool, error) {
 		return false, nil
 	}
 	at := r.Building()
-	if r.versionChanged() || at.Filter != 0 && at.Filter != r.defined.Filter {
+	if r.Marked || r.versionChanged() || at.Filter != 0 && at.Filter != r.defined.Filter {
 		return true, nil
 	}
 	return r.set.entriesChanged(ctx, &r.checkpoint)

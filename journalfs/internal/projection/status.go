@@ -50,7 +50,7 @@ func (ps *Set) Status(ctx context.Context) (Status, error) {
 		}
 		status.Projections = append(status.Projections, Progress{
 			Name: c.Name, Position: at.Position, Lag: max(0, v.Last()-at.Position), UpdatedAt: c.UpdatedAt,
-			Rebuilding: c.Rebuild != nil, NeedsRebuild: changed || at.Outdated || at.Erasures != v.Erasures,
+			Rebuilding: c.Rebuild != nil, NeedsRebuild: changed || c.Marked || at.Outdated || at.Erasures != v.Erasures,
 		})
 	}
 	return status, nil
@@ -71,7 +71,7 @@ func (ps *Set) Lacking(ctx context.Context, position int64) (names []string, err
 		if err != nil {
 			return nil, err
 		}
-		if at := c.Building(); at.Position < position || changed || c.Stored && at.Erasures != v.Erasures {
+		if at := c.Building(); at.Position < position || changed || c.Marked || c.Stored && at.Erasures != v.Erasures {
 			names = append(names, "projection "+c.Name)
 		} else if c.Stored && !c.SkipTrimmed {
 			names = append(names, "projection "+c.Name+", which lacks SkipTrimmed and could not build its state again after an erasure")
@@ -101,7 +101,7 @@ func (ps *Set) SetCheckpoint(ctx context.Context, name string, position int64) e
 			return err
 		}
 		c.progress = progress{Position: position, Generation: c.Generation, Erasures: v.Erasures, Checksum: checksum, Declared: true}
-		c.Rebuild, c.Replaced, c.Unused = nil, nil, false
+		c.Rebuild, c.Replaced, c.Unused, c.Marked = nil, nil, false, false
 		return c.save(ctx, nil)
 	})
 }
