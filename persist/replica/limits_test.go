@@ -91,7 +91,8 @@ func TestSlowPeersHoldOffGCOnlyForAWhile(t *testing.T) {
 		}
 		versions := func() (n int) {
 			office.gc()
-			for range office.History(t.Context(), "c", "k") {
+			for _, err := range office.History(t.Context(), "c", "k") {
+				office.ok(err)
 				n++
 			}
 			return n

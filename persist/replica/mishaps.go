@@ -63,7 +63,7 @@ func (s *scan) noteFolders(u *update) (replaced map[string]bool, err error) {
 		}
 	}
 	// The inodes of a copy are all new, and so may be those of a stick that was mounted again.
-	comparable := u.metaFolder == s.metaFolder
+	sameInodes := u.metaFolder == s.metaFolder
 	replaced = map[string]bool{}
 	for class, kind := range s.classes.kinds {
 		c := u.classStates[class]
@@ -74,10 +74,10 @@ func (s *scan) noteFolders(u *update) (replaced map[string]bool, err error) {
 		if err != nil {
 			return nil, err
 		}
-		replaced[class] = comparable && c.folder != 0 && c.folder != folder
+		replaced[class] = sameInodes && c.folder != 0 && c.folder != folder
 		u.setClassState(class, classState{folder, c.removal})
 	}
-	u.advisable = u.advisable && comparable
+	u.advisable = u.advisable && sameInodes
 	return replaced, nil
 }
 
