@@ -29,7 +29,7 @@ func Acquire(ctx context.Context, path string, mode Mode) (*Lock, error) {
 	var l *Lock
 	began := time.Now()
 	err = Poll(ctx, func() (err error) {
-		l, err = tryFairly(path, mode, time.Since(began) > starving)
+		l, err = tryFairly(path, mode, time.Since(began))
 		if errors.Is(err, ErrBusy) {
 			return busyError(path)
 		}
@@ -53,22 +53,23 @@ func Poll(ctx context.Context, try func() error) error {
 }
 
 // A process that takes a lock again as soon as it has released it would keep
-// those who poll out for ever. So one who has waited long dates the lock file a
-// little ahead, and whoever has not waited as long stands back meanwhile.
+// those who poll out for ever. So one who has waited long dates the lock file past
+// its next try, and whoever has not waited as long stands back meanwhile.
 const (
 	starving   = 100 * time.Millisecond
-	claimAhead = 10 * time.Millisecond
+	claimSlack = 10 * time.Millisecond
 )
 
-func tryFairly(path string, mode Mode, starved bool) (*Lock, error) {
+func tryFairly(path string, mode Mode, waited time.Duration) (*Lock, error) {
+	starved := waited > starving
 	l, err := Try(path, mode)
 	if starved && errors.Is(err, ErrBusy) {
-		setAhead(path, claimAhead)
+		setAhead(path, retry.LongestPause(waited)+claimSlack)
 	}
 	if err != nil {
 		return nil, err
 	}
-	if ahead := time.Until(time.Unix(0, l.info.ModTime)); ahead <= 0 || ahead > claimAhead {
+	if ahead := time.Until(time.Unix(0, l.info.ModTime)); ahead <= 0 || ahead > retry.MaxPause+claimSlack {
 		return l, nil
 	} else if starved {
 		setAhead(path, 0)

@@ -8,11 +8,20 @@ import (
 	"github.com/fsjournal/fsjournal/internal/vfs"
 )
 
+// MaxPause bounds [LongestPause].
+const MaxPause = 100 * time.Millisecond
+
+// LongestPause returns how long [While] may pause once it has waited for some time. That grows with
+// the wait, or hundreds of waiters would take the processor from the one that they wait for.
+func LongestPause(waited time.Duration) time.Duration {
+	return min(max(waited/16, 2*time.Millisecond), MaxPause)
+}
+
 // While calls try for as long as its error satisfies again, or until ctx ends.
 func While(ctx context.Context, again func(error) bool, try func() error) error {
-	const first, short, longest = 20 * time.Microsecond, time.Millisecond, 2 * time.Millisecond
+	const first, short = 20 * time.Microsecond, time.Millisecond
 	var waited time.Duration
-	for pause := first; ; pause = min(2*pause, longest) {
+	for pause := first; ; pause = min(2*pause, LongestPause(waited)) {
 		if err := ctx.Err(); err != nil {
 			return err
 		}

@@ -41,16 +41,20 @@ func TestNoAttemptFollowsTheEndOfTheContext(t *testing.T) {
 	require.Equal(t, 1, attempts)
 }
 
-func TestALongWaitPollsEveryTwoMilliseconds(t *testing.T) {
+func TestALongWaitTriesSeldomAndEndsSoon(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
-		defer cancel()
-		attempts := 0
-		err := While(ctx, isBusy, func() error {
-			attempts++
-			return errBusy
-		})
-		require.ErrorIs(t, err, context.DeadlineExceeded)
-		require.InDelta(t, 500, attempts, 10)
+		for wait, most := range map[time.Duration]int{time.Second: 100, time.Minute: 700} {
+			tries, began := 0, time.Now()
+			err := While(t.Context(), func(error) bool { return true }, func() error {
+				tries++
+				if time.Since(began) < wait {
+					return errors.ErrUnsupported
+				}
+				return nil
+			})
+			require.NoError(t, err)
+			require.Less(t, tries, most)
+			require.LessOrEqual(t, time.Since(began), wait+min(wait/16, MaxPause))
+		}
 	})
 }
