@@ -179,13 +179,17 @@ func commit(k keyset, batch int) engineWork {
 	}
 }
 
-// together times worker processes from a common start to the last one's exit.
-func together(t *harness.Trial, e kv.Engine, o kv.Options, want []kv.Pair) error {
+// timeCrew times worker processes from a common start to the last one's exit.
+func timeCrew(t *harness.Trial) error {
 	crew, err := t.Hire(processes)
 	if err != nil {
 		return err
 	}
-	if err := t.Time(crew.Start, crew.Collect); err != nil {
+	return t.Time(crew.Start, crew.Collect)
+}
+
+func together(t *harness.Trial, e kv.Engine, o kv.Options, want []kv.Pair) error {
+	if err := timeCrew(t); err != nil {
 		return err
 	}
 	return audit(t, e, o, want)

@@ -19,6 +19,8 @@ var (
 	PeakMemory      = Metric{func(s Sample) float64 { return float64(s.PeakMemory) }, Bytes}
 	DiskBytes       = Metric{func(s Sample) float64 { return float64(s.Bytes) }, Bytes}
 	SentBytes       = Metric{func(s Sample) float64 { return float64(s.Sent) }, Bytes}
+	DeviceBytes     = Metric{func(s Sample) float64 { return float64(s.Written) / float64(s.Ops) }, Bytes}
+	CommandTime     = Metric{func(s Sample) float64 { return s.CommandTime.Seconds() / float64(s.Ops) }, Seconds}
 	Files           = Metric{func(s Sample) float64 { return float64(s.Files) }, Number}
 	HeapPerItem     = Metric{func(s Sample) float64 { return float64(max(s.Heap, 1)) / float64(s.Items) }, Bytes}
 	FilesPerMillion = Metric{func(s Sample) float64 { return float64(s.Files) * 1e6 / float64(s.Items) }, Number}

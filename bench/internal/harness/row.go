@@ -47,11 +47,13 @@ type Sample struct {
 	Ops          int
 	Elapsed      time.Duration
 	P99, Slowest time.Duration
-	PeakMemory   int64 // resident bytes of the largest process
-	Bytes, Files int64 // allocated on disk; folders count as files
-	Sent         int64 // bytes over a connection, both ways
-	Heap         int64 // growth of the live Go heap
-	Items        int   // the keys or entries that Heap and Files are spread over
+	PeakMemory   int64         // resident bytes of the largest process
+	Bytes, Files int64         // allocated on disk; folders count as files
+	Sent         int64         // bytes over a connection, both ways
+	Written      int64         // bytes to the block device
+	CommandTime  time.Duration // on the processor, of the commands that were run
+	Heap         int64         // growth of the live Go heap
+	Items        int           // the keys or entries that Heap and Files are spread over
 }
 
 // Result is a row with every contestant's samples, or the failure that ended it.

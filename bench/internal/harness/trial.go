@@ -19,8 +19,9 @@ type Trial struct {
 	Sample Sample
 	Ctx    context.Context
 
-	latencies []time.Duration
-	dismissed chan struct{}
+	latencies   []time.Duration
+	deviceBytes int64
+	dismissed   chan struct{}
 }
 
 // Path returns the directory of the contestant's fixture, or of one that it is built from.
