@@ -135,7 +135,7 @@ func (j *Journal) finishErasure(ctx context.Context, members ...string) error {
 	if err == nil || errors.Is(err, persist.ErrCopies) {
 		for _, name := range kept {
 			err = errors.Join(err, fmt.Errorf("projection %s: %w; remove the member from it with ReviseState, build it from what remains with SkipTrimmed, "+
-				"or delete it by 'fsjournal journal forget --projection %[1]s'", name, ErrStateKept))
+				"or delete it by 'fsjournal journal projection drop %[1]s'", name, ErrStateKept))
 		}
 	}
 	if err == nil && observerErr != nil {

@@ -7,8 +7,8 @@ import (
 	"math"
 	"strings"
 
-	"github.com/fsjournal/fsjournal/journalfs/internal/entry"
 	"github.com/fsjournal/fsjournal/internal/codec"
+	"github.com/fsjournal/fsjournal/journalfs/internal/entry"
 	"github.com/fsjournal/fsjournal/journalfs/internal/peer"
 	"github.com/fsjournal/fsjournal/journalfs/internal/segment"
 	"github.com/fsjournal/fsjournal/persist"

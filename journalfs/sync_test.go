@@ -190,6 +190,7 @@ func TestACancellationMayArriveFirst(t *testing.T) {
 	report, err := b.Merge(t.Context(), "other", strings.NewReader(early), nil)
 	require.NoError(t, err)
 	assert.Equal(t, int64(1), report.Duplicate)
+	require.NoError(t, b.ForgetGap(t.Context(), "sender"))
 	assert.Empty(t, b.totalsAsState(journalfs.ByMember))
 }
 

@@ -153,6 +153,9 @@ func (a *adopter) read(ctx context.Context, f *plainFile, file vfs.File) error {
 	if codec.Validate(f.ext, data) != nil {
 		f.ext = codec.Binary
 	}
+	if vfs.IsBeingWritten(file) {
+		return errStillWritten
+	}
 	if err := a.checkUnchanged(f); err != nil {
 		return err
 	}

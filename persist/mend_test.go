@@ -1,9 +1,11 @@
 package persist_test
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -115,6 +117,22 @@ func TestAdoptKeepsAFileThatChangesMeanwhile(t *testing.T) {
 	}
 	done, err := open(t, dir, persist.Options{NoGC: true, Clock: grow}).Adopt(t.Context(), "c", nil)
 	require.NoError(t, err)
+	require.Len(t, done, 1)
+	require.ErrorContains(t, done[0].Err, "still being written")
+	assert.FileExists(t, path)
+}
+
+func TestAdoptKeepsAFileWhoseWriterHasPaused(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("only Linux tells")
+	}
+	dir := t.TempDir()
+	path := filepath.Join(dir, "c", "log.txt")
+	dropFile(t, path, "start")
+	writer, err := os.OpenFile(path, os.O_APPEND|os.O_WRONLY, 0)
+	require.NoError(t, err)
+	done, err := open(t, dir, persist.Options{}).Adopt(t.Context(), "c", nil)
+	require.NoError(t, errors.Join(err, writer.Close()))
 	require.Len(t, done, 1)
 	require.ErrorContains(t, done[0].Err, "still being written")
 	assert.FileExists(t, path)

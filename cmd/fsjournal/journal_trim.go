@@ -38,7 +38,7 @@ would need to build its state again after an erasure.`,
 			opts.Before = before.Time
 			trimmed, err := a.trim(cmd.Context(), j, opts, yes)
 			if errors.Is(err, journalfs.ErrStillNeeded) {
-				return adviceError{err, "catch up or sync first, forget a retired peer or projection with 'fsjournal journal forget', or pass --force"}
+				return adviceError{err, "catch up or sync first, retire a peer with 'fsjournal journal forget' or a projection with 'fsjournal journal projection drop', or pass --force"}
 			}
 			if err != nil {
 				return err
@@ -95,22 +95,13 @@ func (a *journalApp) trim(ctx context.Context, j *journalfs.Journal, opts journa
 }
 
 func (a *journalApp) forgetCommand() *cobra.Command {
-	var gap, projection, yes bool
+	var gap bool
 	cmd := &cobra.Command{
-		Use:   "forget NAME",
-		Short: "Stop keeping entries for a sync peer or a projection that is retired",
-		Long:  "Stop keeping entries for a sync peer or a projection that is retired. 'fsjournal journal status' lists them.",
-		Example: `  fsjournal journal forget PEER
-  fsjournal journal forget --projection balances`,
+		Use:     "forget NAME",
+		Short:   "Stop keeping entries for a sync peer that is retired",
+		Long:    "Stop keeping entries for a sync peer that is retired. 'fsjournal journal status' lists the peers.",
+		Example: "  fsjournal journal forget PEER",
 		RunE: a.with(changing, func(cmd *cobra.Command, j *journalfs.Journal, args []string) error {
-			if projection && !yes {
-				if err := a.confirm(fmt.Sprintf("delete the state of projection %s for good?", escaped(args[0])), "nothing was deleted"); err != nil {
-					return err
-				}
-			}
-			if projection {
-				return j.ForgetProjection(cmd.Context(), args[0])
-			}
 			if gap {
 				return j.ForgetGap(cmd.Context(), args[0])
 			}
@@ -118,9 +109,6 @@ func (a *journalApp) forgetCommand() *cobra.Command {
 		}),
 	}
 	cmd.Flags().BoolVar(&gap, "gap", false, "keep the peer, and do without the entries that it has trimmed")
-	cmd.Flags().BoolVar(&projection, "projection", false, "NAME is a projection, whose state and checkpoint are deleted")
-	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
-	cmd.MarkFlagsMutuallyExclusive("gap", "projection")
 	return cmd
 }
 

@@ -98,6 +98,20 @@ func (f *osFile) StartSync(off, size int64) {
 
 func (f *osFile) DropCache() { _ = unix.Fadvise(f.fd, 0, 0, unix.FADV_DONTNEED) }
 
+// IsBeingWritten reports whether any process has a file open for writing. The kernel then refuses a
+// read lease. It tells only the file's owner and root, and the answer is otherwise false.
+func IsBeingWritten(file File) bool {
+	f, ok := file.(*osFile)
+	if !ok {
+		return false
+	}
+	_, err := unix.FcntlInt(uintptr(f.fd), unix.F_SETLEASE, unix.F_RDLCK)
+	if err == nil {
+		_, _ = unix.FcntlInt(uintptr(f.fd), unix.F_SETLEASE, unix.F_UNLCK) // the lease also ends with the descriptor
+	}
+	return errors.Is(err, unix.EAGAIN)
+}
+
 const errNoAttr = unix.ENODATA
 
 func (f *osFile) mayHaveAttr() bool { return true }

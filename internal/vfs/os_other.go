@@ -13,6 +13,9 @@ import (
 // Pause sleeps.
 func Pause(d time.Duration) { time.Sleep(d) }
 
+// IsBeingWritten cannot tell here.
+func IsBeingWritten(File) bool { return false }
+
 func (osFS) CreateNameless(string, Perm) (File, error) { return nil, errors.ErrUnsupported }
 func (osFS) CanCreate(string) error                    { return errors.ErrUnsupported }
 func (osFS) OpenVolume(string) (Volume, error)         { return nil, errors.ErrUnsupported }
