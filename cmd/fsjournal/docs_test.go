@@ -50,6 +50,10 @@ func TestTheReadmesFirstCommandRuns(t *testing.T) {
 	assert.Regexp(t, `(?s)12 new, 0 duplicate, 0 refused.*order.paid\t4\t134.*journal/recent/0+1\.\w+\.jsonl`, output)
 }
 
+func TestTheReadmesTourRuns(t *testing.T) {
+	assert.Regexp(t, `(?s)2\.50.*customer:ann\t1\t250.*sent 1 value.*2\.50`, shell(t, blocks(t, "README.md", "sh")[2]))
+}
+
 func TestTheReadmesProgramIsTheExample(t *testing.T) {
 	examples, err := os.ReadFile("../../persist/example_test.go")
 	require.NoError(t, err)

@@ -43,7 +43,7 @@ func unpack(r io.Reader) (content io.Reader, compressed bool, err error) {
 			return nil, false, errors.New("the file is " + what)
 		}
 	}
-	if err != nil { // a terminal would wait for a second end
+	if len(head) < longestMark { // a terminal would wait for a second end
 		return bytes.NewReader(head), false, nil
 	}
 	return in, false, nil
