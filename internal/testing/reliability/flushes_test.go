@@ -31,6 +31,7 @@ var justified = map[string]string{
 	"syncdir in vfs.MkdirAll":                          "the flush of the whole path passes over folders that refuse it; this one reports a refusal for a folder that we made",
 	"syncdir in disk.Dir.startSettings":                "a class that loses its first settings keeps all its versions, which only wastes space",
 	"Dir.FlushClasses from":                            "TestMishaps shows a setting that was seen after a kill, and then lost",
+	"from wal.Log.MarkTime":                            "see TestCollectedHistoryAheadOfTheClockIsNotTakenForAbsenceAfterAPowerCut",
 	"syncdir in store.initialize":                      "only the first release would notice, after a migration",
 }
 
