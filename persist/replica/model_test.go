@@ -36,6 +36,9 @@ type model struct {
 	destroyed map[string]bool
 	doubted   map[string]bool     // keys and the folders of batches; "" for all
 	states    map[string][]string // that each folder of batches has had
+	// remade means that a recovery has made a class's folder again. The next scan takes that for one
+	// that was moved there, and passes on no removal by hand.
+	remade bool
 }
 
 type modelStore struct {
@@ -133,6 +136,7 @@ func (m *model) step(s *modelStore, met bool) {
 			s.offline(func() { s.ok(errors.Join(s.fs.Remove(path), s.fs.SyncDir(filepath.Dir(path)))) })
 		}
 		m.doubted[""] = m.doubted[""] || !met
+		m.doubted[key] = m.doubted[key] || m.remade
 	case n < 38:
 		m.purge(s, key)
 	case n < 45:
@@ -205,7 +209,12 @@ func (m *model) restart(s *modelStore, disk *simfs.Disk) {
 	s.proc.Kill()
 	s.close()
 	s.disk = disk
+	before := disk.Start(nil)
+	_, missing := before.Stat(before.Path("store/a"))
+	before.Exit()
 	s.open()
+	_, err := s.fs.Stat(filepath.Join(s.dir, "a"))
+	m.remade = m.remade || missing != nil && err == nil
 }
 
 func (m *model) held(s *modelStore) []string {
