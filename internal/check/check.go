@@ -199,6 +199,9 @@ func (c *checker) pair(older, newer disk.Version) {
 	if older.Time == newer.Time {
 		c.note(c.dir.Path(older), filepath.Base(c.dir.Path(newer))+" has the same time, and hides it", "remove the one that is not wanted")
 	}
+	if _, torn := c.unretired[newer]; torn { // or may be, until a writer restores it
+		return
+	}
 	// A file that cannot be read is reported by itself.
 	if diverged, _ := c.dir.Diverged(older, newer); diverged && c.permanent(older.Class) {
 		c.findings = append(c.findings, Finding{Path: c.dir.Path(older), Damage: true, Problem: disk.DivergedProblem, Advice: disk.DivergedAdvice})

@@ -27,7 +27,7 @@ func (s *Store) versionAt(ctx context.Context, k disk.Key, t int64) (v disk.Vers
 		case err != nil:
 			return v, false, err
 		case newest.Time <= present:
-		case t >= s.Log.LastTime(): // nothing has been written since t
+		case t >= s.Log.LastTime() && t <= max(s.Now(), s.Log.LastTime()): // t has come, and nothing has been written since
 			return newest, policy.Live(newest, func() int64 { return t }), nil
 		default:
 			return v, false, KeyError(k, fmt.Errorf("%w for certain, since it has a version from the future; 'check --repair' corrects the date", ErrCollected))

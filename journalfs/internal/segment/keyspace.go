@@ -1,6 +1,7 @@
 package segment
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -122,12 +123,20 @@ func (k *Keyspace) checkDiverged(ctx context.Context, key string) error {
 		older := disk.Version{Key: disk.Key{Class: k.Class, Name: key}, Time: version.Time.UnixNano(), Ext: version.Ext}
 		if diverged, err := k.dir.Diverged(older, newer); err != nil {
 			return err
-		} else if diverged {
+		} else if diverged && !k.continues(ctx, older, newer) {
 			return Damaged(k.dir.Path(older), "%s; %s", disk.DivergedProblem, disk.DivergedAdvice)
 		}
 		newer = older
 	}
 	return nil
+}
+
+// continues reports whether the store reads one version as the start of another. After a power cut it
+// reads from its log, and the bare files may be torn.
+func (k *Keyspace) continues(ctx context.Context, older, newer disk.Version) bool {
+	start, startErr := k.DB.GetAt(ctx, k.Class, older.Name, time.Unix(0, older.Time))
+	whole, wholeErr := k.DB.GetAt(ctx, k.Class, newer.Name, time.Unix(0, newer.Time))
+	return startErr == nil && wholeErr == nil && older.Time != newer.Time && bytes.HasPrefix(whole.Data, start.Data)
 }
 
 // StoreJSON adds a manifest or checkpoint to a batch.
