@@ -100,6 +100,9 @@ func (w *world) apply(p *process, effects []effect, clock time.Time) {
 			v.time, v.written = listed[0].Time, w.intervalOf(clock, listed[0].Time)
 		}
 		w.require(len(listed) > 0 && listed[0].Deleted() == v.deleted || len(listed) == 0 && v.deleted, "after %v, the history is %v", e, listed)
+		if old := e.class.newest(e.key); old != nil && old.wasPassed && !isSet(clock) {
+			v.written.earliest, v.wasPassed = v.time, true // It follows a version from the future, and ages by its date.
+		}
 		v.ttlFrom = v.written
 		if old := e.replace; old != nil && old.ttl > 0 {
 			v.ttl, v.ttlFrom = old.ttl, old.ttlFrom
