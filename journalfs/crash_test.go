@@ -145,9 +145,11 @@ func noTrace(dir string) error {
 type script struct {
 	steps []step
 	done  atomic.Int64
+	full  bool // the fault is a full disk
 }
 
 func (w *script) Run(m *crashtest.Machine) (err error) {
+	w.full = vfs.IsFull(m.Fault.Err)
 	ctx, dir := context.Background(), m.Start()
 	s, err := openSite(dir)
 	if err != nil && m.Faulty() {
@@ -202,8 +204,11 @@ func (w *script) Expect() crashtest.Plan {
 				return err
 			}
 		}
-		if err := verify(ctx, s, after(w.steps[:done]), after(w.steps[:min(done+1, len(w.steps))])); err != nil {
-			return err
+		// On a full disk an erasure goes one file at a time, and only its repeat must give a known state.
+		if inSteps := w.full && done < len(w.steps) && w.steps[done].name == erasing.name; !inSteps {
+			if err := verify(ctx, s, after(w.steps[:done]), after(w.steps[:min(done+1, len(w.steps))])); err != nil {
+				return err
+			}
 		}
 		for _, step := range w.steps[done:] {
 			if err := step.do(ctx, s); err != nil {

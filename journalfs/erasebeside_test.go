@@ -1,9 +1,11 @@
 package journalfs_test
 
 import (
+	"context"
 	"log/slog"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -113,7 +115,10 @@ func TestErasureOnAFullDiskSaysThatAProjectionFailed(t *testing.T) {
 	f, fill := onSimulatedDisk(t)
 	f.record(byZoe(0))
 	f.recordRange(0, 20)
-	require.NoError(t, f.LiveProjections(t.Context(), balances()))
+	bulky := journalfs.Projection{Name: "bulky", Apply: func(_ context.Context, s *journalfs.State, _ journalfs.Entry) error {
+		return s.Put("state", strings.Repeat("x", 4<<20))
+	}}
+	require.NoError(t, f.LiveProjections(t.Context(), bulky))
 	fill()
 	_, err := f.Erase(t.Context(), "user:zoe")
 	require.ErrorAs(t, err, new(*journalfs.ObserverError))

@@ -23,6 +23,7 @@ func TestRecordGoesOnAfterAFileIsTouched(t *testing.T) {
 			_, err = j.Record(t.Context(), activity(1))
 			require.NoError(t, err)
 
+			require.NoError(t, db.Checkpoint(t.Context()))
 			touched := 0
 			for v, err := range db.Search(t.Context(), persist.Query{Prefix: prefix}) {
 				require.NoError(t, err)

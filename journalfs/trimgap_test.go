@@ -116,6 +116,7 @@ func TestAPeersErasureThatACopyBlocksIsReportedUntilTheCopyIsGone(t *testing.T) 
 func TestAPeersErasureKeepsReportingACopyOfTheJournalsFolder(t *testing.T) {
 	office, till := simulated(t, atNoon()), fresh(t)
 	till.record(byZoe(1))
+	require.NoError(t, till.db.Checkpoint(t.Context()))
 	require.NoError(t, os.CopyFS(filepath.Join(till.dir, "journal.bak"), os.DirFS(filepath.Join(till.dir, "journal"))))
 	require.NoError(t, errorOf(office.Erase(t.Context(), "user:zoe")))
 	for range 3 {

@@ -20,6 +20,7 @@ type writeOptions struct {
 	keep   *Object // the value whose format to keep, if that suits the new one
 
 	movedTo    *string // see [store.MovedTo]
+	deferred   bool
 	useReserve bool
 	held       store.Locks
 }
@@ -57,6 +58,15 @@ func Ext(ext string) WriteOption { return func(o *writeOptions) { o.ext = &ext }
 // A later Store without a TTL removes the expiry. [DB.Update] and [DB.Rename] keep the
 // deadline; pass TTL(0) to Update to remove it.
 func TTL(ttl time.Duration) WriteOption { return func(o *writeOptions) { o.ttl = &ttl } }
+
+// Deferred lets a store, a delete or a rename return before its files exist. The write is as durable, and as
+// visible to every process, as any other. Its files follow within about a second, and are never made if
+// retention has given them up by then. That makes keys that change often, or live briefly, much cheaper.
+//
+// Until then the folder shows the key's earlier file. A value over 128 KiB gets its file at once.
+func Deferred() WriteOption { return setDeferred }
+
+func setDeferred(o *writeOptions) { o.deferred = true }
 
 func keepFormat(old Object) WriteOption { return func(o *writeOptions) { o.keep = &old } }
 

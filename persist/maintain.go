@@ -8,7 +8,7 @@ import (
 )
 
 // Checkpoint makes the files of all earlier writes durable by themselves, without
-// the commit log. That otherwise happens within seconds, and at [DB.Close].
+// the commit log, and so makes those that are [Deferred]. That otherwise happens within seconds, and at [DB.Close].
 func (db *DB) Checkpoint(ctx context.Context) error {
 	return db.store.WhileOpenWritable(ctx, db.store.Log.Checkpoint)
 }
@@ -59,7 +59,7 @@ func (db *DB) UpdateRetention(ctx context.Context, class string, edit func(*Rete
 	if err := keys.CheckClass(class); err != nil {
 		return err
 	}
-	return db.store.WhileOpenWritable(ctx, func(ctx context.Context) error { return db.store.Settings.Update(ctx, class, db.store.Now(), edit) })
+	return db.store.WhileOpenWritable(ctx, func(ctx context.Context) error { return db.store.UpdateRetention(ctx, class, edit) })
 }
 
 // Purge deletes keys and removes all their files, whatever the class's retention.

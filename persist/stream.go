@@ -73,7 +73,7 @@ func (s *Stream) Object() (Object, error) {
 // Close releases the version. Calling it again does nothing.
 func (s *Stream) Close() error { return s.file.Close() }
 
-// Path returns the path of a version's file, or "" if v can name none.
+// Path returns the path of a version's file, or "" if v can name none. A [Deferred] file may not exist yet.
 func (db *DB) Path(v Version) string {
 	if checkVersion(v) != nil {
 		return ""

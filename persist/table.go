@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"iter"
 	"reflect"
+	"slices"
 
 	"github.com/fsjournal/fsjournal/internal/codec"
 	"github.com/fsjournal/fsjournal/internal/index"
@@ -25,15 +26,18 @@ type TableOptions[T any] struct {
 	// Upgrade, if set, sees each row before it is decoded. For a row in an older form it returns the
 	// value and true, and for any other false. The file stays as it is until the row is next written.
 	Upgrade func(stored Object) (value T, old bool, err error)
+	// Deferred makes every write of the table [Deferred].
+	Deferred bool
 }
 
 // Table is a class seen as values of one type. It is safe for concurrent use.
 type Table[T any] struct {
-	db      *DB
-	tx      *Tx // nil outside a transaction
-	class   string
-	upgrade func(Object) (T, bool, error)
-	indexes *indexes[T]
+	db       *DB
+	tx       *Tx // nil outside a transaction
+	class    string
+	upgrade  func(Object) (T, bool, error)
+	indexes  *indexes[T]
+	deferred bool
 }
 
 // Row is a value and its version.
@@ -52,7 +56,7 @@ func NewTable[T any](db *DB, opts *TableOptions[T]) (*Table[T], error) {
 	if named.Kind() == reflect.Pointer {
 		named = named.Elem()
 	}
-	t := &Table[T]{db: db, class: cmp.Or(opts.Class, named.Name()), upgrade: opts.Upgrade}
+	t := &Table[T]{db: db, class: cmp.Or(opts.Class, named.Name()), upgrade: opts.Upgrade, deferred: opts.Deferred}
 	err := keys.CheckClass(t.class)
 	if err == nil {
 		t.indexes, err = newIndexes(t, opts)
@@ -208,7 +212,15 @@ func (t *Table[T]) Update(ctx context.Context, key string, fn func(old T, exists
 
 // Delete is [DB.Delete].
 func (t *Table[T]) Delete(ctx context.Context, key string, opts ...WriteOption) (Version, error) {
-	return t.keyspace().Delete(ctx, t.class, key, opts...)
+	return t.keyspace().Delete(ctx, t.class, key, t.withOwn(opts)...)
+}
+
+// withOwn adds the table's options to those of a write.
+func (t *Table[T]) withOwn(opts []WriteOption) []WriteOption {
+	if !t.deferred {
+		return opts
+	}
+	return append(slices.Clip(opts), Deferred())
 }
 
 // replaced is the row that a write replaces.
@@ -241,7 +253,7 @@ func (t *Table[T]) write(ctx context.Context, key string, value T, old replaced[
 	if err != nil {
 		return Version{}, err
 	}
-	v, err := t.keyspace().Store(ctx, t.class, key, typedValue{value, reflect.TypeFor[T](), old.stored}, opts...)
+	v, err := t.keyspace().Store(ctx, t.class, key, typedValue{value, reflect.TypeFor[T](), old.stored}, t.withOwn(opts)...)
 	if err == nil && t.tx != nil && len(tuples) > 0 {
 		t.overlay().Stored(tuples)
 	}

@@ -23,7 +23,7 @@ import (
 // ErrStale means that a folder's listing has expired, and must be loaded again.
 var ErrStale = errors.New("the catalog has lost track of a folder")
 
-// Garbage is told which keys may have work for GC. It is called under the catalog's lock.
+// Garbage is told which keys may have work for GC. It may be called under the catalog's lock.
 type Garbage interface {
 	// Note reports that a key has changed. If sole is true, the key has one version, which is not a
 	// tombstone.
@@ -48,8 +48,9 @@ type Catalog struct {
 	mu             sync.RWMutex
 	root           *folder
 	ahead          lookahead
-	skips          uint32  // counts the times that log records were missed
-	garbage        Garbage // may be nil
+	deferred       []wal.PendingVersion // those whose round's outcome is not known yet
+	skips          uint32               // counts the times that log records were missed
+	garbage        Garbage              // may be nil
 	feeds          []*subscription
 	lastLink       *link // the end of the list that tails read
 	byHand         byHandQueue
@@ -77,6 +78,7 @@ type lookahead struct {
 type aheadRecord struct {
 	end      wal.Pos
 	versions []disk.Version
+	deferred []bool // for each version; nil if none is
 	notes    []wal.Note
 }
 

@@ -28,7 +28,10 @@ func (c *Catalog) applyEvents(events []vfs.Event) {
 }
 
 // Gone reports that the files of some versions have been removed, or were not found.
-func (c *Catalog) Gone(versions ...disk.Version) error {
+func (c *Catalog) Gone(versions ...disk.Version) error { return c.gone(versions, false) }
+
+// gone does not look for the file of a key's last version, if that is a tombstone that was skipped.
+func (c *Catalog) gone(versions []disk.Version, skipped bool) error {
 	c.mu.Lock()
 	defer c.unlockAndShrink()
 	// Read the log first. Without the versions that replaced these, their keys would seem absent.
@@ -39,7 +42,12 @@ func (c *Catalog) Gone(versions ...disk.Version) error {
 		if f := c.find(v.Folder()); f != nil && f.listing != nil {
 			c.applyEvent(f, vfs.Event{Path: c.dir.Path(v), Op: vfs.Removed})
 		} else if f != nil && f.entries != nil {
-			c.applyFileEvent(f, v, vfs.Removed)
+			if e := f.entries[v.Leaf()]; skipped && v.Tombstone() && e != nil && e.older == nil && e.versionID == idOf(v) {
+				f.drop(e)
+				c.reportChange(v, f, v.Leaf())
+			} else {
+				c.applyFileEvent(f, v, vfs.Removed)
+			}
 			c.noteIfSparse(f)
 			if f.id.Prefix != "" { // GC is about to remove it, if it is empty
 				f.detachIfEmpty()
@@ -77,7 +85,7 @@ func (c *Catalog) applyFolderEvent(f *folder, segment string) {
 	if f.entries == nil {
 		return
 	}
-	_, err := c.dir.StatFolder(f.id.Child(segment))
+	err := c.statFolder(f.id.Child(segment))
 	switch known := f.entries[segment+"/"]; {
 	case err == nil:
 		f.addSubfolder(segment)
@@ -115,7 +123,7 @@ func (c *Catalog) mayBeEdit(v disk.Version, op vfs.Op) bool {
 func (c *Catalog) restat(f *folder, v disk.Version) {
 	leaf := v.Leaf()
 	before := f.newest(leaf)
-	info, err := c.dir.FS.Lstat(c.dir.Path(v))
+	info, err := c.lstat(v)
 	switch {
 	case vfs.Ignore(err, fs.ErrNotExist) != nil:
 		f.markStale()

@@ -9,6 +9,7 @@ import (
 
 	"github.com/fsjournal/fsjournal/internal/disk"
 	"github.com/fsjournal/fsjournal/internal/vfs"
+	"github.com/fsjournal/fsjournal/internal/wal"
 )
 
 // blockSize is how many entries are allocated together.
@@ -189,6 +190,7 @@ func (f *folder) expire() {
 type listing struct {
 	done       chan struct{}
 	logged     []disk.Version
+	pending    []wal.PendingVersion // when it began
 	subfolders map[string]bool
 	fsEvents   []vfs.Event
 	dirty      nameSet // once compared, every name on which the listing and the node may differ

@@ -41,7 +41,11 @@ func (c *Catalog) advance() error {
 	done := 0
 	for ; done < len(c.ahead.records) && c.ahead.records[done].end <= applied; done++ {
 		record := c.ahead.records[done]
-		for _, v := range record.versions {
+		for i, v := range record.versions {
+			deferred := record.deferred != nil && record.deferred[i]
+			if deferred {
+				c.deferred = append(c.deferred, wal.PendingVersion{Version: v, End: record.end})
+			}
 			if rest := c.ahead.byKey[v.Key][1:]; len(rest) > 0 {
 				c.ahead.byKey[v.Key] = rest
 			} else {
@@ -49,7 +53,7 @@ func (c *Catalog) advance() error {
 				c.ahead.removed++
 			}
 			if len(record.notes) == 0 {
-				c.applyVersion(v)
+				c.applyVersion(v, deferred)
 			}
 		}
 		if len(record.notes) > 0 {
@@ -69,17 +73,24 @@ func (c *Catalog) readAhead(to wal.Pos) error {
 	if c.ahead.lostRecords != c.log.LostRecords() {
 		c.restartAt(wal.Pos(c.pos.Load()))
 	}
-	err := c.log.Read(c.ahead.to, to, func(r wal.Record) error {
+	err := c.log.Follow(c.ahead.to, to, func(r wal.Record) error {
 		versions := make([]disk.Version, len(r.Ops))
+		var deferred []bool
 		for i, op := range r.Ops {
 			versions[i] = op.Version
+			if op.Deferred {
+				if deferred == nil {
+					deferred = make([]bool, len(r.Ops))
+				}
+				deferred[i] = true
+			}
 			if earlier := c.ahead.byKey[op.Key]; earlier != nil {
 				c.ahead.byKey[op.Key] = append(earlier, op.Version)
 			} else {
 				c.ahead.byKey[op.Key] = versions[i : i+1 : i+1]
 			}
 		}
-		c.ahead.records, c.ahead.to = append(c.ahead.records, aheadRecord{r.End, versions, r.Notes}), r.End
+		c.ahead.records, c.ahead.to = append(c.ahead.records, aheadRecord{r.End, versions, deferred, r.Notes}), r.End
 		return nil
 	})
 	if err == nil {
@@ -108,12 +119,12 @@ func (c *Catalog) advanceAndLookAhead() error {
 }
 
 // applyVersion adds a version that the log has made visible, and tells the feeds.
-func (c *Catalog) applyVersion(v disk.Version) {
-	c.publish(Change{Change: changelog.Change{Version: v}, created: c.addVersion(v)})
+func (c *Catalog) applyVersion(v disk.Version, deferred bool) {
+	c.publish(Change{Change: changelog.Change{Version: v}, created: c.addVersion(v, deferred)})
 }
 
-// addVersion reports whether the version is its key's only one.
-func (c *Catalog) addVersion(v disk.Version) (sole bool) {
+// addVersion reports whether the version is its key's only one. GC hears of a deferred one after its round.
+func (c *Catalog) addVersion(v disk.Version, deferred bool) (sole bool) {
 	if f := c.folderOf(v.Key); f != nil {
 		if f.listing != nil {
 			f.listing.logged = append(f.listing.logged, v)
@@ -127,7 +138,7 @@ func (c *Catalog) addVersion(v disk.Version) (sole bool) {
 			f.added++
 		}
 	}
-	if c.garbage != nil {
+	if c.garbage != nil && !deferred {
 		c.garbage.Note(v.Key, sole)
 	}
 	return sole
@@ -158,7 +169,7 @@ func (c *Catalog) applyNotes(r aheadRecord) {
 	}
 	record := wal.Record{Notes: r.notes}
 	for _, v := range r.versions {
-		c.addVersion(v)
+		c.addVersion(v, false)
 		record.Ops = append(record.Ops, wal.Op{Version: v})
 	}
 	last := map[disk.Key]changelog.Change{}
@@ -190,7 +201,7 @@ func (c *Catalog) recheck(f *folder, v disk.Version) {
 		f.markDirty(e.name)
 		e.value.Store(nil)
 	}
-	if _, err := c.dir.FS.Lstat(c.dir.Path(v)); err == nil {
+	if _, err := c.lstat(v); err == nil {
 		f.add(leaf, idOf(v))
 	}
 	c.dropMissingVersions(f, leaf)
@@ -206,7 +217,7 @@ func (c *Catalog) dropMissingVersions(f *folder, leaf string) {
 		if _, logged := c.log.Unretired()[v]; logged {
 			return
 		}
-		if _, err := c.dir.FS.Lstat(c.dir.Path(v)); !errors.Is(err, fs.ErrNotExist) {
+		if _, err := c.lstat(v); !errors.Is(err, fs.ErrNotExist) {
 			if err != nil {
 				f.markStale()
 			}

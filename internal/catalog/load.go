@@ -30,7 +30,12 @@ func (c *Catalog) load(ctx context.Context, id disk.Folder, view *View) error {
 	c.mu.Unlock()
 
 	began := c.now()
-	info, err := c.locate(f)
+	// This comes first, since a file that is made during the listing may be in neither.
+	pending, pendingFolders, err := c.log.PendingIn(id)
+	var info vfs.Info
+	if err == nil {
+		info, err = c.locate(f)
+	}
 	var listed *folder // nil if the last listing still holds
 	if err == nil && (stableStat.ChangeTime == 0 || info != stableStat) {
 		// The next load can skip the listing if the folder's stat is unchanged. That is only safe if
@@ -56,6 +61,10 @@ func (c *Catalog) load(ctx context.Context, id disk.Folder, view *View) error {
 		return err
 	}
 	if listed != nil {
+		l.pending = pending
+		for _, segment := range pendingFolders {
+			l.subfolders[segment] = true
+		}
 		c.merge(f, listed, l)
 	}
 	f.stableStat, f.used, f.skips = stableStat, c.now(), c.skips

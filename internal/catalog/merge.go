@@ -31,6 +31,7 @@ const manyDifferences = 4 * stepsPerHold
 func (c *Catalog) merge(f, listed *folder, l *listing) {
 	listed.id, listed.listing = f.id, l
 	c.reconcileWithLog(listed, l)
+	c.addPending(f, listed, l)
 	f.generation++
 	f.added = 0
 	defer c.noteIfSparse(f)

@@ -52,7 +52,7 @@ func (x *fixture) addWithoutFiles(ext string, at int64, names ...string) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	for _, name := range names {
-		x.applyVersion(disk.Version{Key: key(name), Time: at, Ext: ext})
+		x.applyVersion(disk.Version{Key: key(name), Time: at, Ext: ext}, false)
 	}
 }
 

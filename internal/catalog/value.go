@@ -43,6 +43,11 @@ func (c *Catalog) ReadFile(v disk.Version) ([]byte, vfs.Info, error) {
 // Open opens a version's file with a shared lock, which keeps GC away. Its errors are those of
 // [Catalog.Value].
 func (c *Catalog) Open(v disk.Version) (vfs.Source, error) {
+	if data, pending, err := c.log.Pending(v); err != nil {
+		return nil, err
+	} else if pending {
+		return loggedValue{bytes.NewReader(data), v.Time}, nil
+	}
 	op, unretired := c.log.OnlyInLog(v)
 	if unretired && op.Temp == "" {
 		return loggedValue{bytes.NewReader(op.Data), v.Time}, nil
@@ -74,7 +79,7 @@ func (c *Catalog) Open(v disk.Version) (vfs.Source, error) {
 	return c.log.Checked(v, f), nil
 }
 
-// loggedValue is a value read from the log, since its file may not have survived a crash.
+// loggedValue is a value read from the log, since its file is deferred or may not have survived a crash.
 type loggedValue struct {
 	*bytes.Reader
 	time int64
@@ -82,14 +87,16 @@ type loggedValue struct {
 
 func (loggedValue) Close() error { return nil }
 
-func (v loggedValue) Stat() (vfs.Info, error) {
-	return vfs.Info{Kind: vfs.Regular, Size: v.Size(), ModTime: v.time}, nil
+func (v loggedValue) Stat() (vfs.Info, error) { return loggedInfo(v.time, v.Size()), nil }
+
+func loggedInfo(time, size int64) vfs.Info {
+	return vfs.Info{Kind: vfs.Regular, Size: size, ModTime: time}
 }
 
 // Stat describes a version's content.
 func (c *Catalog) Stat(v disk.Version) (vfs.Info, error) {
 	if _, unretired := c.log.Unretired()[v]; !unretired {
-		return c.dir.FS.Lstat(c.dir.Path(v))
+		return c.lstat(v)
 	}
 	f, err := c.Open(v)
 	if err != nil {

@@ -56,7 +56,7 @@ func (c *checker) obstacleToRecovery() *wal.ApplyError {
 		log, err := store.OpenLog(disk.At(c.dir.Root), slog.New(slog.DiscardHandler), time.Now().UnixNano())
 		if err == nil {
 			c.unretired = nil
-			_ = log.Close() // the files are restored, and the check of them follows
+			err = log.Close() // which makes the deferred files; the check of them all follows
 		}
 		obstacle, _ := errors.AsType[*wal.ApplyError](err)
 		return obstacle

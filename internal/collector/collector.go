@@ -44,17 +44,20 @@ type Collector struct {
 // written since. With tombstone, it also deletes them.
 type Expire func(ctx context.Context, versions []disk.Version, tombstone bool) error
 
-// New returns a collector that learns of garbage from the catalog.
+// New returns a collector that learns of garbage from the catalog, and that keeps the log from making deferred files of garbage.
 func New(d *disk.Dir, log *wal.Log, c *catalog.Catalog, s *retention.Settings, now func() int64, expire Expire) *Collector {
 	a := newWorkQueue(s)
 	c.ReportTo(a)
-	return &Collector{dir: d, log: log, catalog: c, settings: s, now: now, queue: a, expire: expire, reported: map[disk.Version]bool{}}
+	collector := &Collector{dir: d, log: log, catalog: c, settings: s, now: now, queue: a, expire: expire, reported: map[disk.Version]bool{}}
+	log.FilterWith(collector.filterRound)
+	return collector
 }
 
 // removeLock leaves a file that is not empty, such as a person's "Cargo.lock".
 func (c *Collector) removeLock(k disk.Key) (removed bool, err error) {
 	path := c.dir.LockPath(k)
-	if info, err := c.dir.FS.Lstat(path); err != nil || info.Size > 0 {
+	// Most keys have none. The store's own Lstat would go on to check that the class can be reached.
+	if info, err := vfs.At(path).Lstat(path); err != nil || info.Size > 0 {
 		return false, vfs.Ignore(err, fs.ErrNotExist)
 	}
 	lock, err := lockfile.TryExisting(path, lockfile.Exclusive)

@@ -116,14 +116,17 @@ func (s *sweep) planKey(k disk.Key) (p plan, err error) {
 	if verdict.Expired {
 		p.expired = versions[len(versions)-1]
 	}
+	if p, err = s.withoutPending(p, versions[n+1:]); err != nil || p.successor.Ext == "" {
+		return plan{}, err
+	}
 	if s.mode == purging {
-		p.needFlush = n > 0
+		p.needFlush = len(p.garbage) > 0
 		return p, nil
 	}
 
 	info, err := s.dir.FS.Lstat(s.dir.Path(p.successor))
 	if errors.Is(err, fs.ErrNotExist) { // another process's GC, or a person, has removed it
-		if err := s.forgetMissing(versions[:n+1]); err != nil {
+		if err := s.forgetMissing(append(slices.Clip(p.garbage), p.successor)); err != nil {
 			return plan{}, err
 		}
 		return s.planKey(k)

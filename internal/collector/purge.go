@@ -2,7 +2,6 @@ package collector
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"slices"
 
@@ -29,6 +28,10 @@ func (c *Collector) PurgeHistory(ctx context.Context, class string) error {
 }
 
 func (c *Collector) purge(ctx context.Context, of scope, begin func() error) error {
+	// The search goes by files, and follows renames.
+	if err := c.log.MakeFiles(ctx); err != nil && !c.log.LacksRoom(err) {
+		return err
+	}
 	copies, err := c.findCopies(ctx, of)
 	if err != nil {
 		return err
@@ -63,21 +66,24 @@ func (s *scan) keysIn(of scope) (map[disk.Key]struct{}, error) {
 
 func (c *Collector) removeOwnFiles(ctx context.Context, of scope) error {
 	// Otherwise recovery could bring the files back from the log.
-	if err := c.log.Checkpoint(ctx); err != nil {
+	err := c.log.Checkpoint(ctx)
+	if c.log.LacksRoom(err) { // the purge itself may make room for the deferred files
+		if _, err := c.sweepScope(ctx, of); err != nil {
+			return err
+		}
+		err = c.log.Checkpoint(ctx)
+	}
+	if err != nil {
 		return err
 	}
-	s := &scan{Collector: c, ctx: ctx, report: new(gc.Report), purge: true, found: func(disk.Key) {}}
-	keys, err := s.keysIn(of)
+	s, err := c.sweepScope(ctx, of)
 	if err != nil {
 		return err
 	}
 	if err := retry.While(ctx, mustWait, s.clearOrphans); err != nil {
 		return err
 	}
-	for k := range keys {
-		c.catalog.MarkStale(k.Folder()) // a copy made by hand just now must go too
-	}
-	if err := errors.Join(c.sweepAll(ctx, keys, s.report, purging, of.oldNames), c.dir.PurgeAside(of.class, of.covers)); err != nil {
+	if err := c.dir.PurgeAside(of.class, of.covers); err != nil {
 		return err
 	}
 	// Otherwise a power cut could bring back what was removed last.
@@ -85,4 +91,17 @@ func (c *Collector) removeOwnFiles(ctx context.Context, of scope) error {
 		return err
 	}
 	return c.scrub(ctx, of)
+}
+
+// sweepScope removes the versions of a scope, and returns the scan that found them.
+func (c *Collector) sweepScope(ctx context.Context, of scope) (*scan, error) {
+	s := &scan{Collector: c, ctx: ctx, report: new(gc.Report), purge: true, found: func(disk.Key) {}}
+	keys, err := s.keysIn(of)
+	if err != nil {
+		return nil, err
+	}
+	for k := range keys {
+		c.catalog.MarkStale(k.Folder()) // a copy made by hand just now must go too
+	}
+	return s, c.sweepAll(ctx, keys, s.report, purging, of.oldNames)
 }

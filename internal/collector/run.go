@@ -1,6 +1,7 @@
 package collector
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -103,6 +104,7 @@ func (c *Collector) Pass(ctx context.Context, class string) (r gc.Report, err er
 	if err := c.checkForScan(); err != nil {
 		return r, err
 	}
+	_ = c.log.TryMakeFiles(ctx) // the checkpoint below tries again
 	sweep := func(mode sweepMode) error { return c.sweepQueued(ctx, &r, mode) }
 	if class != "" {
 		found := map[disk.Key]struct{}{}
@@ -114,8 +116,18 @@ func (c *Collector) Pass(ctx context.Context, class string) (r gc.Report, err er
 	}
 	// Each goes on past the failure of the one before: on a full disk the
 	// checkpoint may fail until the sweep has made room.
-	err = errors.Join(err, sweep(loggedOnly), vfs.Ignore(c.log.TryCheckpoint(ctx), wal.ErrTryLater), sweep(allGarbage))
-	return r, err
+	checkpoint := func() error { return vfs.Ignore(c.log.TryCheckpoint(ctx), wal.ErrTryLater) }
+	err = errors.Join(err, sweep(loggedOnly))
+	checkpointErr := checkpoint()
+	err = errors.Join(err, sweep(allGarbage))
+	if c.log.LacksRoom(checkpointErr) { // the deferred files may fit now
+		checkpointErr = checkpoint()
+		err = errors.Join(err, sweep(allGarbage))
+	}
+	if c.log.LacksRoom(checkpointErr) { // the pass has done all that it can, and the log keeps them
+		return r, err
+	}
+	return r, errors.Join(err, checkpointErr)
 }
 
 // Sweep removes the garbage that is known of, without looking for more. Unless
@@ -134,7 +146,7 @@ func (c *Collector) sweepQueued(ctx context.Context, r *gc.Report, mode sweepMod
 	// Under the lock, so that no pass returns while another is still sweeping keys that it took from the queue.
 	c.passing.Lock()
 	defer c.passing.Unlock()
-	if err := c.catalog.Follow(); err != nil {
+	if err := cmp.Or(c.catalog.Follow(), c.catalog.FollowRounds()); err != nil {
 		return err
 	}
 	return c.sweepAll(ctx, c.queue.take(mode == allGarbage, c.now()), r, mode, nil)

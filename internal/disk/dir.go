@@ -82,10 +82,12 @@ func (d *Dir) LockPath(k Key) string { return d.In(k.Folder(), keys.LockName(k.L
 func (d *Dir) In(f Folder, name string) string { return vfs.Join(d.FolderPath(f), name) }
 
 // verifiedFolders spares most writes a look at their folders. It is dropped
-// every second, and whenever GC has removed a folder.
+// every second, whenever GC has removed a folder, and whenever deferred files have been made.
 type verifiedFolders struct {
 	set    map[Folder]bool
+	room   map[Folder]int // for how many blocks [Dir.HasRoom] has found room
 	prunes uint64
+	made   uint64 // Page.Made
 	since  time.Time
 }
 

@@ -45,16 +45,17 @@ func (d *Dir) StatFolder(f Folder) (vfs.Info, error) {
 	return info, err
 }
 
-func (d *Dir) verified() map[Folder]bool {
-	if prunes := d.Page().FolderRemovals.Load(); d.folders.set == nil || prunes != d.folders.prunes || time.Since(d.folders.since) > time.Second {
-		d.folders = verifiedFolders{map[Folder]bool{{}: true}, prunes, time.Now()}
+func (d *Dir) verified() verifiedFolders {
+	prunes, made := d.Page().FolderRemovals.Load(), d.Page().Made.Load()
+	if d.folders.set == nil || prunes != d.folders.prunes || made != d.folders.made || time.Since(d.folders.since) > time.Second {
+		d.folders = verifiedFolders{map[Folder]bool{{}: true}, map[Folder]int{}, prunes, made, time.Now()}
 	}
-	return d.folders.set
+	return d.folders
 }
 
 func (d *Dir) makeFolder(f Folder) error {
 	d.foldersMu.Lock()
-	set := d.verified()
+	set := d.verified().set
 	known := set[f]
 	d.foldersMu.Unlock()
 	if known {

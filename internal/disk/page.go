@@ -12,7 +12,7 @@ const pageFile = "page"
 // and proves nothing unless a writer has set it up since the machine started.
 // A process may die between any two stores to it.
 type Page struct {
-	// Applied is the log position up to which every file has its name. Each read
+	// Applied is the log position up to which every file has its name, or is deferred. Each read
 	// loads it, so it shares its cache line only with words that seldom change.
 	Applied  *Position
 	Session  shm.Word[uint64] // changes whenever a writer has opened the store
@@ -29,6 +29,13 @@ type Page struct {
 	Appending, Flushing, FlushingFiles shm.Flag
 
 	ApplyFailed shm.Flag // a committed file could not be named
+
+	// Deferred files are pending in the applied records after Made.
+	Made         shm.Word[uint64]
+	Making       shm.Word[uint64] // up to here, some pending files may exist
+	LastDeferred shm.Word[uint64] // where the last record with a deferred file ends
+	Recovered    shm.Word[uint64] // up to here, any small value counts as deferred
+	MakingFailed shm.Flag
 
 	Begun       shm.Word[uint32]     // the newest generation that the head announces
 	Retired     shm.Word[uint32]     // the newest generation whose files are all durable
@@ -101,6 +108,7 @@ func pageIn(r *shm.Region) Page {
 		LogSizes:  [2]shm.Word[int64]{i64(r, 280), i64(r, 288)},
 		GCHorizon: i64(r, 296), TombstoneRemovals: u64(r, 312), FolderRemovals: u64(r, 320), Leases: u64(r, 328),
 		Joins: u64(r, 40), health: healthWordsAt(r, 1024),
+		Made: u64(r, 448), Making: u64(r, 456), LastDeferred: u64(r, 464), Recovered: u64(r, 472), MakingFailed: shm.FlagAt(r, 480),
 	}
 	for i := range p.Ends {
 		p.Ends[i] = u64(r, 152+8*i)

@@ -116,3 +116,36 @@ func (d *Dir) WithReserve(try func() error) error {
 		}
 	}
 }
+
+// ReserveShare is how many of the reserve's small files some work may spend.
+type ReserveShare int
+
+// The shares of files that can wait in the log.
+const (
+	RecoveredShare ReserveShare = smallReserves - 2   // leaves room for deletes
+	DeferredShare  ReserveShare = smallReserves/2 - 1 // also leaves room for locks, and for the states of jobs
+)
+
+// withShare is [Dir.WithReserve] for a share of the reserve.
+func (d *Dir) withShare(share ReserveShare, try func() error) error {
+	err := try()
+	for i := 0; i < int(share) && vfs.IsFull(err); i++ {
+		if d.FS.Remove(d.reservePath(i)) == nil {
+			err = try()
+		}
+	}
+	return err
+}
+
+// KeepReserve makes the small files beyond a share, if they have been spent. While that finds the disk
+// full, files that can wait must not take what room is left. It reports no other failure.
+func (d *Dir) KeepReserve(share ReserveShare) error {
+	d.reserve.mu.Lock()
+	defer d.reserve.mu.Unlock()
+	for i := smallReserves - 1; i >= int(share); i-- {
+		if err := d.withShare(share, func() error { return d.allocate(d.reservePath(i), smallReserve) }); vfs.IsFull(err) {
+			return err
+		}
+	}
+	return nil
+}

@@ -52,7 +52,9 @@ func (d *Dir) flushVolumes(s *FlushSet, folders []Folder) error {
 		}
 		if err == nil {
 			flushed[device] = true
-		} else if !errors.Is(err, fs.ErrNotExist) {
+		} else if errors.Is(err, fs.ErrNotExist) {
+			proven[f] = true // none of its files is left
+		} else {
 			return err
 		}
 	}

@@ -15,6 +15,9 @@ const (
 	// reach the disk. The sooner it comes, the less there is to recover.
 	checkpointAfter = 4 * time.Second
 	checkpointSize  = 32 << 20
+	// The longer deferred files wait, the more of them are garbage before they are made.
+	makeFilesAfter = 700 * time.Millisecond
+	maxFilesLag    = 2 * time.Second
 )
 
 // repeat calls work at every tick from a second after Open until Close, and
@@ -43,9 +46,10 @@ func (s *Store) repeat(task disk.Task, work func() error) {
 // keepFollowing keeps an idle catalog from falling off the end of the log, and
 // the spare file from growing old.
 func (s *Store) keepFollowing() {
-	lastEviction, lastRefresh := time.Now(), time.Time{}
+	lastEviction, lastRefresh, pendingFor := time.Now(), time.Time{}, s.pendingTimer()
 	s.repeat(disk.TaskFollow, func() error {
 		s.Dir.DropSpare()
+		s.filesLag.Store(pendingFor() > maxFilesLag)
 		if time.Since(lastRefresh) >= time.Second {
 			_ = s.Settings.Refresh() // the settings that were read last stay, and GC reports the error
 			lastRefresh = time.Now()
@@ -54,13 +58,13 @@ func (s *Store) keepFollowing() {
 			s.Catalog.EvictIdle()
 			lastEviction = time.Now()
 		}
-		return cmp.Or(s.Log.Verify(), s.Catalog.Follow())
+		return cmp.Or(s.Log.Verify(), s.Catalog.Follow(), s.Catalog.FollowRounds())
 	})
 }
 
 func (s *Store) keepCheckpointing() {
 	// Counted from any process's checkpoint, so that more processes make no more of them.
-	retired, since := s.Log.Retired(), time.Now()
+	retired, since, pendingFor := s.Log.Retired(), time.Now(), s.pendingTimer()
 	var lastRefill time.Time
 	s.repeat(disk.TaskCheckpoint, func() error {
 		s.watchClock()
@@ -72,9 +76,14 @@ func (s *Store) keepCheckpointing() {
 		if now := s.Log.Retired(); !due || now != retired {
 			retired, since = now, time.Now()
 		}
-		if size < checkpointSize && time.Since(since) < checkpointAfter {
-			return nil
+		if waited := pendingFor(); size < checkpointSize && time.Since(since) < checkpointAfter {
+			if waited < makeFilesAfter {
+				return nil
+			}
+			defer pendingFor()
+			return vfs.Ignore(s.Log.TryMakeFiles(s.closing), wal.ErrTryLater)
 		}
+		defer pendingFor()
 		if !s.NoGC {
 			// What fails here is tried again, and reported, by the GC's own loop.
 			_, _ = s.Collector.Sweep(s.closing, false)
@@ -82,3 +91,20 @@ func (s *Store) keepCheckpointing() {
 		return vfs.Ignore(s.Log.TryCheckpoint(s.closing), wal.ErrTryLater)
 	})
 }
+
+// pendingTimer returns a function, to be called at every tick, that says for how long deferred files
+// may have been pending. It counts from any process's round.
+func (s *Store) pendingTimer() func() time.Duration {
+	last, _ := s.Log.Made()
+	since := time.Now()
+	return func() time.Duration {
+		if made, pending := s.Log.Made(); !pending || made != last {
+			last, since = made, time.Now()
+		}
+		return time.Since(since)
+	}
+}
+
+// mayDefer reports whether a file that is deferred now would be made in time. If not, the write makes it,
+// and so meets the full disk or is slowed to the pace at which files can be made.
+func (s *Store) mayDefer() bool { return !s.Log.MakingFailed() && !s.filesLag.Load() }

@@ -22,7 +22,7 @@ func (s *Store) logByHand(ctx context.Context, changes []catalog.Change) error {
 		var notes []wal.Note
 		files := map[disk.Version]vfs.Info{}
 		for _, c := range part {
-			info, err := s.Dir.FS.Lstat(s.Dir.Path(c.Version))
+			info, err := s.Catalog.Stat(c.Version)
 			switch {
 			case err == nil:
 				notes, files[c.Version] = append(notes, wal.Note{Kind: wal.NoteByHand, Version: c.Version, Edited: c.EditedAt(info)}), info

@@ -128,7 +128,8 @@ func (w *commit) handleWriteError(ctx context.Context, err error, tried *retries
 
 	case vfs.IsFull(err) && w.logging && !tried.checkpointed:
 		tried.checkpointed = true // the log cannot grow, but it can start again
-		if vfs.Ignore(s.Log.TryCheckpoint(ctx), wal.ErrTryLater) == nil {
+		w.stopDeferring()         // or values that have no room could fill it again
+		if err := vfs.Ignore(s.Log.TryCheckpoint(ctx), wal.ErrTryLater); err == nil || s.Log.LacksRoom(err) {
 			return nil
 		}
 	}

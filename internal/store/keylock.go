@@ -74,7 +74,13 @@ func (l *keyLock) unlock() error {
 		return nil
 	}
 	var found [1]catalog.Found
-	if s.Catalog.Lookup(context.Background(), new(catalog.View), []disk.Key{l.key}, found[:]) != nil || found[0].Ext != "" {
+	if s.Catalog.Lookup(context.Background(), new(catalog.View), []disk.Key{l.key}, found[:]) != nil || found[0].Live() {
+		return l.file.Release()
+	}
+	if found[0].Tombstone() {
+		if _, pending, _ := s.Log.Pending(found[0].Version); pending { // after an error, GC removes it
+			return l.file.Remove()
+		}
 		return l.file.Release()
 	}
 	return errors.Join(l.file.Remove(), s.Dir.Prune(l.key.Folder()))

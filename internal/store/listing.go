@@ -112,8 +112,15 @@ func (l *lister) run(ctx context.Context, unretired wal.Pos) error {
 			return err
 		}
 	}
+	made, _ := log.Made()
 	if err := l.eachLogged(unretired, l.pos, l.addIfThere); err != nil {
 		return err
+	}
+	// A round may have skipped a deferred value that has been added, and its tombstone before that was.
+	if now, _ := log.Made(); now != made {
+		if err := l.dropMissing(ctx); err != nil {
+			return err
+		}
 	}
 	if err := l.scan(ctx); err != nil {
 		return err

@@ -29,6 +29,8 @@ type Op struct {
 	KeepTTL bool          // the new version takes over the old one's deadline instead, as in a rename
 	// UseReserve lets the whole commit take from the reserve, as deletes do.
 	UseReserve bool
+	// Deferred lets its files be made later, or never.
+	Deferred bool
 
 	respectsLock bool         // though it has no condition
 	note         *wal.Note    // logged if it still holds; otherwise the operation does nothing
@@ -74,9 +76,10 @@ type Writer struct {
 // content is what a new file holds, and the file once it is made.
 type content struct {
 	codec.Encoded
-	folder disk.Folder
-	draft  *disk.Draft // for a small value, which also goes into the log
-	temp   string      // for a large one
+	folder   disk.Folder
+	draft    *disk.Draft // for a small value, which also goes into the log
+	temp     string      // for a large one
+	deferred bool        // a small value is only in the log, for the time being
 }
 
-func (c *content) made() bool { return c.draft != nil || c.temp != "" }
+func (c *content) made() bool { return c.draft != nil || c.temp != "" || c.deferred }

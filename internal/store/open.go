@@ -49,12 +49,15 @@ func (s *Store) start() (err error) {
 	if !s.ReadOnly {
 		s.leases = lease.NewTable(s.Dir)
 		_ = s.checkClock(context.Background()) // the first write tries again
+		s.Collector = collector.New(s.Dir, s.Log, s.Catalog, s.Settings, s.Now, s.expire)
+		if s.Log.Unrecovered() {
+			_ = s.Log.TryCheckpoint(context.Background()) // the background loop tries again, and reports
+		}
 		for _, class := range slices.Sorted(maps.Keys(s.Retention)) {
-			if err := s.Settings.Update(context.Background(), class, s.Now(), func(r *gc.Retention) { *r = s.Retention[class] }); err != nil {
+			if err := s.UpdateRetention(context.Background(), class, func(r *gc.Retention) { *r = s.Retention[class] }); err != nil {
 				return err
 			}
 		}
-		s.Collector = collector.New(s.Dir, s.Log, s.Catalog, s.Settings, s.Now, s.expire)
 		s.background.Go(s.keepCheckpointing)
 		s.background.Go(s.keepLoggingByHand)
 		if !s.NoGC {
@@ -63,6 +66,18 @@ func (s *Store) start() (err error) {
 	}
 	s.background.Go(s.keepFollowing)
 	return nil
+}
+
+// UpdateRetention is [retention.Settings.Update] for an open store.
+func (s *Store) UpdateRetention(ctx context.Context, class string, edit func(*gc.Retention)) error {
+	// Only their files show which keys have expired, and must stay gone under a longer expiry.
+	// A full disk must not keep out a retention that would make room.
+	if policy, err := s.Settings.Of(class); err == nil && policy.Expire > 0 {
+		if err := s.Log.MakeFiles(ctx); err != nil && !s.Log.LacksRoom(err) {
+			return err
+		}
+	}
+	return s.Settings.Update(ctx, class, s.Now(), edit)
 }
 
 // Close waits for calls under way, and frees everything. It must be called once.
@@ -79,6 +94,7 @@ func (s *Store) Close() error {
 	}
 	// A program that never runs for long would otherwise never collect its garbage.
 	if s.Collector != nil && !s.NoGC {
+		_ = s.Log.TryMakeFiles(context.Background()) // the last writer's checkpoint tries again
 		if _, err := s.Collector.Sweep(context.Background(), true); err != nil {
 			s.Dir.NoteFailure(disk.TaskGC, s.Now(), err)
 			s.Logger.Error("gc failed", "store", s.Dir.Root, "error", err)

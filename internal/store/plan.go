@@ -223,7 +223,7 @@ func (p *planner) add(newest disk.Version, c *content, ttl time.Duration, keepDe
 	if err != nil {
 		return v, err
 	}
-	file, at := wal.Op{Version: v, Data: c.Data, Temp: c.temp, Draft: c.draft}, len(p.files)
+	file, at := wal.Op{Version: v, Data: c.Data, Temp: c.temp, Draft: c.draft, Deferred: c.deferred}, len(p.files)
 	if again {
 		at, p.superseded = earlier.file, append(p.superseded, earlier.content)
 		p.files[at] = file

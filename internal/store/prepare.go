@@ -87,7 +87,7 @@ func (w *commit) prepare(ctx context.Context) error {
 			if op.value.Stream != nil {
 				op.value.Stream = &callerReader{ctx: ctx, store: w.store, reader: op.value.Stream}
 			}
-			err = w.make(ctx, &op.value, op.Key)
+			err = w.make(ctx, op, &op.value, op.Key)
 		case op.Kind == OpRename && !op.value.made():
 			err = w.copySource(ctx, i)
 		}
@@ -112,7 +112,7 @@ func (w *commit) makeSmallValues(ctx context.Context) error {
 		if op.Kind != OpStore || op.value.Stream != nil || len(op.value.Data) > maxSmall {
 			return ctx.Err()
 		}
-		if err := w.make(ctx, &op.value, op.Key); err != nil {
+		if err := w.make(ctx, op, &op.value, op.Key); err != nil {
 			return KeyError(op.Key, err)
 		}
 		return ctx.Err()
@@ -126,10 +126,10 @@ func (w *commit) makeTombstone(ctx context.Context, op *Op) error {
 	if err := w.store.Catalog.Lookup(ctx, &w.view, []disk.Key{op.Key}, found[:]); err != nil || !found[0].Live() {
 		return err
 	}
-	return w.make(ctx, &op.tombstone, op.Key)
+	return w.make(ctx, op, &op.tombstone, op.Key)
 }
 
-func (w *commit) make(ctx context.Context, c *content, k disk.Key) (err error) {
+func (w *commit) make(ctx context.Context, op *Op, c *content, k disk.Key) (err error) {
 	if c.made() {
 		return nil
 	}
@@ -143,7 +143,12 @@ func (w *commit) make(ctx context.Context, c *content, k disk.Key) (err error) {
 		}
 	}
 	if len(c.Data) <= maxSmall && w.smallTotal.Add(int64(len(c.Data))) <= maxSmallTotal {
-		c.draft, err = w.store.Dir.Draft(c.folder, c.Data)
+		if op.Deferred && w.store.mayDefer() {
+			c.deferred, err = w.store.Dir.HasRoom(c.folder, c.Data)
+		}
+		if err == nil && !c.deferred {
+			c.draft, err = w.store.Dir.Draft(c.folder, c.Data)
+		}
 		return err
 	}
 	var all io.Reader = bytes.NewReader(c.Data)
@@ -161,14 +166,14 @@ func (w *commit) copySource(ctx context.Context, i int) error {
 	op := &w.ops[i]
 	copyFrom := func(ext string, source vfs.Source) error {
 		op.value.Encoded = codec.Encoded{Ext: ext, Stream: io.NewSectionReader(source, 0, math.MaxInt64)}
-		return errors.Join(w.make(ctx, &op.value, op.To), source.Close())
+		return errors.Join(w.make(ctx, op, &op.value, op.To), source.Close())
 	}
 	switch earlier, written := w.writtenBefore(i); {
 	case written && (earlier == nil || !earlier.made()):
 		return nil
 	case written && earlier.temp == "":
 		op.value.Encoded = earlier.Encoded
-		return w.make(ctx, &op.value, op.To)
+		return w.make(ctx, op, &op.value, op.To)
 	case written:
 		source, err := w.store.Dir.FS.Open(w.store.Dir.In(earlier.folder, earlier.temp))
 		if err != nil {
@@ -220,9 +225,25 @@ func (w *commit) forgetSources() {
 	}
 }
 
+// stopDeferring has the next attempt make every file first.
+func (w *commit) stopDeferring() {
+	for i := range w.ops {
+		op := &w.ops[i]
+		op.Deferred = false
+		for _, c := range []*content{&op.value, &op.tombstone} {
+			if c.deferred {
+				w.discard(c, false)
+				c.deferred = false
+			}
+		}
+	}
+}
+
 func (w *commit) discard(c *content, spooledToo bool) {
 	if c.draft != nil {
 		c.draft.Discard()
+	}
+	if c.draft != nil || c.deferred {
 		w.smallTotal.Add(-int64(len(c.Data)))
 	}
 	if c.temp != "" && spooledToo {

@@ -49,6 +49,8 @@ type Store struct {
 	clockRetryAt time.Time    // after a failure to deal with a wrong clock
 	clockSeen    atomic.Int64 // the background loop's last reading
 
+	filesLag atomic.Bool // deferred files are not being made in time
+
 	keyMutexes keyMutexes
 	turns      keyMutexes    // for transactions that have lost on a key
 	leases     *lease.Table  // nil if read-only

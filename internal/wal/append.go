@@ -94,6 +94,7 @@ func (l *Log) append(w waiter, plan Plan) (*commit, error) {
 	l.ownMu.Lock()
 	l.own[c.Pos] = c
 	l.ownMu.Unlock()
+	l.appended.remember(c)
 	l.alone.Store(c.Pos == l.ownEnd)
 	l.ownEnd, l.seenTail = c.End, c.End
 	l.publish(c.Record)

@@ -75,7 +75,9 @@ func (l *Log) applyIfOwn(pos Pos) (own bool, err error) {
 // them until all are there.
 func (l *Log) nameFiles(r Record) error {
 	err := parallel.For(len(r.Ops), parallel.Cores(), func(i int) error {
-		if err := l.applyOp(r.Ops[i]); err != nil {
+		if r.Ops[i].Deferred {
+			l.dir.Page().LastDeferred.Raise(uint64(r.End))
+		} else if err := l.applyOp(r.Ops[i]); err != nil {
 			return &ApplyError{l.dir.Path(r.Ops[i].Version), err}
 		}
 		return nil

@@ -102,6 +102,12 @@ func (l *Log) retire(w waiter, final bool) error {
 	if err := l.flushAndApply(w, end); err != nil {
 		return err
 	}
+	if l.made() < end {
+		if err := l.makeFiles(w); err != nil {
+			return errors.Join(err, l.releaseSpooled(startOf(gen)))
+		}
+	}
+	p.Made.Raise(uint64(startOf(gen + 1)))
 	var files fileSet
 	var changes batches
 	suspect := gen <= p.Suspect.Load()

@@ -31,7 +31,7 @@ func (l *Log) attachReadOnly(formatted bool) error {
 		}
 		// A writer announces itself before it changes the session, so one that
 		// the count misses is seen below.
-		static := &staticState{session: l.dir.Page().Session.Load()}
+		static := &staticState{session: l.dir.Page().Session.Load(), end: startOf(1)}
 		joins := l.dir.Page().Joins.Load()
 		writers, _, err := l.dir.Writers()
 		if err != nil {
@@ -49,7 +49,7 @@ func (l *Log) attachReadOnly(formatted bool) error {
 		}
 		if l.dir.Page().Session.Load() == static.session {
 			l.static.Store(static)
-			l.seenJoin.start(l.dir, joins, startOf(static.head.Begun+1))
+			l.seenJoin.start(l.dir, joins, static.end)
 			return err
 		}
 		formatted = true
@@ -74,6 +74,7 @@ func (l *Log) followWriters() error {
 
 func (l *Log) readStatic(static *staticState) (err error) {
 	static.head, err = readHead(l.dir)
+	static.end = startOf(static.head.Begun + 1)
 	if err != nil || static.head.Begun == static.head.Retired {
 		return err
 	}
@@ -89,6 +90,7 @@ func (l *Log) readStatic(static *staticState) (err error) {
 		}
 		return nil
 	})
+	static.end = resumeAt(static.head, ends)
 	for _, end := range ends {
 		// A killed writer's record must not be shown while a power cut could take
 		// it back. Read-only media refuse this, and have nothing unflushed.
@@ -108,9 +110,8 @@ func (l *Log) readStatic(static *staticState) (err error) {
 func (l *Log) Applied() (Pos, error) {
 	static, err := l.staticView()
 	if static != nil {
-		applied := startOf(static.head.Begun + 1)
-		l.seenApplied.raise(uint64(applied))
-		return applied, err
+		l.seenApplied.raise(uint64(static.end))
+		return static.end, err
 	}
 	applied, rose := l.loadRising(l.dir.Page().Applied.Load, &l.seenApplied)
 	if rose {
@@ -123,7 +124,7 @@ func (l *Log) Applied() (Pos, error) {
 func (l *Log) Flushed() (Pos, error) {
 	static, err := l.staticView()
 	if static != nil {
-		return startOf(static.head.Begun + 1), err
+		return static.end, err
 	}
 	flushed := l.flushed()
 	return flushed, cmp.Or(err, l.dir.Err())

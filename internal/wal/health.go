@@ -31,7 +31,7 @@ func (l *Log) Lag() (lag Lag, err error) {
 	tail := l.tail() // last, so that no other position is past it
 	lag = Lag{
 		Unflushed: l.distance(flushed, tail), Unapplied: l.distance(applied, tail), Unretired: l.distance(first, tail),
-		ApplyFailed: p.ApplyFailed.Load(),
+		ApplyFailed: p.ApplyFailed.Load() || p.MakingFailed.Load(),
 	}
 	if lag.Unretired == 0 {
 		return lag, l.dir.Err()

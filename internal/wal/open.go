@@ -145,11 +145,12 @@ func (l *Log) start(now int64) error {
 	if err := l.attach(); err != nil {
 		return err
 	}
+	next := startOf(h.Begun + 1)
 	if h.Begun != h.Retired {
 		if err := l.keepUnretiredChanges(h); err != nil {
 			return err
 		}
-		if h, err = l.recover(h, now); err != nil {
+		if h, next, err = l.recover(h, now); err != nil {
 			return err
 		}
 	}
@@ -159,10 +160,11 @@ func (l *Log) start(now int64) error {
 	if err := d.FillReserve(); err != nil {
 		return err
 	}
-	return l.resetPage(h)
+	return l.resetPage(h, next)
 }
 
-func (l *Log) resetPage(h head) error {
+// resetPage has the log go on at next. If that follows unretired records, their missing files are pending.
+func (l *Log) resetPage(h head, next Pos) error {
 	p := l.dir.Page()
 	for i, f := range l.files {
 		info, err := f.Stat()
@@ -181,12 +183,17 @@ func (l *Log) resetPage(h head) error {
 	p.Begun.Store(h.Begun)
 	p.Retired.Store(h.Retired)
 	p.LastTime.Store(h.LastTime)
+	p.SealedTime.Store(h.LastTime)
 	p.RetiredTime.Store(h.LastTime)
 	p.GCHorizon.Store(h.GCHorizon)
 	p.Settings.Add(1)
-	next := uint64(startOf(h.Begun + 1))
-	p.Tail.Store(next)
-	p.Flushed.Store(next)
-	p.Applied.Store(next)
+	p.MakingFailed.Store(false)
+	p.Recovered.Store(uint64(next))
+	p.Making.Store(uint64(next))
+	p.Made.Store(uint64(startOf(h.Retired + 1)))
+	p.LastDeferred.Store(uint64(next))
+	p.Tail.Store(uint64(next))
+	p.Flushed.Store(uint64(next))
+	p.Applied.Store(uint64(next))
 	return nil
 }

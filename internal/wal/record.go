@@ -23,7 +23,9 @@ type Op struct {
 	Data []byte // the content of a small value
 	Temp string // or the name of the spooled file that holds a large one
 
-	Draft *disk.Draft // a small value's file, if this process has made it already
+	Deferred  bool        // a small value's file is left to a later [Round]
+	Draft     *disk.Draft // a small value's file, if this process has made it already
+	recovered bool        // it is left to a round only because a recovery had no room for it
 
 	// Note, if set, makes this a [Note] on the version, and no file.
 	Note   NoteKind
@@ -46,6 +48,9 @@ const (
 	NoteByHand           // a person has edited the file, or copied it in
 	NoteRemoved          // a person has removed the file
 )
+
+// deferredMark takes the place of a temporary name in a record, as the kinds of note do.
+const deferredMark = "\x04"
 
 // split separates a record's files from its notes.
 func split(all []Op) (files []Op, notes []Note) {
@@ -126,6 +131,8 @@ func encode(buf []byte, ops []Op) []byte {
 		}
 		if op.Note != 0 {
 			temp, data = string(rune(op.Note)), le.AppendUint64(nil, uint64(op.Edited))
+		} else if op.Deferred {
+			temp = deferredMark
 		}
 		for _, text := range [...]string{op.Class, op.Name, suffix, temp} {
 			buf = append(binary.AppendUvarint(buf, uint64(len(text))), text...)
@@ -165,7 +172,9 @@ func decode(body []byte) (ops []Op, ok bool) {
 			op.Ext = ext
 			op.TTL, ok = keys.ParseTTL(ttl)
 		}
-		if len(op.Temp) == 1 && op.Temp[0] != 0 && len(op.Data) == 8 {
+		if op.Temp == deferredMark {
+			op.Temp, op.Deferred = "", true
+		} else if len(op.Temp) == 1 && op.Temp[0] != 0 && len(op.Data) == 8 {
 			op = Op{Version: op.Version, Note: NoteKind(op.Temp[0]), Edited: int64(le.Uint64(op.Data))}
 		}
 		if !ok || !op.valid() {

@@ -3,24 +3,30 @@ package wal
 import (
 	"errors"
 	"io/fs"
+	"sync"
 
+	"github.com/fsjournal/fsjournal/internal/disk"
 	"github.com/fsjournal/fsjournal/internal/vfs"
 	"github.com/fsjournal/fsjournal/lockfile"
 )
 
 // recover makes the files match every unretired record, and retires those. It
 // may be cut off anywhere, and counts only once the new head is durable.
-func (l *Log) recover(h head, now int64) (head, error) {
+//
+// It makes no missing file that is deferred, since most of those are garbage, nor one for which the disk has
+// no room, since the store must open for deletes. If there are any, they stay pending and it
+// retires nothing. It returns the position at which the log goes on.
+func (l *Log) recover(h head, now int64) (_ head, next Pos, err error) {
 	// The last writer may have died before a flush, or seen one fail. Files made
 	// from records that are not durable could outlive them, and split a batch.
 	ends, err := l.readUnretired(h, l.rewrite)
 	if err != nil {
-		return h, err
+		return h, 0, err
 	}
 	p := l.dir.Page()
 	for _, end := range ends {
 		if err := l.file(end).SyncData(); err != nil {
-			return h, err
+			return h, 0, err
 		}
 		// Read-only openers that are still following need these to hide a batch
 		// until it is whole.
@@ -29,36 +35,89 @@ func (l *Log) recover(h head, now int64) (head, error) {
 	}
 
 	var files fileSet
-	if h.LastTime, err = l.restoreAll(h, h.LastTime, &files); err != nil {
-		return h, err
+	complete, err := l.restoreAll(&h, &files)
+	if err != nil {
+		return h, 0, err
 	}
 	if err := l.flushRecords(&files.FlushSet, l.unretired(h)); err != nil {
-		return h, err
+		return h, 0, err
 	}
 	if err := files.dropSpooled(l.dir); err != nil {
-		return h, err
+		return h, 0, err
 	}
 
 	// How far GC had come was known only to the page.
-	h.GCHorizon = max(h.GCHorizon, h.LastTime, now)
-	h.Seq, h.Retired, h.SealedEnd = h.Seq+1, h.Begun, 0
-	return h, l.storeHead(h)
+	h.Seq, h.GCHorizon = h.Seq+1, max(h.GCHorizon, h.LastTime, now)
+	if complete {
+		h.Retired, h.SealedEnd, next = h.Begun, 0, startOf(h.Begun+1)
+	} else if next = resumeAt(h, ends); next.gen() == h.Begun {
+		// Otherwise a record that followed a lost one could count once a new record has filled the gap.
+		if err := l.dir.WithReserve(func() error { return l.zeroFrom(next) }); err != nil {
+			return h, 0, err
+		}
+	}
+	return h, next, l.storeHead(h)
 }
 
-// restoreAll restores the files of the unretired records and adds them to files.
-// It returns lastTime, raised to theirs.
-func (l *Log) restoreAll(h head, lastTime int64, files *fileSet) (int64, error) {
-	err := l.unretired(h)(func(r Record) error {
+// resumeAt returns where the log goes on if the generations with these ends stay unretired.
+func resumeAt(h head, ends []Pos) Pos {
+	if len(ends) == len(logFiles) {
+		return ends[len(ends)-1] // no file is free for another generation
+	}
+	return startOf(h.Begun + 1)
+}
+
+// zeroFrom durably clears a file of the log from a position on.
+func (l *Log) zeroFrom(pos Pos) error {
+	f := l.file(pos)
+	info, err := f.Stat()
+	for at := pos.offset(); err == nil && at < info.Size; at += maxGrowth {
+		_, err = f.Zero(at, int(min(info.Size-at, maxGrowth)))
+	}
+	if err != nil {
+		return err
+	}
+	return f.SyncData()
+}
+
+// restoreAll restores the files of the unretired records, adds them to files, and raises the head's last
+// time to theirs. It reports whether it has left none pending. It spends no reserve on a missing
+// file, which GC may well have removed.
+func (l *Log) restoreAll(h *head, files *fileSet) (complete bool, err error) {
+	complete = true
+	hasRoom := sync.OnceValue(func() bool { return l.dir.KeepReserve(disk.RecoveredShare) == nil })
+	restore := func(op Op) error {
+		if op.Temp != "" {
+			return l.applyOp(op)
+		}
+		state, err := l.compare(op, false)
+		if err != nil {
+			return err
+		}
+		if state == missing && (op.Deferred || !hasRoom()) {
+			complete = false
+			return nil
+		}
+		if absent, err := l.restoreExisting(op, state); !absent {
+			return err
+		}
+		if err := l.dir.PlaceIfRoom(op.Version, op.Data); !vfs.IsFull(err) {
+			return err
+		}
+		complete = false
+		return nil
+	}
+	err = l.unretired(*h)(func(r Record) error {
 		files.add(r)
-		lastTime = max(lastTime, r.Time)
+		h.LastTime = max(h.LastTime, r.Time)
 		for _, op := range r.Ops {
-			if err := l.restore(op); err != nil {
+			if err := restore(op); err != nil {
 				return &ApplyError{l.dir.Path(op.Version), err}
 			}
 		}
 		return nil
 	})
-	return lastTime, err
+	return complete, err
 }
 
 func (l *Log) unretired(h head) records {
@@ -68,36 +127,30 @@ func (l *Log) unretired(h head) records {
 	}
 }
 
-func (l *Log) restore(op Op) error {
-	if op.Temp != "" {
-		return l.applyOp(op)
-	}
-	state, err := l.compare(op, false)
-	if err != nil {
-		return err
-	}
+// restoreExisting restores a small value's file in place, or else leaves its name free.
+func (l *Log) restoreExisting(op Op, state fileState) (absent bool, err error) {
 	switch state {
 	case same, torn, emptied:
 		// A file that reads right may still not be on the disk, if a flush has failed.
 		err := l.dir.Rewrite(op.Version, op.Data)
 		if !vfs.IsFull(err) && !errors.Is(err, fs.ErrPermission) && !errors.Is(err, lockfile.ErrBusy) {
-			return err
+			return false, err
 		}
 		// Removing it first needs no room, no write access to the file and no lock.
 		if err := l.dir.FS.Remove(l.dir.Path(op.Version)); err != nil {
-			return err
+			return false, err
 		}
 	case edited:
-		return l.keepEdit(op)
+		return false, l.keepEdit(op)
 	case garbled:
 		aside, err := l.dir.MoveAside(l.dir.Path(op.Version))
 		if err != nil {
-			return err
+			return false, err
 		}
 		l.logger.Warn("a file differed from what was committed, and was restored", "path", l.dir.Path(op.Version), "kept", aside)
 	case missing:
 	}
-	return l.applyOp(op)
+	return true, nil
 }
 
 // keepEdit leaves a person's edit in place. What was committed goes aside, in case the

@@ -86,3 +86,16 @@ func (l *Log) salvage(r Record, restored func(disk.Version)) error {
 	}
 	return nil
 }
+
+func (l *Log) restore(op Op) error {
+	if op.Temp == "" {
+		state, err := l.compare(op, false)
+		if err != nil {
+			return err
+		}
+		if absent, err := l.restoreExisting(op, state); !absent {
+			return err
+		}
+	}
+	return l.applyOp(op)
+}

@@ -14,6 +14,7 @@ import (
 func (l *Log) Verify() error {
 	d := l.dir
 	l.recent.forgetRetired(d.Page().Retired.Load())
+	l.pending.forgetMade(l.made())
 	if _, err := l.Applied(); err != nil {
 		return err
 	}

@@ -4,6 +4,8 @@
 // A record passes four marks, each kept in the shared page: it is appended
 // (Tail), durable through a group commit (Flushed), visible as files (Applied) and, once those files
 // are durable too, retired. A flushed record is committed and is never skipped.
+// A deferred file is left out when its record is applied. It is pending, and read from the log,
+// until a [Round] has made it or found it to be garbage (Made).
 // Any process may take any record through any step, so none waits for one that has died.
 //
 // The log is two files that take turns, one generation each. Locks are taken in
@@ -50,6 +52,9 @@ type Log struct {
 	refreshing sync.Mutex
 	writable   bool
 	recent     recentValues
+	appended   ownRecords
+	pending    pendingIndex
+	filter     Filter // may be nil
 
 	seenApplied, seenHeadSeq highWaterMark
 	seenJoin                 seenJoin
@@ -119,6 +124,7 @@ type commit struct {
 type staticState struct {
 	session   uint64
 	head      head
+	end       Pos // where the next writer will go on, at the earliest
 	unretired map[disk.Version]Op
 }
 

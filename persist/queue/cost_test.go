@@ -18,7 +18,7 @@ import (
 	"github.com/fsjournal/fsjournal/persist/queue"
 )
 
-func TestAJobMakesFiveFiles(t *testing.T) {
+func TestABriefJobMakesNoFile(t *testing.T) {
 	dir := t.TempDir()
 	db, err := persist.Open(dir, &persist.Options{NoGC: true})
 	require.NoError(t, err)
@@ -28,7 +28,8 @@ func TestAJobMakesFiveFiles(t *testing.T) {
 	before := len(filesOf(t, filepath.Join(dir, "q")))
 	put(t, q, "a")
 	drain(t, q)
-	assert.Len(t, filesOf(t, filepath.Join(dir, "q")), before+5)
+	require.NoError(t, db.Checkpoint(t.Context()))
+	assert.Len(t, filesOf(t, filepath.Join(dir, "q")), before)
 }
 
 func putDelayed(tb testing.TB, db *persist.DB, q *queue.Queue, count int) {

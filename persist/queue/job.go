@@ -146,7 +146,7 @@ func (j *Job) record(ctx context.Context, s state, to string) error {
 		}
 		s.At = to
 		if !found || s == (state{At: from.key}) {
-			b.Delete(q.class, triesFolder+from.id)
+			b.Delete(q.class, triesFolder+from.id, persist.Deferred())
 			return nil
 		}
 		if valid, _ := keys.Validate(to); valid != to {
@@ -159,11 +159,11 @@ func (j *Job) record(ctx context.Context, s state, to string) error {
 				return err
 			}
 			if taken { // a person has copied the job, and neither copy may be lost
-				b.Delete(q.class, triesFolder+id)
+				b.Delete(q.class, triesFolder+id, persist.Deferred())
 				id = formatID(j.version.Time, randomTag(), 0)
 				s.At = strings.TrimSuffix(to, from.id) + id
 			}
-			b.Rename(q.class, from.key, s.At, persist.Holding(j.lock))
+			b.Rename(q.class, from.key, s.At, persist.Holding(j.lock), persist.Deferred())
 		}
 		q.addState(b, id, s)
 		return nil
@@ -203,6 +203,7 @@ func (j *Job) acquire(ctx context.Context) error {
 		j.lock, err = q.db.TryLock(ctx, q.class, triesFolder+j.place.id)
 		if err == nil {
 			q.held.Store(j, nil)
+			q.heldIDs.Store(j.place.id, nil)
 		}
 		return err
 	})
@@ -214,6 +215,7 @@ func (j *Job) unlock() {
 	if j.lock == nil {
 		return
 	}
+	q.heldIDs.Delete(j.place.id) // first, or the next holder's entry could go
 	// The lock ends whatever fails, and the job's outcome is on record already.
 	if err := j.lock.Unlock(); err != nil {
 		q.db.Logger().Warn("unlocking a job failed", "queue", q.class, "job", j.place.id, "error", err)

@@ -218,16 +218,16 @@ func isPending(key string) bool {
 
 // addState adds the write of a job's state to a batch, which may then use the reserve.
 func (q *Queue) addState(b *persist.Batch, id string, s state) {
-	b.Store(q.class, triesFolder+id, s, persist.Ext("json"), persist.UseReserve())
+	b.Store(q.class, triesFolder+id, s, persist.Ext("json"), persist.UseReserve(), persist.Deferred())
 }
 
 // addRemoval adds the deletes of a job and of the keys that describe it to a batch.
 func (q *Queue) addRemoval(ctx context.Context, r reader, b *persist.Batch, p place, opts ...persist.WriteOption) error {
-	b.Delete(q.class, p.key, opts...)
-	b.Delete(q.class, triesFolder+p.id)
+	b.Delete(q.class, p.key, append(opts, persist.Deferred())...)
+	b.Delete(q.class, triesFolder+p.id, persist.Deferred())
 	record, v, err := q.keyRecordOf(ctx, r, p.id)
 	if record.ID == p.id && !v.IsZero() {
-		b.Delete(q.class, v.Key, persist.IfVersion(v))
+		b.Delete(q.class, v.Key, persist.IfVersion(v), persist.Deferred())
 	}
 	return err
 }

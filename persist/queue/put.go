@@ -45,7 +45,7 @@ func (q *Queue) Put(ctx context.Context, value any, opts ...PutOption) (id strin
 func (q *Queue) PutIn(ctx context.Context, b *persist.Batch, value any) (string, error) {
 	id, err := q.newID(ctx, randomTag(), 0)
 	if err == nil {
-		b.Store(q.class, firstKey(id), value)
+		b.Store(q.class, firstKey(id), value, persist.Deferred())
 	}
 	return id, err
 }
@@ -68,11 +68,11 @@ func (q *Queue) put(ctx context.Context, tx *persist.Tx, value any, opts []PutOp
 	if err != nil {
 		return "", err
 	}
-	if _, err := tx.Store(ctx, q.class, firstKey(id), value); err != nil {
+	if _, err := tx.Store(ctx, q.class, firstKey(id), value, persist.Deferred()); err != nil {
 		return "", err
 	}
 	if o.unique != "" {
-		_, err = tx.Store(ctx, q.class, keysFolder+tag, keyRecord{id, strings.ToValidUTF8(o.unique, "?")}, persist.Ext("json"))
+		_, err = tx.Store(ctx, q.class, keysFolder+tag, keyRecord{id, strings.ToValidUTF8(o.unique, "?")}, persist.Ext("json"), persist.Deferred())
 	}
 	return id, err
 }

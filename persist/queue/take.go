@@ -110,6 +110,9 @@ func (q *Queue) claim(ctx context.Context, s *scan, p place) (*Job, error) {
 		s.problem = cmp.Or(s.problem, problem)
 		return nil, nil
 	}
+	if _, held := q.heldIDs.Load(p.id); held {
+		return nil, nil
+	}
 	job := &Job{queue: q, place: p}
 	job.mu.Lock()
 	defer job.mu.Unlock()

@@ -19,7 +19,10 @@ func (w *world) byHand() {
 	w.recoverStore()
 	if w.oneIn(5) {
 		w.closeAll()
+	} else if w.deferred {
+		w.sleep(1100 * time.Millisecond)
 	}
+	w.deferred = false
 }
 
 // afterHand gives the store time to notice a change, or crashes before it has had that.

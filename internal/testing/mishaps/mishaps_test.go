@@ -29,6 +29,7 @@ var operations = []operation{
 	{16, (*world).store},
 	{4, (*world).storeIf},
 	{3, (*world).update},
+	{5, (*world).churn},
 	{4, (*world).batch},
 	{3, (*world).rename},
 	{4, (*world).delete},

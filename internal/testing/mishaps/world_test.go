@@ -42,6 +42,7 @@ type world struct {
 	// expiryChanged means that a cursor may repeat keys.
 	expiryChanged bool
 	purges        int
+	deferred      bool // some keys may lack their newest files
 }
 
 func (w *world) logf(format string, args ...any) {

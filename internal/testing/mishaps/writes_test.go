@@ -18,6 +18,7 @@ type effect struct {
 	value   string // "" deletes
 	ttl     time.Duration
 	replace *version // whose deadline it keeps
+	how     []persist.WriteOption
 }
 
 func (e effect) String() string {
@@ -29,13 +30,23 @@ func (e effect) String() string {
 
 func (e effect) options() []persist.WriteOption {
 	if e.ttl == 0 {
+		return e.how
+	}
+	return append(e.how, persist.TTL(e.ttl))
+}
+
+// mayDefer returns the options of a write whose files are sometimes deferred.
+func (w *world) mayDefer() []persist.WriteOption {
+	if w.oneIn(2) {
 		return nil
 	}
-	return []persist.WriteOption{persist.TTL(e.ttl)}
+	w.logf("the next write is deferred")
+	w.deferred = true
+	return []persist.WriteOption{persist.Deferred()}
 }
 
 func (w *world) newEffect(c *class, key string) effect {
-	return effect{class: c, key: key, value: w.newValue(), ttl: pick(w, 0, 0, 0, 0, 0, 3333*time.Millisecond, time.Hour)}
+	return effect{class: c, key: key, value: w.newValue(), ttl: pick(w, 0, 0, 0, 0, 0, 3333*time.Millisecond, time.Hour), how: w.mayDefer()}
 }
 
 // attempt runs a write that must succeed unless a mishap stops it, and reports whether it
@@ -187,7 +198,7 @@ func (w *world) update() {
 		return errorOf(p.Update(w.ctx, c.name, key, func(o persist.Object) (any, error) {
 			given = append(given, o)
 			return e.value, nil
-		}))
+		}, w.mayDefer()...))
 	})
 	for _, o := range given {
 		w.verifyObject(o, nil, e.replace)
@@ -210,7 +221,7 @@ func (w *world) batch() {
 		if w.oneIn(6) {
 			b.Store(e.class.name, e.key, "superseded within its batch")
 		} else if w.oneIn(3) {
-			b.Delete(e.class.name, e.key)
+			b.Delete(e.class.name, e.key, e.how...)
 			if w.current(p, e.class, e.key) != nil {
 				effects = append(effects, effect{class: e.class, key: e.key})
 			}
@@ -244,7 +255,7 @@ func (w *world) rename() {
 	}
 	w.logf("%v: Rename %s/%s to %s", p, c.name, from, to)
 	effects, refusal := w.move(p, c, from, to)
-	w.commit(p, effects, refusal, func() error { return errorOf(p.Rename(w.ctx, c.name, from, to)) })
+	w.commit(p, effects, refusal, func() error { return errorOf(p.Rename(w.ctx, c.name, from, to, w.mayDefer()...)) })
 }
 
 // delete must work on a full disk too.
@@ -260,7 +271,7 @@ func (w *world) delete() {
 	hasReserve := false
 	_ = w.shell.List(w.shell.Path(storeDir+"/.fsjournal/reserve"), func(string, vfs.Kind) { hasReserve = true })
 	w.commit(p, []effect{{class: c, key: key}}, refusal, func() error {
-		_, err = p.Delete(w.ctx, c.name, key)
+		_, err = p.Delete(w.ctx, c.name, key, w.mayDefer()...)
 		return err
 	})
 	if refusal == nil && hasReserve {
@@ -306,4 +317,21 @@ func (w *world) deleteTree() {
 	}
 	w.logf("%v: DeleteTree %s/d", p, c.name)
 	w.commit(p, effects, nil, func() error { return errorOf(p.DeleteTree(w.ctx, c.name, "d")) })
+}
+
+// churn defers several writes to one key, so that most of their files are never made.
+func (w *world) churn() {
+	c, key := w.anyKey()
+	for range 2 + w.rng.IntN(3) {
+		p, e := w.writer(), w.newEffect(c, key)
+		e.how, w.deferred = []persist.WriteOption{persist.Deferred()}, true
+		write := func() error { return errorOf(p.Store(w.ctx, c.name, key, e.value, e.options()...)) }
+		if w.oneIn(3) && w.current(p, c, key) != nil {
+			e.value, e.ttl = "", 0
+			write = func() error { return errorOf(p.Delete(w.ctx, c.name, key, e.how...)) }
+		}
+		w.logf("%v: a deferred write", p)
+		w.commit(p, []effect{e}, nil, write)
+		w.sleep(time.Millisecond)
+	}
 }

@@ -22,17 +22,19 @@ var plumbing = []string{
 // justified are the flushes whose removal no script notices, by a part of
 // their names, and why each stays.
 var justified = map[string]string{
-	"sync in vfs.replace from vfs.ReplaceWithZeros":    "it keeps the log's blocks, which deletes need on a full disk",
-	"sync in vfs.replace from disk.Dir.IgnoreInGit":    "an empty .gitignore would pass for a person's own",
-	"backup.target.fill from backup.restore.fromChain": "only the checks restore a chain; the script for streams needs the same flush",
-	"sync in vfs.replace from backup.KeepID":           "with an empty ID, a continuous backup would refuse the repaired store",
-	"syncdir in disk.Dir.RemoveBackupList":             "a list that came back would condemn a store's later changes",
-	"syncdir in disk.Dir.MoveAside":                    "see TestARepairStaysDoneAfterAPowerCut; the scripts flush that folder again",
-	"syncdir in vfs.MkdirAll":                          "the flush of the whole path passes over folders that refuse it; this one reports a refusal for a folder that we made",
-	"syncdir in disk.Dir.startSettings":                "a class that loses its first settings keeps all its versions, which only wastes space",
-	"Dir.FlushClasses from":                            "TestMishaps shows a setting that was seen after a kill, and then lost",
-	"from wal.Log.MarkTime":                            "see TestCollectedHistoryAheadOfTheClockIsNotTakenForAbsenceAfterAPowerCut",
-	"syncdir in store.initialize":                      "only the first release would notice, after a migration",
+	"sync in vfs.replace from vfs.ReplaceWithZeros":          "it keeps the log's blocks, which deletes need on a full disk",
+	"sync in vfs.replace from disk.Dir.IgnoreInGit":          "an empty .gitignore would pass for a person's own",
+	"backup.target.fill from backup.restore.fromChain":       "only the checks restore a chain; the script for streams needs the same flush",
+	"sync in vfs.replace from backup.KeepID":                 "with an empty ID, a continuous backup would refuse the repaired store",
+	"syncdir in disk.Dir.RemoveBackupList":                   "a list that came back would condemn a store's later changes",
+	"syncdir in disk.Dir.MoveAside":                          "see TestARepairStaysDoneAfterAPowerCut; the scripts flush that folder again",
+	"syncdir in vfs.MkdirAll":                                "the flush of the whole path passes over folders that refuse it; this one reports a refusal for a folder that we made",
+	"syncdir in disk.Dir.startSettings":                      "a class that loses its first settings keeps all its versions, which only wastes space",
+	"Dir.FlushClasses from":                                  "TestMishaps shows a setting that was seen after a kill, and then lost",
+	"syncdata in wal.Log.zeroFrom":                           "see TestALogThatGoesOnAfterRecoveryRevivesNoLostRecord; no script has two unflushed records on a full disk",
+	"syncfile in disk.Dir.Flush from wal.Log.releaseSpooled": "the content was flushed before it was logged; this keeps the modification time and the count of links",
+	"syncdir in store.initialize":                            "only the first release would notice, after a migration",
+	"from wal.Log.MarkTime":                                  "see TestCollectedHistoryAheadOfTheClockIsNotTakenForAbsenceAfterAPowerCut",
 }
 
 func reason(site crashtest.Site) string {

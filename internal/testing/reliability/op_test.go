@@ -49,6 +49,8 @@ type change struct {
 	Old   label `json:",omitempty"`
 	To    id    `json:",omitempty"`
 
+	Deferred bool `json:",omitempty"`
+
 	version persist.Version // the one that held Old
 }
 
@@ -141,18 +143,18 @@ func (w write) perform(ctx context.Context, db *persist.DB) (err error) {
 			}
 		case remove:
 			if len(w) > 1 {
-				batch.Delete(class, key)
+				batch.Delete(class, key, c.options()...)
 			} else {
-				_, err = db.Delete(ctx, class, key)
+				_, err = db.Delete(ctx, class, key, c.options()...)
 			}
 		case rename:
 			if len(w) > 1 {
-				batch.Rename(class, key, to)
+				batch.Rename(class, key, to, c.options()...)
 			} else {
-				_, err = db.Rename(ctx, class, key, to)
+				_, err = db.Rename(ctx, class, key, to, c.options()...)
 			}
 		case update:
-			_, err = db.Update(ctx, class, key, func(o persist.Object) (any, error) { return c.updated(labelIn(o)).value(), nil })
+			_, err = db.Update(ctx, class, key, func(o persist.Object) (any, error) { return c.updated(labelIn(o)).value(), nil }, c.options()...)
 		case purge:
 			err = db.Purge(ctx, class, key)
 		case storeTree:
@@ -169,10 +171,18 @@ func (w write) perform(ctx context.Context, db *persist.DB) (err error) {
 	return err
 }
 
+func (c change) options() []persist.WriteOption {
+	if c.Deferred {
+		return []persist.WriteOption{persist.Deferred()}
+	}
+	return nil
+}
+
 func (c change) arguments() (value any, opts []persist.WriteOption) {
+	opts = c.options()
 	switch c.Verb {
 	case stream:
-		return strings.NewReader(c.Value.value()), nil
+		return strings.NewReader(c.Value.value()), opts
 	case create:
 		opts = append(opts, persist.IfAbsent())
 	case swap:

@@ -56,6 +56,11 @@ var scripts = map[string]func(*workload){
 	"lease":        leased,
 	"view":         viewed,
 
+	"deferred":               deferredWrites,
+	"deferred in background": deferredInBackground,
+	"deferred by the dead":   deferredByTheDead,
+	"deferred without room":  deferredWithoutRoom,
+
 	"edited copy":            editedInACopy,
 	"removed after close":    removedAfter((*client).close),
 	"removed after recovery": removedAfter(killAndRecover),

@@ -44,9 +44,9 @@ func (c *lockedCheckpoint) save(ctx context.Context, s *State) error {
 	var b persist.Batch
 	for key, value := range cmp.Or(s, &State{}).accepted {
 		if value == nil {
-			b.Delete(c.set.StateKeys.Class, key)
+			b.Delete(c.set.StateKeys.Class, key, persist.Deferred())
 		} else {
-			b.Store(c.set.StateKeys.Class, key, value)
+			b.Store(c.set.StateKeys.Class, key, value, persist.Deferred())
 		}
 	}
 	if b.Len() > 0 {
@@ -60,7 +60,7 @@ func (c *lockedCheckpoint) save(ctx context.Context, s *State) error {
 		c.set.StateKeys.Wrote.Store(true)
 	}
 	c.UpdatedAt, c.exists = entry.ToSecond(c.set.clock()), true
-	if err := c.set.StoreJSON(&b, segment.CheckpointsFolder+c.Name, &c.checkpoint, c.opts...); err != nil {
+	if err := c.set.StoreJSON(&b, segment.CheckpointsFolder+c.Name, &c.checkpoint, append(c.opts, persist.Deferred())...); err != nil {
 		return err
 	}
 	versions, err := c.set.CommitVersions(ctx, c.lock, &b)

@@ -86,7 +86,7 @@ func (w *Writer) commitPlan(ctx context.Context, lock *persist.Lock, v *segment.
 	if file == nil {
 		err = w.storePacked(&b, v, job)
 	} else {
-		b.Store(w.Class, file.Key, file.Data, persist.Ext(segment.LinesExt))
+		b.Store(w.Class, file.Key, file.Data, persist.Ext(segment.LinesExt), persist.Deferred())
 		if !v.ManifestFile.Exists() {
 			err = w.storeManifest(&b, v.Manifest)
 		}

@@ -24,7 +24,7 @@ func (pk *Packer) packRecent(b *persist.Batch, files []*segment.RecentFile, add 
 		for i := range r.Entries {
 			add(&r.Entries[i])
 		}
-		b.Delete(pk.Class, r.Key)
+		b.Delete(pk.Class, r.Key, persist.Deferred())
 	}
 }
 

@@ -40,7 +40,7 @@ func (p *Pending) Append(ctx context.Context, tx *persist.Tx, r *Request) error 
 	}
 	var b persist.Batch
 	file := p.tip.NextRecent(job.added) // one entry always fits
-	b.Store(w.Class, file.Key, file.Data, persist.Ext(segment.LinesExt))
+	b.Store(w.Class, file.Key, file.Data, persist.Ext(segment.LinesExt), persist.Deferred())
 	if len(p.keys) == 0 && !p.base.ManifestFile.Exists() {
 		if err := w.storeManifest(&b, p.base.Manifest); err != nil {
 			return err
