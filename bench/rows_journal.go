@@ -39,10 +39,10 @@ func (work ledgerWork) row(name, about string, factor float64, more ...harness.T
 
 func (s scale) journalRows() []harness.Row {
 	c := orders(s.entries)
-	crowded := record(orders(10*s.writes), crowd).row("record-64", "64 goroutines record "+long(10*s.writes)+" activities", 15)
+	crowded := record(orders(10*s.writes), crowd).row("record-64", "64 goroutines record "+long(10*s.writes)+" activities", 20)
 	crowded.Contestants = record(orders(10*s.writes), crowd).against(ledger.SQLite, ledger.SQLiteGrouped)
 	return slices.Concat([]harness.Row{
-		record(orders(2*s.writes), 1).row("record", "one writer records "+long(2*s.writes)+" activities", 1), crowded, {
+		record(orders(2*s.writes), 1).row("record", "one writer records "+long(2*s.writes)+" activities", 1.8), crowded, {
 			Name: "record-latency", About: fmt.Sprintf("one writer records for %v, through checkpoints, packing and GC", s.soak),
 			Contestants: s.soakJournal(c).against(ledger.SQLite),
 		},

@@ -40,7 +40,7 @@ var scales = map[string]scale{
 
 // rows returns the whole suite, with rows on a file of activities if one is given.
 func (s scale) rows(data string) ([]harness.Row, error) {
-	rows := slices.Concat(s.applicationRows(), s.storeRows(), s.readRows(), s.streamRows(), s.tableRows(), s.journalRows(), s.syncRows(), s.growthRows(), s.otherRows())
+	rows := slices.Concat(s.applicationRows(), s.storeRows(), s.deferredRows(), s.readRows(), s.streamRows(), s.tableRows(), s.journalRows(), s.syncRows(), s.growthRows(), s.otherRows())
 	if data == "" {
 		return rows, nil
 	}

@@ -9,15 +9,22 @@ import (
 // Class is where fsjournal keeps the keys.
 const Class = "values"
 
-type fsjournal struct{ *persist.DB }
+type fsjournal struct {
+	*persist.DB
+	put []persist.WriteOption
+}
 
 func openFSJournal(dir string, o Options) (Store, error) {
 	db, err := persist.Open(dir, &persist.Options{CacheSize: o.Cache})
-	return fsjournal{db}, err
+	s := fsjournal{DB: db}
+	if o.Deferred {
+		s.put = append(s.put, persist.Deferred())
+	}
+	return s, err
 }
 
 func (s fsjournal) Put(key string, value []byte) error {
-	_, err := s.Store(context.Background(), Class, key, value)
+	_, err := s.Store(context.Background(), Class, key, value, s.put...)
 	return err
 }
 

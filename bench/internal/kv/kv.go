@@ -54,6 +54,7 @@ type Options struct {
 	Writers   int
 	ValueSize int
 	Writes    int
+	Deferred  bool // for fsjournal alone: files may follow their writes
 	Loading   bool // for a fixture: durability is not needed
 }
 
