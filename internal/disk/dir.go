@@ -38,7 +38,6 @@ type Dir struct {
 
 	ownFailure atomic.Pointer[TaskFailure] // see [Dir.NoteFailure]
 	abandoned  abandoned
-	spare      spare
 	reserve    reserve
 	noNameless atomic.Bool
 	foldersMu  sync.Mutex
@@ -107,23 +106,6 @@ type writer struct {
 	id    string
 	lock  atomic.Pointer[lockfile.Lock] // nil unless it has joined
 	temps atomic.Uint64
-}
-
-// spare is a nameless (O_TMPFILE) file that waits to become the next draft in its folder.
-// Making it is work that a run of writes can do while the disk is busy.
-//
-// It holds one zero byte, and so has its first block. A draft that was never
-// named does not become a spare: a power cut could show its old content under
-// another key's name.
-type spare struct {
-	mu    sync.Mutex
-	draft *Draft // or nil
-	last  Folder // of the latest draft
-	inRun bool   // the one before was in that folder too
-
-	// wasted is set from when a spare proves unusable until [Dir.DropSpare]. On a
-	// system that cannot check a folder's permissions, every spare is unusable.
-	wasted atomic.Bool
 }
 
 // Draft is a small value's file that has no version's name yet. Its content is

@@ -18,13 +18,9 @@ func (d *Dir) newDraft(f Folder) *Draft {
 	return &Draft{dir: d, folder: f, retired: d.Page().Retired.Load(), session: d.Page().Session.Load()}
 }
 
-func (d *Dir) namelessFits() bool {
-	return !d.noNameless.Load() && openDrafts.Load() < int64(vfs.DescriptorShare())
-}
-
 func (draft *Draft) openNameless() (err error) {
 	d := draft.dir
-	if !d.namelessFits() {
+	if d.noNameless.Load() || openDrafts.Load() >= int64(vfs.DescriptorShare()) {
 		return errors.ErrUnsupported
 	}
 	draft.nameless, err = d.FS.CreateNameless(d.FolderPath(draft.folder), d.Perm)
@@ -36,22 +32,14 @@ func (draft *Draft) openNameless() (err error) {
 	return err
 }
 
-// fill writes a nameless draft's content, or discards the draft.
+// fill writes a nameless draft's content and checksum, or discards the draft.
 func (draft *Draft) fill(data []byte) error {
-	_, err := draft.nameless.WriteAt(data, 0)
-	if err != nil {
+	if _, err := draft.nameless.WriteAt(data, 0); err != nil {
 		draft.Discard()
+		return err
 	}
-	return err
-}
-
-// finish is fill with a value, whose checksum it records.
-func (draft *Draft) finish(data []byte) error {
-	err := draft.fill(data)
-	if err == nil {
-		recordChecksum(draft.nameless, checksumOf(data))
-	}
-	return err
+	recordChecksum(draft.nameless, checksumOf(data))
+	return nil
 }
 
 func (draft *Draft) makeNamed(data []byte) error {

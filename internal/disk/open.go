@@ -18,7 +18,6 @@ func At(root string) *Dir {
 
 // Close leaves the writers and frees what the Dir holds open.
 func (d *Dir) Close() error {
-	d.DropSpare()
 	d.mapped.Store(nil)
 	return errors.Join(d.Leave(), d.closeVolume(), d.region.Close())
 }

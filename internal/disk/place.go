@@ -10,15 +10,9 @@ import (
 // Draft writes data to a new file in the folder f.
 func (d *Dir) Draft(f Folder, data []byte) (draft *Draft, err error) {
 	err = d.InFolder(f, func() error {
-		if len(data) > 0 { // an empty value would not overwrite the spare's byte
-			draft = d.takeSpare(f)
-			if draft != nil {
-				return draft.finish(data)
-			}
-		}
 		draft = d.newDraft(f)
 		if draft.openNameless() == nil {
-			return draft.finish(data)
+			return draft.fill(data)
 		}
 		return draft.makeNamed(data) // which may still work, or else fails for the same reason
 	})

@@ -43,12 +43,11 @@ func (s *Store) repeat(task disk.Task, work func() error) {
 	}
 }
 
-// keepFollowing keeps an idle catalog from falling off the end of the log, and
-// the spare file from growing old.
+// keepFollowing keeps an idle catalog from falling off the end of the log, and notices
+// when deferred files are late.
 func (s *Store) keepFollowing() {
 	lastEviction, lastRefresh, pendingFor := time.Now(), time.Time{}, s.pendingTimer()
 	s.repeat(disk.TaskFollow, func() error {
-		s.Dir.DropSpare()
 		s.filesLag.Store(pendingFor() > maxFilesLag)
 		if time.Since(lastRefresh) >= time.Second {
 			_ = s.Settings.Refresh() // the settings that were read last stay, and GC reports the error

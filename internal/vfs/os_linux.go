@@ -40,10 +40,6 @@ func (osFS) CreateNameless(dir string, p Perm) (File, error) {
 	return f, err
 }
 
-func (osFS) CanCreate(dir string) error {
-	return pathError("write to", dir, unix.Faccessat2(unix.AT_FDCWD, dir, unix.W_OK|unix.X_OK, unix.AT_EACCESS))
-}
-
 // linkThroughProc is set once the quicker link by descriptor has proved to need
 // a privilege, as it does before Linux 6.10.
 var linkThroughProc atomic.Bool
@@ -91,10 +87,6 @@ func (f *osFile) Allocate(size int64) error {
 
 func (f *osFile) Sync() error     { return f.do("flush", func() error { return unix.Fsync(f.fd) }) }
 func (f *osFile) SyncData() error { return f.do("flush", func() error { return unix.Fdatasync(f.fd) }) }
-
-func (f *osFile) StartSync(off, size int64) {
-	_ = unix.SyncFileRange(f.fd, off, size, unix.SYNC_FILE_RANGE_WRITE)
-}
 
 func (f *osFile) DropCache() { _ = unix.Fadvise(f.fd, 0, 0, unix.FADV_DONTNEED) }
 

@@ -17,12 +17,10 @@ func Pause(d time.Duration) { time.Sleep(d) }
 func IsBeingWritten(File) bool { return false }
 
 func (osFS) CreateNameless(string, Perm) (File, error) { return nil, errors.ErrUnsupported }
-func (osFS) CanCreate(string) error                    { return errors.ErrUnsupported }
 func (osFS) OpenVolume(string) (Volume, error)         { return nil, errors.ErrUnsupported }
 func (osFS) DisableCopyOnWrite(string)                 {}
 func (f *osFile) Link(string) error                    { return errors.ErrUnsupported }
 func (f *osFile) Allocate(size int64) error            { return f.fillWithNoise(size) }
-func (f *osFile) StartSync(int64, int64)               {}
 func (f *osFile) DropCache()                           {}
 func (f *osFile) SyncData() error                      { return f.Sync() }
 

@@ -23,9 +23,6 @@ type FS interface {
 	// CreateNameless makes a file that has no name until [File.Link], or fails
 	// with [errors.ErrUnsupported]. Unlike the others, it never waits for a descriptor.
 	CreateNameless(dir string, p Perm) (File, error)
-	// CanCreate returns why a nameless file could not be given a name in a
-	// folder, as far as permissions show.
-	CanCreate(dir string) error
 	// Link gives a file a second, new name, or fails with [errors.ErrUnsupported].
 	Link(from, to string) error
 	// Rename moves a file or folder to a name that must be new.
@@ -126,9 +123,6 @@ type File interface {
 	Sync() error
 	// SyncData is Sync without the attributes that reading does not need.
 	SyncData() error
-	// StartSync sends a range on its way to the disk, if the system can, and does
-	// not wait. The next flush reports any failure.
-	StartSync(off, size int64)
 	// DropCache makes later reads of flushed content come from the disk, if the
 	// system can.
 	DropCache()

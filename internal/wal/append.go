@@ -95,8 +95,7 @@ func (l *Log) append(w waiter, plan Plan) (*commit, error) {
 	l.own[c.Pos] = c
 	l.ownMu.Unlock()
 	l.appended.remember(c)
-	l.alone.Store(c.Pos == l.ownEnd)
-	l.ownEnd, l.seenTail = c.End, c.End
+	l.seenTail = c.End
 	l.publish(c.Record)
 	p.Appending.Store(false)
 	l.growPast(c.End)

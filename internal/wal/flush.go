@@ -40,7 +40,6 @@ func (l *Log) flushTail() error {
 	p, tail := l.dir.Page(), l.tail()
 	if l.flushed() < tail && tail.offset() > 0 {
 		p.Flushing.Store(true)
-		l.prepareNextWrite(tail)
 		if err := l.file(tail).SyncData(); err != nil {
 			return err
 		}
@@ -52,19 +51,6 @@ func (l *Log) flushTail() error {
 	p.Flushed.Store(uint64(tail))
 	p.Flushing.Store(false)
 	return nil
-}
-
-// firstUnflushed returns where the unflushed records begin in the tail's file.
-func (l *Log) firstUnflushed(tail Pos) Pos { return max(l.flushed(), startOf(tail.gen())) }
-
-// prepareNextWrite starts the disk on the unflushed records, and meanwhile makes the
-// next write's file. Where processes take turns, that would only hold them up.
-func (l *Log) prepareNextWrite(tail Pos) {
-	if folder, wanted := l.dir.SpareWanted(); wanted && l.alone.Load() {
-		from := l.firstUnflushed(tail).offset()
-		l.file(tail).StartSync(from, tail.offset()-from)
-		l.dir.MakeSpare(folder)
-	}
 }
 
 // rewriteUnflushed writes the unflushed records again if the last flush failed or its
@@ -80,7 +66,7 @@ func (l *Log) rewriteUnflushed(w waiter) error {
 	defer l.appendLock.Unlock()
 
 	tail := l.tail()
-	hole := l.firstUnflushed(tail)
+	hole := max(l.flushed(), startOf(tail.gen()))
 	err := l.read(hole, tail, func(r Record, raw []byte) error {
 		hole = r.End
 		return l.rewrite(r, raw)

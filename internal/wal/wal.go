@@ -62,10 +62,8 @@ type Log struct {
 	appendLock, flushLock, applyLock, checkpointLock *lockfile.Mutex
 
 	flushing, applying groupcommit.Group
-	scratch            []byte      // for encoding, under the append lock
-	ownEnd             Pos         // of this process's last record, likewise
-	seenTail           Pos         // the tail when this process last had the append lock
-	alone              atomic.Bool // that record followed its one before
+	scratch            []byte // for encoding, under the append lock
+	seenTail           Pos    // the tail when this process last had the append lock
 
 	ownMu sync.Mutex
 	own   map[Pos]*commit // this process's records whose writers are still waiting

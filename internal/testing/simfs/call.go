@@ -14,7 +14,6 @@ const (
 	OpenRW         Op = "openrw"
 	Create         Op = "create"
 	CreateNameless Op = "createnameless"
-	CanCreate      Op = "cancreate"
 	Link           Op = "link"
 	Rename         Op = "rename"
 	Replace        Op = "replace"

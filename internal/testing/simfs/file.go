@@ -146,9 +146,6 @@ func (f *file) SetAttr(value []byte) error {
 	})
 }
 
-// StartSync has nothing to do: any unflushed write may reach this disk at any time.
-func (f *file) StartSync(int64, int64) {}
-
 func (f *file) DropCache() {
 	f.proc.disk.mu.Lock()
 	defer f.proc.disk.mu.Unlock()

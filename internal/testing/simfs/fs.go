@@ -44,14 +44,6 @@ func (p *Process) CreateNameless(dir string, perm vfs.Perm) (vfs.File, error) {
 	})
 }
 
-// CanCreate implements [vfs.FS].
-func (p *Process) CanCreate(dir string) error {
-	return p.do(CanCreate, dir, func() error {
-		_, _, err := p.findKind(dir, vfs.Dir)
-		return err
-	})
-}
-
 func (p *Process) open(op Op, path string, get func() (*node, error)) (f vfs.File, err error) {
 	err = p.do(op, path, func() error {
 		n, err := get()
