@@ -75,6 +75,7 @@ func TestJournalFiltersAndChart(t *testing.T) {
 func TestADamagedJournalIsNotEmpty(t *testing.T) {
 	f := newFixture(t)
 	f.record()
+	require.NoError(t, f.db.Checkpoint(t.Context()))
 	files, _, err := firstRows(f.db.Search(t.Context(), persist.Query{Class: "events", Prefix: "recent/"}), 1)
 	require.NoError(t, err)
 	content, err := os.ReadFile(f.db.Path(files[0]))
