@@ -103,7 +103,7 @@ func (a *adopter) list(ctx context.Context) (files []plainFile, err error) {
 				case notAValue.MatchString(name):
 					file.Ignored = "its name is that of a hidden, temporary or backup file"
 				default:
-					file.Key, file.Err = keys.Validate(f.Prefix + name)
+					file.Key, file.Err = keyOfFile(f.Prefix + name)
 					wait = max(wait, adoptQuiet-time.Since(time.Unix(0, info.ModTime)).Abs())
 				}
 				files = append(files, file)
@@ -115,6 +115,15 @@ func (a *adopter) list(ctx context.Context) (files []plainFile, err error) {
 		time.Sleep(wait)
 	}
 	return files, err
+}
+
+// keyOfFile refuses a name that a key would spell differently, since an export could not give it back.
+func keyOfFile(name string) (string, error) {
+	key, err := keys.Validate(name)
+	if err == nil && key != name {
+		return "", &keys.Error{Part: "key", Value: name, Reason: "it must be UTF-8 without control characters, and fit in a file name beside a version; rename it"}
+	}
+	return key, err
 }
 
 // add returns only errors of the store. One of the file itself leaves that where it is.

@@ -12,11 +12,11 @@ import (
 	"github.com/fsjournal/fsjournal/persist"
 )
 
-func TestImportKeepsANameOrSkipsTheFile(t *testing.T) {
+// writeOddNames writes 日本.txt into a folder, and files whose names no key can keep. It returns those names.
+func writeOddNames(t *testing.T, tree string) (lost []string) {
 	const eucJP = "\xc6\xfc\xcb\xdc"
-	tree := t.TempDir()
-	lost := []string{eucJP + ".txt", eucJP + "/a.txt", "tab\tbed.txt", strings.Repeat("日", 82) + ".txt"}
-	if err := os.Mkdir(filepath.Join(tree, eucJP), 0o700); err != nil {
+	lost = []string{eucJP + ".txt", eucJP + "/a.txt", "tab\tbed.txt", strings.Repeat("日", 82) + ".txt"}
+	if err := os.MkdirAll(filepath.Join(tree, eucJP), 0o700); err != nil {
 		t.Skip("the file system takes only Unicode names:", err)
 	}
 	for _, name := range append(lost, "日本.txt") {
@@ -24,6 +24,12 @@ func TestImportKeepsANameOrSkipsTheFile(t *testing.T) {
 			t.Skip("the file system refuses the name:", err)
 		}
 	}
+	return lost
+}
+
+func TestImportKeepsANameOrSkipsTheFile(t *testing.T) {
+	tree := t.TempDir()
+	lost := writeOddNames(t, tree)
 	db, err := persist.Open(t.TempDir(), nil)
 	require.NoError(t, err)
 	defer func() { require.NoError(t, db.Close()) }()
@@ -38,4 +44,20 @@ func TestImportKeepsANameOrSkipsTheFile(t *testing.T) {
 	_, err = db.Export(t.Context(), persist.Query{Class: "files"}, out, nil)
 	require.NoError(t, err)
 	assert.FileExists(t, filepath.Join(out, "日本.txt"))
+}
+
+func TestAdoptKeepsANameOrLeavesTheFile(t *testing.T) {
+	db, dir := newStore(t)
+	lost := writeOddNames(t, filepath.Join(dir, "c"))
+	done, err := db.Adopt(t.Context(), "c", nil)
+	require.NoError(t, err)
+	require.Len(t, done, len(lost)+1)
+	for _, file := range done {
+		if file.Key != "日本.txt" {
+			require.ErrorIs(t, file.Err, persist.ErrInvalidKey)
+			require.ErrorContains(t, file.Err, "rename it")
+			assert.FileExists(t, file.Path)
+		}
+	}
+	assert.Equal(t, []string{"日本.txt"}, found(t, db, persist.Query{Class: "c"}))
 }
