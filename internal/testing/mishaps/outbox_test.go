@@ -66,6 +66,10 @@ func (w *world) useOutbox() {
 		w.logf("%v: Remove %s from the outbox", p, key)
 		id := w.outboxIDs(p)[key]
 		w.changeOutbox(p, key, false, func() error { return q.Remove(w.ctx, id) })
+	case w.outbox[key] && w.oneIn(2):
+		w.logf("%v: RunNow of %s in the outbox", p, key)
+		id := w.outboxIDs(p)[key]
+		w.changeOutbox(p, key, true, func() error { return q.RunNow(w.ctx, id) })
 	default:
 		delay := pick(w, 0, time.Second)
 		w.logf("%v: Put %s in the outbox, with a delay of %v", p, key, delay)

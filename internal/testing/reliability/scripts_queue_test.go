@@ -56,6 +56,60 @@ func waitingJobs(w *workload) {
 	finish(c, w.lane("a"))
 }
 
+// hurriedJobs ends a job's delay, its backoff and its death with RunNow. The job must always be in exactly one
+// place, and no longer wait once the last call has returned.
+func hurriedJobs(size int) func(*workload) {
+	return func(w *workload) {
+		c, value := w.start(persist.Options{}), sized("job", size)
+		c.step("queue", func(db *persist.DB) error {
+			q, err := queue.Open(background, db, "q", &queue.Options{Attempts: 2})
+			if err != nil {
+				return err
+			}
+			id, err := q.Put(background, value.value(), queue.Delay(time.Hour))
+			if err != nil {
+				return err
+			}
+			w.promise(promise{ofStore: heldOnce(value, "q")})
+			for range 3 { // the second failure kills the job
+				if err := q.RunNow(background, id); err != nil {
+					return err
+				}
+				job, err := q.TryTake(background)
+				if err == nil {
+					err = job.Retry(background, errors.New("offline"), time.Hour)
+				}
+				if err != nil {
+					return err
+				}
+			}
+			if err := q.RunNow(background, id); err != nil {
+				return err
+			}
+			w.promise(promise{ofStore: hasOneDueJob})
+			return nil
+		})
+		finish(c, w.lane("a"))
+	}
+}
+
+// hasOneDueJob also requires that the job's failed attempt still counts.
+func hasOneDueJob(db *persist.DB) error {
+	q, err := queue.Open(background, db, "q", nil)
+	if err != nil {
+		return err
+	}
+	for job, err := range q.List(background) {
+		if err != nil {
+			return err
+		}
+		if !job.NotBefore.IsZero() || job.Attempts != 1 {
+			return fmt.Errorf("the job waits until %v, after %d attempts", job.NotBefore, job.Attempts)
+		}
+	}
+	return hasOneJob(db)
+}
+
 func hasOneJob(db *persist.DB) error {
 	q, err := queue.Open(background, db, "q", nil)
 	if err != nil {

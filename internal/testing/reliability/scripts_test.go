@@ -56,6 +56,9 @@ var scripts = map[string]func(*workload){
 	"lease":        leased,
 	"view":         viewed,
 
+	"run now":             hurriedJobs(small),
+	"run a large job now": hurriedJobs(large),
+
 	"deferred":               deferredWrites,
 	"deferred in background": deferredInBackground,
 	"deferred by the dead":   deferredByTheDead,
