@@ -183,3 +183,43 @@ func TestExportGuardsKeysThatASpreadsheetRewrites(t *testing.T) {
 	assert.Equal(t, journalfs.ImportReport{Duplicate: int64(len(f.all())), Refused: 1}, report)
 	assert.Contains(t, refusals[0], "spreadsheet has rounded")
 }
+
+func TestAnExportWhoseKeysASpreadsheetRewroteCountsOnce(t *testing.T) {
+	// What LibreOffice and Excel make of a key in another encoding or language, or of one that has no apostrophe.
+	saved := [][2]string{
+		{"café:1", "cafÃ©:1"}, {"заказ:2", "Р·Р°РєР°Р·:2"}, {"注文:3", "??:3"}, {"wahr", "TRUE"}, {"falsch", "FALSCH"},
+		{"Okt-5", "10/01/05"}, {"'00123", "123"}, {"'1.50", "1.5"},
+	}
+	f := fresh(t)
+	for _, key := range saved {
+		f.record(journalfs.Activity{Key: strings.TrimPrefix(key[0], "'"), Member: "m:" + key[0], Verb: "v", Quantity: 1})
+	}
+	text := f.export(journalfs.CSV)
+	for i, key := range saved {
+		text = strings.Replace(text, ","+key[0]+",", ","+key[1]+",", 1)
+		if i < 3 { // the encoding concerns every cell
+			text = strings.Replace(text, "m:"+key[0], "m:"+key[1], 1)
+		}
+	}
+	for _, dryRun := range []bool{true, false} {
+		report, refusals := f.importText(text, journalfs.ImportOptions{DryRun: dryRun})
+		require.Equal(t, journalfs.ImportReport{Refused: int64(len(saved))}, report)
+		assert.Contains(t, refusals[0], `"cafÃ©:1" seems to be "café:1", rewritten by a spreadsheet`)
+	}
+}
+
+func TestOtherJournalsRowsAreNotTakenForRewrittenOnes(t *testing.T) {
+	const header = "position,key,member,verb,occurred_at,recorded_at\n"
+	rows := func(keys ...string) (text string) {
+		for i, key := range keys {
+			text += fmt.Sprintf("%d,%s,m:1,v,2026-01-02,2026-01-02\n", i+1, key)
+		}
+		return header + text
+	}
+	f := fresh(t)
+	f.importText(rows("north:1", "север:1", "17", "'007", "'008"), plainly)
+	report, _ := f.importText(rows("south:1", "запад:1", "18", "'008"), plainly)
+	assert.Equal(t, journalfs.ImportReport{New: 3, Duplicate: 1}, report)
+	report, _ = f.importText(`{"position":4,"key":"7","member":"m:1","verb":"v","occurred_at":"2026-01-02","recorded_at":"2026-01-02"}`, plainly)
+	assert.Equal(t, journalfs.ImportReport{New: 1}, report)
+}

@@ -67,7 +67,7 @@ func TestAmountsAreScaledExactlyOrRefused(t *testing.T) {
 		"12": int64(1200), "0.5": int64(50), "19.99": int64(1999), "1,234.50": int64(123450), "1 234,5": int64(123450),
 		"£1,234,567": int64(123456700), "-3.20": int64(-320), "4.9900": int64(499), "0.120": int64(12),
 		"1,234": "ambiguous", "0.125": "more than 2 decimals", "1.2.3": "not a number", "free": "not a number",
-		"1.2E+08": "not a number", "99999999999999999": "not a number", "--1": "not a number",
+		"1.2E+08": "scientific notation", "99999999999999999": "not a number", "--1": "not a number",
 	} {
 		f := fresh(t)
 		_, refusals := f.importText("id;sum\n1;"+amount, withMap(map[string]string{"context.cents": "{sum*100}"}))
@@ -106,4 +106,29 @@ func TestMistakesInAMapImportNothing(t *testing.T) {
 	require.ErrorContains(t, importWith("id,city,city\n1,a,b\n", "object", "o:{city}"), "twice")
 	require.ErrorContains(t, importWith("kind,id,key\nerasure,,00:00\n", "object", "o:1"), "digests")
 	assert.Empty(t, f.all())
+}
+
+func TestAMappedQuantityIsNeverMadeUp(t *testing.T) {
+	for _, text := range []string{"id,sum\n1,\n2,3", "id,sum\n1,NULL\n2,3", `{"id":1}` + "\n" + `{"id":2,"sum":3}`} {
+		report, refusals := fresh(t).importText(text, withMap(map[string]string{"quantity": "{sum*100}"}))
+		require.Equal(t, journalfs.ImportReport{New: 1, Refused: 1}, report)
+		assert.Contains(t, refusals[0], `quantity: the column "sum" is empty`)
+	}
+}
+
+func TestMappedBooleansAreReadAsSpreadsheetsWriteThem(t *testing.T) {
+	f := fresh(t)
+	f.importText("id,a,b\n1,TRUE,False", withMap(map[string]string{"context.a": "{a}", "context.b": "{b}", "context.text": `"{a}"`}))
+	assert.Equal(t, journalfs.Context{"a": true, "b": false, "text": "TRUE"}, f.all()[0].Context)
+}
+
+func TestOnlyAContextTakesAJSONObject(t *testing.T) {
+	const text = `{"customer":{"id":44},"id":1}` + "\n" + `{"customer":[44],"id":2}`
+	report, refusals := fresh(t).importText(text, withMap(map[string]string{"member": "customer:{customer}"}))
+	require.Equal(t, journalfs.ImportReport{Refused: 2}, report)
+	assert.Contains(t, refusals[0], `member: the column "customer" holds an object or an array`)
+
+	f := fresh(t)
+	f.importText(text, withMap(map[string]string{"context": "{customer}"}))
+	assert.Equal(t, journalfs.Context{"id": int64(44)}, f.all()[0].Context)
 }

@@ -30,3 +30,9 @@ func SpreadsheetAlters(text string) bool {
 	}
 	return !shortInteger.MatchString(text) && spreadsheetValue.MatchString(text)
 }
+
+// SpreadsheetMaySave reports whether a spreadsheet, in some language, might take a text for a value and save that
+// as another text.
+func SpreadsheetMaySave(text, saved string) bool {
+	return !shortInteger.MatchString(text) && (spreadsheetValue.MatchString(saved) || saved == strings.ToUpper(text))
+}

@@ -15,6 +15,7 @@ func readCSV(in *table.Reader, d *rowDecoder, preamble []table.Line, header tabl
 	if err != nil {
 		return fmt.Errorf("line %d: %w", header.Number, err)
 	}
+	d.isExport = layout.dump && layout.places[colRecordedAt] >= 0
 	var e entry.Entry
 	for _, line := range preamble { // skip titles, but refuse lines that may be data
 		if line.Fault != nil || filled(table.Split(line.Text, separator)) >= len(requiredColumns) {

@@ -14,12 +14,8 @@ import (
 const maxPreamble = 50
 
 // readRows calls fn for each row of a text, in whichever format that has.
-func readRows(r io.Reader, opts *Options, fn rowFunc) error {
-	d, err := newRowDecoder(opts)
-	if err != nil {
-		return err
-	}
-	in := table.NewReader(r, opts.Encoding)
+func readRows(r io.Reader, d *rowDecoder, fn rowFunc) error {
+	in := table.NewReader(r, d.encoding)
 	head := in.Head()
 	if jsonDocument.Match(head) {
 		return readJSON(in, in.Object, d, fn)

@@ -24,6 +24,8 @@ type importer struct {
 	sorting bool // rows are held until all are read
 	sorter  rowSorter
 
+	exportedThrough int64 // if the file is a CSV export, the last position that it may have taken from this journal
+
 	early    rowSorter // the cancellations that came before their activities
 	retrying bool      // they are being added again
 
@@ -47,9 +49,13 @@ func (im *importer) run(ctx context.Context, r io.Reader) error {
 	if err != nil {
 		return err
 	}
+	decoder, err := newRowDecoder(im.opts)
+	if err != nil {
+		return err
+	}
 	// Only the end of the file shows that its compressed data is sound, or that it lacks a column which the map names.
 	im.sorting = compressed || len(im.opts.Map) > 0
-	err = readRows(text, im.opts, func(line int64, e *entry.Entry, invalid error) error {
+	err = readRows(text, decoder, func(line int64, e *entry.Entry, invalid error) error {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
@@ -74,6 +80,15 @@ func (im *importer) run(ctx context.Context, r io.Reader) error {
 	}
 	if err := im.notes.apply(ctx, im.into, im.opts.SkipTrimmed); err != nil {
 		return err
+	}
+	if decoder.isExport {
+		err := im.into.WithView(ctx, func(v *segment.View) error {
+			im.exportedThrough = v.Last()
+			return nil
+		})
+		if err != nil {
+			return err
+		}
 	}
 	if err := im.addAll(ctx, &im.sorter); err != nil {
 		return err
@@ -133,6 +148,12 @@ func (im *importer) add(ctx context.Context, r writer.Request) error {
 func (im *importer) startChunk(ctx context.Context) error {
 	if err := im.wait(ctx); err != nil {
 		return err
+	}
+	if im.exportedThrough > 0 {
+		err := im.into.WithView(ctx, func(v *segment.View) error { return refuseRewritten(ctx, v, im.chunk, im.exportedThrough) })
+		if err != nil {
+			return err
+		}
 	}
 	im.job.Requests = im.job.Requests[:0]
 	for i := range im.chunk {

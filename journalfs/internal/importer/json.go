@@ -80,5 +80,6 @@ func (d *rowDecoder) decodeJSON(text string, e *entry.Entry) error {
 	if err := entry.SyntaxError(&s); err != nil {
 		return err
 	}
+	d.mapping.anyObject = true
 	return d.decode(row, e)
 }

@@ -23,7 +23,7 @@ type mapping struct {
 	// The columns that the templates name. Their values follow the fields' in a row.
 	columns, folded []string
 	met             []bool // whether any JSON object has had the column
-	anyObject       bool
+	anyObject       bool   // whether any has been read to its end
 }
 
 // template is fixed text and columns.
@@ -116,7 +116,7 @@ func (m *mapping) takeJSON(row rowValues, path, name string, value flatjson.Valu
 	if m.isEmpty() {
 		return nil
 	}
-	path, m.anyObject = path+foldName(name), true
+	path += foldName(name)
 	inside := false
 	for i, folded := range m.folded {
 		rest, ok := strings.CutPrefix(folded, path)
@@ -126,6 +126,9 @@ func (m *mapping) takeJSON(row rowValues, path, name string, value flatjson.Valu
 			return fmt.Errorf("the column %q appears twice", m.columns[i])
 		case rest == "":
 			row[int(numColumns)+i], m.met[i] = value.Text, true
+			if err := m.checkFits(i, value); err != nil {
+				return err
+			}
 		case rest[0] == '.' && value.Type == flatjson.Null:
 			m.met[i] = true
 		case rest[0] == '.':
@@ -142,6 +145,19 @@ func (m *mapping) takeJSON(row rowValues, path, name string, value flatjson.Valu
 		}
 	}
 	return s.Err()
+}
+
+// checkFits refuses an object or an array as the value of a column that goes into a field other than the context.
+func (m *mapping) checkFits(col int, value flatjson.Value) error {
+	if value.Type != flatjson.Object && value.Type != flatjson.Array {
+		return nil
+	}
+	for _, t := range m.fields {
+		if t.field != colContext && slices.ContainsFunc(t.parts, func(p templatePart) bool { return p.place == int(numColumns)+col }) {
+			return entry.Invalid(entry.FieldNames[t.field], "the column %q holds an object or an array; name a value inside it, as in {%s.id}", m.columns[col], m.columns[col])
+		}
+	}
+	return nil
 }
 
 // checkAllMet refuses a column that no JSON object has, since its name may be misspelled.
@@ -177,6 +193,8 @@ func (m *mapping) withValues(given entry.Context, row rowValues) (entry.Context,
 		case text == "":
 		case t.quoted:
 			c[t.name] = text
+		case strings.EqualFold(text, "true") || strings.EqualFold(text, "false"): // spreadsheets write TRUE
+			c[t.name] = strings.EqualFold(text, "true")
 		default:
 			c[t.name] = scalar.Parse(text)
 		}
@@ -188,7 +206,7 @@ func (m *mapping) withValues(given entry.Context, row rowValues) (entry.Context,
 }
 
 // expand returns "" if all of the template's columns are empty. A required field needs each of its columns, since
-// without one, different rows might get the same key or member.
+// without one, different rows might get the same key or member. So does a quantity, since a missing amount is not 1.
 func (t *template) expand(row rowValues) (string, error) {
 	var text strings.Builder
 	columns, empty := 0, 0
@@ -200,7 +218,7 @@ func (t *template) expand(row rowValues) (string, error) {
 		columns++
 		value := row[part.place]
 		if value == "" || value == "NULL" {
-			if slices.Contains(requiredColumns, t.field) {
+			if slices.Contains(requiredColumns, t.field) || t.field == colQuantity {
 				return "", entry.Invalid(entry.FieldNames[t.field], "the column %q is empty", part.text)
 			}
 			empty++

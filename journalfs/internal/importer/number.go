@@ -47,6 +47,9 @@ func parseScaled(part, text string, places int) (int64, error) {
 	amount := strings.TrimFunc(text, func(r rune) bool { return unicode.Is(unicode.Sc, r) || unicode.IsSpace(r) })
 	amount, negative := strings.CutPrefix(amount, "-")
 	whole, err := parseInt(part, amount)
+	if err != nil && scientific.MatchString(amount) {
+		return 0, entry.Invalid(part, "%.40q is in scientific notation, and may have been rounded; write all its digits", text)
+	}
 	decimals := ""
 	if mark := strings.LastIndexAny(amount, ".,"); err != nil && mark >= 0 && !groupedOrDecimal.MatchString(amount) {
 		whole, err = parseInt(part, amount[:mark+1]+"0")

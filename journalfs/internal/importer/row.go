@@ -9,6 +9,8 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"golang.org/x/text/encoding"
+
 	"github.com/fsjournal/fsjournal/internal/moment"
 	"github.com/fsjournal/fsjournal/journalfs/internal/entry"
 )
@@ -68,7 +70,8 @@ type rowDecoder struct {
 	order       moment.Order
 	zone        *time.Location // or nil
 	backslashes Backslashes
-	decoded     bool // the text was not UTF-8
+	encoding    encoding.Encoding // nil for UTF-8
+	isExport    bool              // the file is CSV with the columns that only an export has
 	mapping     mapping
 	row         rowValues
 	skipped     []string          // folded
@@ -87,7 +90,7 @@ const maxRemembered = 1024
 func newRowDecoder(opts *Options) (*rowDecoder, error) {
 	m, err := newMapping(opts.Map)
 	d := &rowDecoder{
-		order: moment.Order(opts.DateOrder), zone: opts.Zone, backslashes: opts.Backslashes, decoded: opts.Encoding != nil,
+		order: moment.Order(opts.DateOrder), zone: opts.Zone, backslashes: opts.Backslashes, encoding: opts.Encoding,
 		mapping: m, row: make(rowValues, int(numColumns)+len(m.columns)), columns: map[string]column{}, contexts: contextCache{},
 	}
 	for _, name := range opts.SkipColumns {
@@ -129,7 +132,7 @@ func (d *rowDecoder) decode(row rowValues, e *entry.Entry) error {
 		}
 		return nil
 	}
-	if d.decoded {
+	if d.encoding != nil {
 		if i := slices.IndexFunc(row, func(text string) bool { return strings.ContainsRune(text, utf8.RuneError) }); i >= 0 {
 			return alsoError{fmt.Errorf("%.60q is not valid in the encoding that was given", row[i]), ErrEncoding}
 		}
