@@ -187,7 +187,7 @@ func TestExportGuardsKeysThatASpreadsheetRewrites(t *testing.T) {
 func TestAnExportWhoseKeysASpreadsheetRewroteCountsOnce(t *testing.T) {
 	// What LibreOffice and Excel make of a key in another encoding or language, or of one that has no apostrophe.
 	saved := [][2]string{
-		{"café:1", "cafÃ©:1"}, {"заказ:2", "Р·Р°РєР°Р·:2"}, {"注文:3", "??:3"}, {"wahr", "TRUE"}, {"falsch", "FALSCH"},
+		{"café:1", "cafÃ©:1"}, {"заказ:2", "Р·Р°РєР°Р·:2"}, {"注文:3", "??:3"}, {"'5€", "'5â‚¬"}, {"wahr", "TRUE"}, {"falsch", "FALSCH"},
 		{"Okt-5", "10/01/05"}, {"'00123", "123"}, {"'1.50", "1.5"},
 	}
 	f := fresh(t)
@@ -197,7 +197,7 @@ func TestAnExportWhoseKeysASpreadsheetRewroteCountsOnce(t *testing.T) {
 	text := f.export(journalfs.CSV)
 	for i, key := range saved {
 		text = strings.Replace(text, ","+key[0]+",", ","+key[1]+",", 1)
-		if i < 3 { // the encoding concerns every cell
+		if i < 4 { // the encoding concerns every cell
 			text = strings.Replace(text, "m:"+key[0], "m:"+key[1], 1)
 		}
 	}

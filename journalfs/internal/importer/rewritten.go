@@ -45,7 +45,7 @@ func isRewritten(stored, row *entry.Entry) bool {
 	return row.Key != stored.Key && row.RecordedAt.Equal(stored.RecordedAt) && row.OccurredAt.Equal(stored.OccurredAt) &&
 		row.Kind == stored.Kind && row.Verb == stored.Verb && row.Quantity == stored.Quantity &&
 		(row.Member == stored.Member || isGarbled(stored.Member, row.Member)) &&
-		(entry.SpreadsheetMaySave(stored.Key, row.Key) || isGarbled(stored.Key, row.Key))
+		(entry.SpreadsheetMaySave(stored.Key, row.Key) || isGarbled(stored.Key, strings.TrimPrefix(row.Key, "'")))
 }
 
 // isGarbled reports whether saved may be a text that was read in an encoding of one byte to a character, or written
