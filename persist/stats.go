@@ -22,10 +22,11 @@ type ClassStats struct {
 // Stats counts every class at one moment, and returns them in byte order.
 func (db *DB) Stats(ctx context.Context) (stats []ClassStats, err error) {
 	err = db.store.WhileOpen(ctx, func() error {
-		all, err := db.store.AllVersions(ctx)
+		listing, err := db.store.List(ctx, "", "", nil)
 		if err != nil {
 			return err
 		}
+		defer listing.Close()
 		classes, err := db.store.Catalog.Classes(ctx)
 		if err != nil {
 			return err
@@ -33,14 +34,13 @@ func (db *DB) Stats(ctx context.Context) (stats []ClassStats, err error) {
 		for _, class := range classes {
 			stats = append(stats, ClassStats{Class: class})
 		}
-		for _, versions := range all {
-			if i, ok := slices.BinarySearch(classes, versions[0].Class); ok {
-				if err := errors.Join(ctx.Err(), db.count(&stats[i], versions)); err != nil {
-					return err
-				}
+		return listing.EachKey(func(versions []disk.Version) error {
+			i, ok := slices.BinarySearch(classes, versions[0].Class)
+			if !ok {
+				return nil
 			}
-		}
-		return nil
+			return errors.Join(ctx.Err(), db.count(&stats[i], versions))
+		})
 	})
 	return stats, err
 }

@@ -56,7 +56,7 @@ func verify(t testing.TB, archive []byte) (*manifest, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := newManifest()
+	m := new(manifest)
 	return m, r.readEntries(t.Context(), m, filter(everything).withoutError)
 }
 
@@ -163,10 +163,11 @@ func TestAFailureToReadIsNoDamageAndFailsEvenAtTheEnd(t *testing.T) {
 
 // requireSafe requires that what a sink was given lies under a class, or is a file of settings.
 func requireSafe(t *testing.T, m *manifest) {
-	for name, f := range m.files {
+	require.NoError(t, m.each(func(name string, f archived) error {
 		require.True(t, filepath.IsLocal(name) && filepath.Clean(name) == name && filepath.Dir(name) != ".", name)
 		require.True(t, name[0] != '.' || isCopiedMeta(name) && f.linkTo == "", name)
-	}
+		return nil
+	}))
 }
 
 func FuzzArchive(f *testing.F) {

@@ -49,7 +49,7 @@ func (a *archiveFile) discard() error {
 }
 
 // publish finishes the archive, and durably gives it a name. If it fails, the archive may have that name.
-func (a *archiveFile) publish(name string, past wal.Past, removed checksums) error {
+func (a *archiveFile) publish(name string, past wal.Past, removed *List) error {
 	fsys := a.folder.fs
 	err := a.finish(past, removed)
 	if err == nil {

@@ -98,25 +98,14 @@ func (w *archiveWriter) writeList(member string, list *List) error {
 	return err
 }
 
-func (w *archiveWriter) writeRemoved(removed checksums) error {
-	var list List
-	defer list.Close()
-	for name, sum := range removed {
-		if err := list.put(name, sum); err != nil {
-			return err
-		}
-	}
-	return w.writeList(removedMember, &list)
-}
-
 // finish ends the archive. Only an increment has files that were removed.
-func (w *archiveWriter) finish(past wal.Past, removed checksums) error {
+func (w *archiveWriter) finish(past wal.Past, removed *List) error {
 	defer w.list.Close()
 	if err := w.writeList(listMember, &w.list); err != nil {
 		return err
 	}
-	if len(removed) > 0 {
-		if err := w.writeRemoved(removed); err != nil {
+	if removed != nil && removed.added > 0 {
+		if err := w.writeList(removedMember, removed); err != nil {
 			return err
 		}
 	}

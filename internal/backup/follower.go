@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"maps"
-	"path/filepath"
 	"slices"
 	"time"
 
@@ -99,6 +97,7 @@ func (f *follower) open(path string) (err error) {
 func (f *follower) Close() error {
 	f.stopMerge()
 	f.feed.Close()
+	f.forgetManifest()
 	return f.lock.Release()
 }
 
@@ -167,7 +166,7 @@ func (f *follower) resume(ctx context.Context) error {
 	if err := vfs.Ignore(f.folder.fs.Remove(f.folder.path(partialMerge)), fs.ErrNotExist); err != nil {
 		return err
 	}
-	held, c := newManifest(), chain{}
+	held, c := new(manifest), chain{}
 	if len(states) > 0 {
 		f.number = max(f.number, states[len(states)-1].number)
 		c, err = f.folder.chainTo(ctx, states)
@@ -176,15 +175,22 @@ func (f *follower) resume(ctx context.Context) error {
 		}
 	}
 	if err := ctx.Err(); err != nil {
+		held.close()
 		return err
 	}
 	if err != nil {
 		f.store.Logger.Error("the backup starts a new chain, as its last one cannot be read", "folder", f.folder.root, "error", err)
-		held, c = newManifest(), chain{}
+		held.close()
+		c = chain{}
 	}
 	f.manifest, f.chain = held, c
-	f.store.Catalog.MarkAllStale() // a change by hand just now must count
 	return nil
+}
+
+// forgetManifest has the next round read the folder again.
+func (f *follower) forgetManifest() {
+	f.manifest.close()
+	f.manifest = nil
 }
 
 // checkOwner refuses a folder whose newest sound header is from another store.
@@ -226,38 +232,38 @@ func (f *follower) isCopyOf(path string) bool {
 func (f *follower) archiveChanges(ctx context.Context, scan bool) error {
 	began, upTo := time.Now(), timeOf(f.store.Now())
 	var next state
-	inc := &increment{store: f.store, manifest: f.manifest, present: map[string]bool{}, added: map[string]archived{}}
+	inc := &increment{store: f.store, manifest: f.manifest, present: new(manifest)}
+	defer inc.close()
 	inc.create = func() (*archiveFile, error) { return f.folder.create(partialArchive, f.headerFor(next)) }
 	w := &walk{store: f.store, id: f.id, out: inc, meter: new(store.Meter), wanted: everything, unchanged: inc.unchanged}
 
 	var changed [][]disk.Version
 	settingsChanges := f.store.Dir.SettingsChanges()
-	past, err := w.run(ctx, func() (_ snapshot, err error) {
+	past, err := w.run(ctx, func() (s snapshot, err error) {
 		if !scan {
 			changed, scan, err = f.changedKeys(ctx)
 		}
+		s = snapshotOf(changed)
 		if scan && err == nil {
-			changed, err = f.wholeStore(ctx, w)
+			s, err = f.wholeStore(ctx, w)
 		} else if err == nil && len(changed) == 0 && settingsChanges == f.settingsChanges {
 			err = errIdle
 		}
-		inc.statAll, next = scan, newState(f.number+1, timeOf(f.store.Now()))
-		return snapshotOf(changed), err
+		inc.whole, next = scan, newState(f.number+1, timeOf(f.store.Now()))
+		return s, err
 	})
 	if errors.Is(err, errIdle) {
 		f.upTo = upTo
 		return nil
 	}
-	names := maps.Keys(f.manifest.files)
-	if !scan {
-		names = slices.Values(f.replaceable(changed, inc.added))
+	if err == nil {
+		err = inc.findRemoved(changed)
 	}
-	removed := inc.removed(names)
 	looking := time.Since(began) - inc.reading
 	if err == nil {
 		err = f.checkPlaces() // or files may be missing only because the store has gone
 	}
-	if err == nil && len(removed) > 0 {
+	if err == nil && inc.removed.added > 0 {
 		err = inc.open()
 	}
 	if err != nil && inc.archive != nil {
@@ -267,13 +273,19 @@ func (f *follower) archiveChanges(ctx context.Context, scan bool) error {
 	}
 	if inc.archive != nil {
 		next.hasBase = len(f.chain.states) == 0
-		if err := inc.archive.publish(next.file(), past, removed); err != nil {
+		if err := inc.archive.publish(next.file(), past, &inc.removed); err != nil {
 			if _, statErr := f.folder.fs.Lstat(f.folder.path(next.file())); !errors.Is(statErr, fs.ErrNotExist) {
-				f.manifest = nil // only the folder can tell whether the archive counts
+				f.forgetManifest() // only the folder can tell whether the archive counts
 			}
 			return err
 		}
-		f.advance(next, inc, removed)
+		f.advance(next, inc)
+	}
+	if scan {
+		f.manifest, inc.present = inc.present, f.manifest
+	} else if err := f.manifest.update(inc.present, &inc.removed); err != nil {
+		f.forgetManifest()
+		return err
 	}
 	f.upTo, f.settingsChanges = upTo, settingsChanges
 	if scan {
@@ -300,7 +312,7 @@ func (f *follower) headerFor(s state) header {
 }
 
 // advance records an archive that has been published.
-func (f *follower) advance(s state, inc *increment, removed checksums) {
+func (f *follower) advance(s state, inc *increment) {
 	f.origin = inc.archive.header.Origin
 	f.number, f.chain.states = s.number, append(f.chain.states, s)
 	if s.hasBase {
@@ -308,20 +320,14 @@ func (f *follower) advance(s state, inc *increment, removed checksums) {
 	} else {
 		f.chain.increments += inc.archive.sum.Size
 	}
-	f.manifest.remove(removed)
-	for name, file := range inc.added {
-		f.manifest.set(name, file)
-	}
 }
 
-// wholeStore returns the versions of every key, and gives the walk the foreign files.
-func (f *follower) wholeStore(ctx context.Context, w *walk) (all [][]disk.Version, err error) {
-	if err := f.feed.Snapshot(ctx, func(versions []disk.Version) { all = append(all, versions) }); err != nil {
+// wholeStore returns a snapshot of every key. The feed starts before it, and so may repeat some changes.
+func (f *follower) wholeStore(ctx context.Context, w *walk) (snapshot, error) {
+	if err := f.feed.Snapshot(ctx, nil); err != nil {
 		return nil, err
 	}
-	return all, f.store.Dir.Scan(disk.Folder{}, func(folder disk.Folder, e disk.Entry) error {
-		return cmp.Or(w.noteForeign(folder, e), ctx.Err())
-	})
+	return w.listStore(ctx)
 }
 
 // changedKeys returns the versions of the keys that have changed since the last round, as they were
@@ -348,20 +354,4 @@ func (f *follower) changedKeys(ctx context.Context) (changed [][]disk.Version, s
 		changed = append(changed, append(versions, last.Version))
 	}
 	return changed, false, nil
-}
-
-// replaceable returns the files in the manifest that a round over some keys may have replaced. Those are
-// the keys' versions, and any foreign file in whose place an added file has its folder.
-func (f *follower) replaceable(keys [][]disk.Version, added map[string]archived) (names []string) {
-	for _, versions := range keys {
-		names = append(names, f.manifest.byKey[versions[0].Key]...)
-	}
-	for name := range added {
-		for folder := filepath.Dir(name); folder != "."; folder = filepath.Dir(folder) {
-			if _, known := f.manifest.files[folder]; known {
-				names = append(names, folder)
-			}
-		}
-	}
-	return names
 }

@@ -3,7 +3,8 @@ package backup
 import (
 	"context"
 	"errors"
-	"iter"
+	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/fsjournal/fsjournal/internal/disk"
@@ -16,47 +17,55 @@ type increment struct {
 	store    *store.Store
 	manifest *manifest
 	create   func() (*archiveFile, error)
-	// statAll has old versions looked at too, and not only each key's newest.
-	statAll bool
+	// whole says that the walk covers the store. It has old versions looked at too, and not only each key's newest.
+	whole bool
 
-	archive *archiveFile        // nil until something has changed
-	present map[string]bool     // all that the walk has met
-	added   map[string]archived // to the archive
-	reading time.Duration       // spent on the content of files
+	archive *archiveFile  // nil until something has changed
+	present *manifest     // all that the walk has met
+	removed List          // what the manifest has, and the store no longer does
+	reading time.Duration // spent on the content of files
 }
 
-func (inc *increment) unchanged(name string, v disk.Version, newest bool) bool {
-	old, known := inc.manifest.files[name]
-	if known && (newest || inc.statAll) {
+func (inc *increment) close() {
+	inc.present.close()
+	inc.removed.Close()
+}
+
+func (inc *increment) unchanged(name string, v disk.Version, newest bool) (bool, error) {
+	old, known, err := inc.manifest.get(name)
+	if known && (newest || inc.whole) {
 		info, err := inc.store.Catalog.Stat(v) // opening it meets any error again
 		known = err == nil && old.matches(info)
 	}
-	if known {
-		inc.present[name] = true
+	if !known {
+		return false, err
 	}
-	return known
+	return true, inc.present.set(name, old)
 }
 
 func (inc *increment) add(ctx context.Context, e entry) (disk.Checksum, error) {
 	began := time.Now()
 	defer func() { inc.reading += time.Since(began) }()
-	inc.present[e.name] = true
-	now := archived{modTime: e.modTime(), linkTo: e.linkTo, stamp: stampOf(e)}
-	if old, known := inc.manifest.files[e.name]; known {
-		if same, err := sameAs(ctx, old, e); same || err != nil {
-			if same {
-				old.stamp = now.stamp
-				inc.manifest.files[e.name] = old
-			}
-			return old.sum, err
+	file, same, err := inc.manifest.get(e.name)
+	if same {
+		same, err = sameAs(ctx, file, e)
+	}
+	if err != nil {
+		return file.sum, err
+	}
+	if stamp := stampOf(e); !same {
+		file = archived{modTime: e.modTime(), linkTo: e.linkTo, stamp: stamp}
+		if err = inc.open(); err == nil {
+			file.sum, err = inc.archive.add(ctx, e)
 		}
+	} else if file.stamp != stamp {
+		file.stamp = stamp
+		err = inc.manifest.set(e.name, file) // so that it is not read again, even if this round fails
 	}
-	err := inc.open()
-	if err == nil {
-		now.sum, err = inc.archive.add(ctx, e)
+	if err != nil {
+		return file.sum, err
 	}
-	inc.added[e.name] = now
-	return now.sum, err
+	return file.sum, inc.present.set(e.name, file)
 }
 
 // sameAs compares the content, unless the file is the very one that was archived. A restored store
@@ -84,13 +93,37 @@ func (inc *increment) open() (err error) {
 	return err
 }
 
-// removed returns those of some files in the manifest that the walk has not met.
-func (inc *increment) removed(names iter.Seq[string]) checksums {
-	removed := checksums{}
-	for name := range names {
-		if !inc.present[name] {
-			removed[name] = inc.manifest.files[name].sum
-		}
+// findRemoved looks for the files in the manifest that the walk has not met. A walk of some keys can
+// have replaced only their versions, and any foreign file in whose place one of those has its folder.
+func (inc *increment) findRemoved(changed [][]disk.Version) error {
+	if inc.whole {
+		return inc.manifest.each(inc.removeUnlessPresent)
 	}
-	return removed
+	prefixes := make([]string, len(changed))
+	for i, versions := range changed {
+		prefixes[i] = prefixOf(versions[0].Key)
+	}
+	slices.Sort(prefixes)
+	if err := inc.manifest.eachOfKeys(prefixes, inc.removeUnlessPresent); err != nil {
+		return err
+	}
+	return inc.present.each(func(name string, _ archived) error {
+		for folder := filepath.Dir(name); folder != "."; folder = filepath.Dir(folder) {
+			file, known, err := inc.manifest.get(folder)
+			if known {
+				err = inc.removeUnlessPresent(folder, file)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func (inc *increment) removeUnlessPresent(name string, file archived) error {
+	if _, present, err := inc.present.get(name); present || err != nil {
+		return err
+	}
+	return inc.removed.put(name, file.sum)
 }

@@ -11,6 +11,8 @@ import (
 	"github.com/fsjournal/fsjournal/internal/disk"
 )
 
+type checksums map[string]disk.Checksum
+
 var someList = checksums{filepath.Join("c", "a \"b\"\n\xff.txt"): {CRC: 7, Size: 3}, "é": {}}
 
 func encode(t *testing.T, files checksums) []byte {

@@ -24,12 +24,12 @@ func TestAnIncrementsRemovalsAreNotHeldInMemory(t *testing.T) {
 	var archive bytes.Buffer
 	w, err := newArchiveWriter(&archive, header{Previous: "earlier"})
 	require.NoError(t, err)
-	removed := checksums{}
+	removed := new(List)
 	for i := range names {
-		removed[fmt.Sprint("c/", i, strings.Repeat("x", 1000))] = w.sum
+		require.NoError(t, removed.put(fmt.Sprint("c/", i, strings.Repeat("x", 1000)), w.sum))
 	}
 	require.NoError(t, w.finish(wal.Past{}, removed))
-	clear(removed)
+	removed.Close()
 
 	r, err := openArchive("archive", &archive)
 	require.NoError(t, err)

@@ -49,7 +49,8 @@ func (f *follower) checkChain() (err error) {
 	}
 	if i := slices.IndexFunc(f.chain.states, func(s state) bool { return !files[s.file()] }); i >= 0 {
 		f.store.Logger.Error("the backup has lost an archive, and will make up for it", "error", missing(f.folder.root, f.chain.states[i].file()))
-		f.manifest, f.listed = nil, nil
+		f.forgetManifest()
+		f.listed = nil
 	}
 	return nil
 }
@@ -88,7 +89,7 @@ func (f *follower) collectMerge() {
 		f.store.Logger.Error("the backup cannot merge its increments into a new base", "folder", f.folder.root, "error", m.err)
 		f.nextMerge = time.Now().Add(mergeRetryAfter)
 		if errors.Is(m.err, disk.ErrDamaged) {
-			f.manifest = nil
+			f.forgetManifest()
 		}
 		return
 	}

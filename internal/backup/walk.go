@@ -32,10 +32,11 @@ type walk struct {
 	meter  *store.Meter
 	wanted filter
 	// unchanged, if it is not nil, reports whether the sink has a version's file already.
-	unchanged func(name string, v disk.Version, newest bool) bool
+	unchanged func(name string, v disk.Version, newest bool) (bool, error)
 
-	sourceList  *List       // nil unless the store is a backup; it loses each file that has been verified
-	foreign     diskmap.Map // the names of what lies under the classes and is not the store's
+	sourceList  *List          // nil unless the store is a backup; it loses each file that has been verified
+	foreign     diskmap.Map    // the names of what lies under the classes and is not the store's
+	listing     *store.Listing // nil unless it copies the whole store
 	lastTime    int64
 	lostHistory bool // an old version was gone when its turn came
 }
@@ -54,18 +55,17 @@ func snapshotOf(keys [][]disk.Version) snapshot {
 
 // all copies the whole store.
 func (w *walk) all(ctx context.Context) (wal.Past, error) {
-	var listing *store.Listing
-	past, err := w.run(ctx, func() (_ snapshot, err error) {
-		listing, err = w.store.List(ctx, "", "", w.noteForeign)
-		return listing.EachKey, err
-	})
-	if listing != nil {
-		listing.Close()
-	}
+	past, err := w.run(ctx, func() (snapshot, error) { return w.listStore(ctx) })
 	if err != nil {
 		return past, err
 	}
 	return past, w.verifyRest(ctx)
+}
+
+// listStore returns a snapshot of every key, and notes the foreign files.
+func (w *walk) listStore(ctx context.Context) (_ snapshot, err error) {
+	w.listing, err = w.store.List(ctx, "", "", w.noteForeign)
+	return w.listing.EachKey, err
 }
 
 // run takes a snapshot and copies it, with the settings. It returns what the copy's log must know.
@@ -77,6 +77,9 @@ func (w *walk) run(ctx context.Context, take func() (snapshot, error)) (past wal
 	defer func() { err = errors.Join(err, release()) }()
 	defer w.foreign.Close()
 	s, err := take()
+	if w.listing != nil {
+		defer w.listing.Close()
+	}
 	if err != nil {
 		return past, err
 	}
@@ -146,8 +149,15 @@ func (w *walk) copyKey(ctx context.Context, versions []disk.Version) error {
 			w.lastTime = max(w.lastTime, v.Time)
 		}
 		name, newest := w.nameOf(w.store.Dir.Path(v)), i == len(versions)-1
-		if !w.wanted(name) || w.unchanged != nil && w.unchanged(name, v, newest) {
+		if !w.wanted(name) {
 			continue
+		}
+		if w.unchanged != nil {
+			if unchanged, err := w.unchanged(name, v, newest); err != nil {
+				return err
+			} else if unchanged {
+				continue
+			}
 		}
 		source, err := w.store.Catalog.Open(v)
 		switch {

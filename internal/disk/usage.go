@@ -4,8 +4,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
+	"strconv"
 
+	"github.com/fsjournal/fsjournal/internal/diskmap"
 	"github.com/fsjournal/fsjournal/internal/vfs"
 )
 
@@ -31,33 +34,43 @@ func (d *Dir) Usage(ctx context.Context) (classes map[string]int64, total int64,
 
 // usageOf measures a folder and all that is below it, but for some paths directly in it.
 func (d *Dir) usageOf(ctx context.Context, dir string, skip map[string]bool) (size int64, err error) {
-	var names []string
+	var names, files diskmap.Map
+	defer names.Close()
+	defer files.Close()
+	var putErr error
 	own, err := d.FS.Stat(dir)
 	if err == nil {
-		err = d.FS.List(dir, func(name string, _ vfs.Kind) { names = append(names, name) })
+		err = d.FS.List(dir, func(name string, _ vfs.Kind) { putErr = cmp.Or(putErr, names.Put(name, "")) })
 	}
-	if err != nil {
-		return 0, vfs.Ignore(err, fs.ErrNotExist)
+	if err != nil || putErr != nil {
+		return 0, cmp.Or(putErr, vfs.Ignore(err, fs.ErrNotExist))
 	}
 	size = own.Allocated
-	seen := map[vfs.ID]bool{} // a large value has two names in its folder until the checkpoint
-	for _, name := range names {
+	err = names.Each(func(name, _ string) error {
 		path := vfs.Join(dir, name)
 		if skip[path] || name == "lost+found" { // only root may look into that
-			continue
+			return nil
 		}
 		info, err := d.FS.Lstat(path)
-		var below int64
-		if err == nil && info.Kind == vfs.Dir {
+		below := cmp.Or(info.Allocated, info.Size)
+		switch {
+		case err != nil:
+			below = 0
+		case info.Kind == vfs.Dir:
 			below, err = d.usageOf(ctx, path, nil)
-		} else if err == nil && !seen[info.ID] {
-			below = cmp.Or(info.Allocated, info.Size)
-			seen[info.ID] = info.ID != vfs.ID{}
-		}
-		if err := errors.Join(vfs.Ignore(err, fs.ErrNotExist), ctx.Err()); err != nil {
-			return 0, err
+		case info.ID != vfs.ID{}: // a large value has two names in its folder until the checkpoint
+			below, err = 0, files.Put(fmt.Sprint(info.ID), strconv.FormatInt(below, 10))
 		}
 		size += below
+		return errors.Join(vfs.Ignore(err, fs.ErrNotExist), ctx.Err())
+	})
+	if err != nil {
+		return 0, err
 	}
-	return size, nil
+	err = files.Each(func(_, text string) error {
+		fileSize, err := strconv.ParseInt(text, 10, 64)
+		size += fileSize
+		return err
+	})
+	return size, err
 }

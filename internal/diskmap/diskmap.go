@@ -126,6 +126,19 @@ func (m *Map) cursorFrom(firstTable int) *Cursor {
 	return c
 }
 
+// SkipTo passes over the entries before a key, without reading them.
+func (c *Cursor) SkipTo(key string) {
+	for i := 0; i < len(c.sources) && c.Err == nil; i++ {
+		s := &c.sources[i]
+		if at := blockOf(s.blocks, key); at >= 0 {
+			s.entries, c.Err = s.table.read(s.blocks[at])
+			s.blocks = s.blocks[at+1:]
+		}
+		at, _ := search(s.entries, key)
+		s.entries = s.entries[at:]
+	}
+}
+
 // Next moves to the next entry, and reports whether there is one.
 func (c *Cursor) Next() (found bool) {
 	for i := 0; i < len(c.sources) && c.Err == nil; i++ {

@@ -44,6 +44,14 @@ func TestAMapAgreesWithAGoMapWithAndWithoutATemporaryFolder(t *testing.T) {
 			return nil
 		}))
 		require.Equal(t, slices.Sorted(maps.Keys(want)), keys)
+		c := m.Cursor()
+		for i := 0; i < len(keys); i += 2 + rng.IntN(300) {
+			c.SkipTo([]string{keys[i], keys[max(i-1, 0)] + strings.Repeat("\x00", min(i, 1))}[rng.IntN(2)])
+			require.True(t, c.Next())
+			require.Equal(t, entry{keys[i], want[keys[i]]}, entry{c.Key, c.Value})
+		}
+		c.SkipTo("\xff\xff")
+		require.False(t, c.Next())
 		m.Close()
 		left, err := os.ReadDir(temp)
 		require.NoError(t, err)

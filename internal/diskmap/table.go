@@ -97,11 +97,21 @@ func (t *table) read(b block) ([]entry, error) {
 	return entries, nil
 }
 
-func (t *table) get(key string) (value string, found bool, err error) {
-	at, isFirst := slices.BinarySearchFunc(t.blocks, key, func(b block, key string) int { return strings.Compare(b.first, key) })
+// blockOf returns the index of the last block that starts at or before a key, or -1.
+func blockOf(blocks []block, key string) int {
+	at, isFirst := slices.BinarySearchFunc(blocks, key, func(b block, key string) int { return strings.Compare(b.first, key) })
 	if !isFirst {
 		at--
 	}
+	return at
+}
+
+func search(entries []entry, key string) (at int, found bool) {
+	return slices.BinarySearchFunc(entries, key, func(e entry, key string) int { return strings.Compare(e.key, key) })
+}
+
+func (t *table) get(key string) (value string, found bool, err error) {
+	at := blockOf(t.blocks, key)
 	if at < 0 || key > t.last {
 		return "", false, nil
 	}
@@ -109,7 +119,7 @@ func (t *table) get(key string) (value string, found bool, err error) {
 		t.cachedAt = at
 		t.cached, err = t.read(t.blocks[at])
 	}
-	i, found := slices.BinarySearchFunc(t.cached, key, func(e entry, key string) int { return strings.Compare(e.key, key) })
+	i, found := search(t.cached, key)
 	if found {
 		value = t.cached[i].value
 	}

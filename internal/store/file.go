@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -29,6 +30,18 @@ func (s *Store) OpenFile(ctx context.Context, k disk.Key) (f *File, err error) {
 			f, err = s.openVersion(found.Version)
 			return err
 		})
+	})
+	return f, err
+}
+
+// OpenListed opens a version that a [Listing] has, if its file is still there.
+func (s *Store) OpenListed(ctx context.Context, v disk.Version) (f *File, err error) {
+	err = s.WhileOpen(ctx, func() error {
+		if live, err := s.Live(v); !live {
+			return cmp.Or[error](err, &NotFoundError{Class: v.Class, Key: v.Name})
+		}
+		f, err = s.openVersion(v)
+		return err
 	})
 	return f, err
 }

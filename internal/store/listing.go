@@ -47,6 +47,9 @@ func (s *Store) List(ctx context.Context, class, prefix string, other func(disk.
 	}
 }
 
+// Settled returns a time that every later commit will be dated after, unless the clock is corrected.
+func (s *Store) Settled() int64 { return max(s.Log.LastTime(), s.Now()-1) }
+
 // Close frees the listing.
 func (l *Listing) Close() { l.versions.Close() }
 

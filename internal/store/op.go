@@ -70,7 +70,10 @@ type Condition struct {
 // Writer is who makes a commit. The zero value holds no lock, and has read nothing.
 type Writer struct {
 	Held Locks
-	tx   *Tx // whose reads must still hold; may be nil
+	// SettledAt, unless it is zero, spares the catalog the keys of a commit that has only stores without conditions.
+	// It is a time from [Store.Settled], and a listing that began after that call had no later version of any of the keys.
+	SettledAt int64
+	tx        *Tx // whose reads must still hold; may be nil
 }
 
 // content is what a new file holds, and the file once it is made.

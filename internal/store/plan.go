@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/fsjournal/fsjournal/gc"
+	"github.com/fsjournal/fsjournal/internal/catalog"
 	"github.com/fsjournal/fsjournal/internal/disk"
 	"github.com/fsjournal/fsjournal/internal/wal"
 	"github.com/fsjournal/fsjournal/keys"
@@ -34,12 +35,12 @@ func (w *commit) plan(tail wal.Pos, lastTime int64) ([]wal.Op, int64, error) {
 	if err := w.checkLeases(); err != nil {
 		return nil, 0, err
 	}
-	logged, err := w.store.Catalog.NewestInLog(&w.view, tail, w.keys)
+	now := w.store.Now()
+	p := planner{commit: w, now: now, time: max(now, lastTime+1), files: make([]wal.Op, 0, len(w.keys))}
+	logged, err := p.newestInLog(tail)
 	if err != nil {
 		return nil, 0, err
 	}
-	now := w.store.Now()
-	p := planner{commit: w, now: now, time: max(now, lastTime+1), files: make([]wal.Op, 0, len(w.keys))}
 	if w.tx != nil {
 		if err := p.checkAssumed(logged); err != nil {
 			w.refused = true
@@ -70,6 +71,27 @@ func (w *commit) plan(tail wal.Pos, lastTime int64) ([]wal.Op, int64, error) {
 	w.logging = true
 	w.notePlanned(w.versions)
 	return p.files, p.time, nil
+}
+
+// newestInLog returns each key's newest version. A plain store needs that only to be dated after it. So if all
+// versions are known to be earlier than the commit, the keys can count as absent.
+func (p *planner) newestInLog(tail wal.Pos) ([]disk.Version, error) {
+	if p.SettledAt == 0 {
+		return p.store.Catalog.NewestInLog(&p.view, tail, p.keys)
+	}
+	absent := make([]disk.Version, len(p.keys))
+	for i, k := range p.keys {
+		policy, err := p.store.Settings.Of(k.Class)
+		if err != nil {
+			return nil, err
+		}
+		if p.time <= p.SettledAt || policy.FirstTime() > p.SettledAt { // other writers may have dated the key ahead
+			p.SettledAt = 0
+			return nil, catalog.ErrStale
+		}
+		absent[i].Key = k
+	}
+	return absent, p.store.Catalog.Follow()
 }
 
 func (w *commit) notePlanned(versions []disk.Version) {

@@ -98,6 +98,9 @@ func (w *commit) prepare(ctx context.Context) error {
 			return KeyError(op.Key, err)
 		}
 	}
+	if w.SettledAt != 0 {
+		return nil
+	}
 	return w.store.Catalog.Load(ctx, &w.view, w.keys)
 }
 

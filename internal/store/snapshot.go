@@ -23,14 +23,6 @@ func newestIn(ctx context.Context, feed *catalog.Feed) (newest []disk.Version, e
 	return newest, err
 }
 
-// AllVersions returns the versions of every key in the store, oldest first, at one moment.
-func (s *Store) AllVersions(ctx context.Context) (all [][]disk.Version, err error) {
-	feed := s.Catalog.Subscribe(catalog.Range{})
-	defer feed.Close()
-	err = feed.Snapshot(ctx, func(versions []disk.Version) { all = append(all, versions) })
-	return all, err
-}
-
 // Fetch returns the value of each key, all as they were at one moment.
 func (s *Store) Fetch(ctx context.Context, keys []disk.Key) ([]Value, error) {
 	var view catalog.View

@@ -42,8 +42,15 @@ func (im *importer) run(ctx context.Context, folder string) error {
 	if err := im.list(ctx, folder); err != nil {
 		return err
 	}
-	err := im.names.Each(func(name, _ string) error {
-		err := im.file(ctx, name)
+	if err := im.listKeys(ctx); err != nil {
+		return err
+	}
+	err := im.names.Each(func(name, listed string) error {
+		newest := disk.Version{Key: disk.Key{Class: im.class, Name: name}}
+		if listed != "" {
+			newest = store.DecodeVersion(listed)
+		}
+		err := im.file(ctx, name, newest)
 		if err == nil && (len(im.batch) >= importFiles || im.batchBytes >= importBytes) {
 			err = im.commit(ctx)
 		}
@@ -61,9 +68,12 @@ type importer struct {
 	class, root string
 	meter       *store.Meter
 	storeInfo   fs.FileInfo // nil if it is not known, and then nothing is taken for the store
-	names       diskmap.Map // of the regular files, relative to the root
+	names       diskmap.Map // of the regular files, relative to the root; a value is the key's listed version
+	files       int
+	settledAt   int64 // zero unless the keys have been listed; see [store.Writer]
 	batch       []store.Op
 	batchBytes  int
+	batchAhead  bool // a key in the batch has a version later than settledAt
 }
 
 // list finds the regular files below a folder.
@@ -100,6 +110,7 @@ func (im *importer) listFolder(ctx context.Context, prefix string) error {
 		case os.SameFile(info, im.storeInfo):
 		case info.Mode().IsRegular():
 			im.meter.Total += info.Size()
+			im.files++
 			return im.names.Put(prefix+name, "")
 		case info.IsDir():
 			return im.listFolder(ctx, prefix+name+"/")
@@ -110,8 +121,29 @@ func (im *importer) listFolder(ctx context.Context, prefix string) error {
 	})
 }
 
+// listKeys finds the newest versions of a large import's keys, all of which the catalog would keep on the heap.
+func (im *importer) listKeys(ctx context.Context) error {
+	if im.files <= importFiles {
+		return nil
+	}
+	settledAt := im.store.Settled()
+	listing, err := im.store.List(ctx, im.class, "", nil)
+	if err != nil {
+		return vfs.Ignore(err, fs.ErrPermission) // the import may not need that folder
+	}
+	defer listing.Close()
+	im.settledAt = settledAt
+	return listing.EachKey(func(versions []disk.Version) error {
+		newest := versions[len(versions)-1]
+		if imported, err := im.names.Has(newest.Name); !imported {
+			return cmp.Or(err, ctx.Err())
+		}
+		return im.names.Put(newest.Name, store.EncodeVersion(newest))
+	})
+}
+
 // file returns only errors of the store. One of the file itself skips that.
-func (im *importer) file(ctx context.Context, name string) error {
+func (im *importer) file(ctx context.Context, name string, listed disk.Version) error {
 	skip := func(err error) error {
 		im.Skipped = append(im.Skipped, err)
 		return nil
@@ -133,7 +165,7 @@ func (im *importer) file(ctx context.Context, name string) error {
 		return skip(err)
 	}
 	content := io.NewSectionReader(file, 0, info.Size())
-	if same, err := im.holds(ctx, key, content); err != nil {
+	if same, err := im.holds(ctx, listed, content); err != nil {
 		return err
 	} else if same {
 		im.Unchanged++
@@ -141,14 +173,14 @@ func (im *importer) file(ctx context.Context, name string) error {
 		return nil
 	}
 	if info.Size() > importBytes {
-		im.add(key, codec.Encoded{Ext: extFor(name, nil), Stream: im.meter.Counting(content)})
+		im.add(listed, codec.Encoded{Ext: extFor(name, nil), Stream: im.meter.Counting(content)})
 		return im.commit(ctx) // while the file is open
 	}
 	data := make([]byte, info.Size())
 	if _, err := io.ReadFull(im.meter.Counting(content), data); err != nil {
 		return skip(fmt.Errorf("read %s: %w", file.Name(), err))
 	}
-	im.add(key, codec.Encoded{Ext: extFor(name, data), Data: data})
+	im.add(listed, codec.Encoded{Ext: extFor(name, data), Data: data})
 	im.batchBytes += len(data)
 	return nil
 }
@@ -162,22 +194,37 @@ func extFor(name string, data []byte) string {
 	return ext
 }
 
-func (im *importer) add(key string, value codec.Encoded) {
-	op := store.Op{Kind: store.OpStore, Key: disk.Key{Class: im.class, Name: key}}
+func (im *importer) add(listed disk.Version, value codec.Encoded) {
+	im.batchAhead = im.batchAhead || listed.Time > im.settledAt
+	op := store.Op{Kind: store.OpStore, Key: listed.Key}
 	op.SetValue(value)
 	im.batch = append(im.batch, op)
 }
 
 func (im *importer) commit(ctx context.Context) error {
-	versions, err := im.store.Commit(ctx, im.batch, store.Writer{})
+	var by store.Writer
+	if !im.batchAhead {
+		by.SettledAt = im.settledAt
+	}
+	versions, err := im.store.Commit(ctx, im.batch, by)
 	im.Written += len(versions)
-	im.batch, im.batchBytes = nil, 0
+	im.batch, im.batchBytes, im.batchAhead = nil, 0, false
 	return err
 }
 
+// open opens a key's value. It asks the catalog only if the listing cannot tell.
+func (im *importer) open(ctx context.Context, listed disk.Version) (*store.File, error) {
+	if im.settledAt != 0 {
+		if file, err := im.store.OpenListed(ctx, listed); !errors.Is(err, fs.ErrNotExist) || errors.Is(err, store.ErrNotFound) {
+			return file, err
+		}
+	}
+	return im.store.OpenFile(ctx, listed.Key)
+}
+
 // holds reports whether a key's value is just this content. A damaged value is not.
-func (im *importer) holds(ctx context.Context, key string, content *io.SectionReader) (bool, error) {
-	stored, err := im.store.OpenFile(ctx, disk.Key{Class: im.class, Name: key})
+func (im *importer) holds(ctx context.Context, listed disk.Version, content *io.SectionReader) (bool, error) {
+	stored, err := im.open(ctx, listed)
 	if err != nil {
 		return false, vfs.Ignore(err, store.ErrNotFound)
 	}

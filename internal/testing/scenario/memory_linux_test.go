@@ -69,15 +69,34 @@ func runJob(ctx context.Context, job string) (files int, err error) {
 		copied, err := persist.Restore(ctx, from, "out", progress)
 		return copied.Files, err
 	}
-	db, err := persist.Open("store", &persist.Options{ReadOnly: true})
+	dir, opts := "store", persist.Options{ReadOnly: true}
+	if strings.HasPrefix(job, "import") {
+		dir, opts = "imported", persist.Options{NoGC: true} // as the command opens it
+	}
+	db, err := persist.Open(dir, &opts)
 	if err != nil {
 		return 0, err
 	}
 	defer func() { err = errors.Join(err, db.Close()) }()
 	switch job {
 	case "export":
-		done, err := db.Export(ctx, persist.Query{Class: "orders"}, "out", progress)
+		done, err := db.Export(ctx, persist.Query{Class: "orders"}, "exported", progress)
 		return done.Written, err
+	case "import":
+		done, err := db.Import(ctx, "orders", "exported", progress)
+		return done.Written, err
+	case "import again":
+		done, err := db.Import(ctx, "orders", "exported", progress)
+		return done.Unchanged, errors.Join(err, os.Rename("exported", "out"))
+	case "stats":
+		stats, err := db.Stats(ctx)
+		if err != nil {
+			return 0, err
+		}
+		_, err = db.DiskUsage(ctx)
+		return stats[0].Keys, err
+	case "follow", "follow again":
+		return backUpContinuously(ctx, db)
 	case "back up to a folder":
 		copied, err := db.Backup(ctx, "backup", &persist.BackupOptions{Progress: progress})
 		return copied.Files, err
@@ -88,6 +107,17 @@ func runJob(ctx context.Context, job string) (files int, err error) {
 	}
 	copied, err := db.BackupTo(ctx, archive, progress)
 	return copied.Files, errors.Join(err, archive.Close())
+}
+
+// backUpContinuously runs a continuous backup until it has caught up, and returns the number of files that it holds.
+func backUpContinuously(ctx context.Context, db *persist.DB) (files int, err error) {
+	following, stop := context.WithCancel(ctx)
+	defer stop()
+	if err := db.FollowBackup(following, "archives", &persist.FollowOptions{Report: func(time.Time, error) { stop() }}); err != nil {
+		return 0, err
+	}
+	copied, err := persist.Restore(ctx, "archives", "out", nil)
+	return copied.Files, err
 }
 
 // makeStore writes the files of a store directly, which is quicker than a commit.
@@ -114,7 +144,10 @@ func TestALargeStoreIsCopiedInLittleMemory(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			dir := t.TempDir()
 			makeStore(t, filepath.Join(dir, "store"), keysPerFolder)
-			for _, job := range []string{"check", "export", "back up to a stream", "restore a stream", "back up to a folder", "restore a folder"} {
+			for _, job := range []string{
+				"check", "stats", "export", "import", "import again", "back up to a stream", "restore a stream",
+				"back up to a folder", "restore a folder", "follow", "follow again",
+			} {
 				child, err := crashtest.Spawn("limited", dir, job, strconv.Itoa(*manyKeys))
 				require.NoError(t, err)
 				require.NoError(t, child.Stop(), job)
