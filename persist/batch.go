@@ -25,15 +25,18 @@ type writeOptions struct {
 	held       store.Locks
 }
 
-func optionsOf(opts []WriteOption) (o writeOptions) {
+// noOptions is shared by all writes without options, and never changed.
+var noOptions writeOptions
+
+func optionsOf(opts []WriteOption) *writeOptions {
 	if len(opts) == 0 {
-		return o
+		return &noOptions
 	}
 	set := new(writeOptions)
 	for _, opt := range opts {
 		opt(set)
 	}
-	return *set
+	return set
 }
 
 // IfAbsent fails the write with a [ConflictError] if the key has a value.
@@ -86,7 +89,7 @@ type request struct {
 	kind           store.OpKind
 	class, key, to string
 	value          any
-	writeOptions
+	*writeOptions
 }
 
 // Store adds a [DB.Store]. Bytes are copied now; any other value is read by

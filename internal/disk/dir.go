@@ -112,7 +112,6 @@ type writer struct {
 // also in the log, so nothing depends on it.
 type Draft struct {
 	dir      *Dir
-	folder   Folder
 	nameless vfs.File // nil if it has a temporary name instead
 	temp     string   // the path of that name; "" once the draft is published or discarded
 	retired  uint32   // Page.Retired when it was made

@@ -14,16 +14,16 @@ import (
 // openDrafts counts the process's nameless drafts, each of which holds a descriptor.
 var openDrafts atomic.Int64
 
-func (d *Dir) newDraft(f Folder) *Draft {
-	return &Draft{dir: d, folder: f, retired: d.Page().Retired.Load(), session: d.Page().Session.Load()}
+func (d *Dir) newDraft() *Draft {
+	return &Draft{dir: d, retired: d.Page().Retired.Load(), session: d.Page().Session.Load()}
 }
 
-func (draft *Draft) openNameless() (err error) {
+func (draft *Draft) openNameless(f Folder) (err error) {
 	d := draft.dir
 	if d.noNameless.Load() || openDrafts.Load() >= int64(vfs.DescriptorShare()) {
 		return errors.ErrUnsupported
 	}
-	draft.nameless, err = d.FS.CreateNameless(d.FolderPath(draft.folder), d.Perm)
+	draft.nameless, err = d.FS.CreateNameless(d.FolderPath(f), d.Perm)
 	if err == nil {
 		openDrafts.Add(1)
 	} else if errors.Is(err, errors.ErrUnsupported) {
@@ -42,9 +42,9 @@ func (draft *Draft) fill(data []byte) error {
 	return nil
 }
 
-func (draft *Draft) makeNamed(data []byte) error {
+func (draft *Draft) makeNamed(f Folder, data []byte) error {
 	d := draft.dir
-	temp := d.In(draft.folder, d.TempName())
+	temp := d.In(f, d.TempName())
 	file, err := d.FS.Create(temp, d.Perm)
 	if err != nil {
 		return err

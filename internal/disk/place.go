@@ -10,11 +10,11 @@ import (
 // Draft writes data to a new file in the folder f.
 func (d *Dir) Draft(f Folder, data []byte) (draft *Draft, err error) {
 	err = d.InFolder(f, func() error {
-		draft = d.newDraft(f)
-		if draft.openNameless() == nil {
+		draft = d.newDraft()
+		if draft.openNameless(f) == nil {
 			return draft.fill(data)
 		}
-		return draft.makeNamed(data) // which may still work, or else fails for the same reason
+		return draft.makeNamed(f, data) // which may still work, or else fails for the same reason
 	})
 	if err != nil {
 		return nil, err

@@ -73,9 +73,9 @@ func (d *Dir) keepFromGC(v Version, f vfs.File) error {
 }
 
 func (d *Dir) replace(v Version, data []byte) error {
-	draft := d.newDraft(v.Folder())
+	draft := d.newDraft()
 	defer draft.Discard()
-	if err := draft.makeNamed(data); err != nil {
+	if err := draft.makeNamed(v.Folder(), data); err != nil {
 		return err
 	}
 	return draft.moveTo(v, d.FS.Replace)

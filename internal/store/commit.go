@@ -142,21 +142,23 @@ func (w *commit) cleanUp(err error) {
 	unwritten := (err != nil || !w.logging) && !errors.Is(err, wal.ErrUnknownOutcome)
 	_ = parallel.For(len(w.ops), parallel.Cores(), func(i int) error { // no step fails
 		w.discard(&w.ops[i].value, unwritten)
-		w.discard(&w.ops[i].tombstone, unwritten)
-		if temp := w.ops[i].value.temp; temp != "" && err != nil && !unwritten {
+		if r := w.ops[i].removal; r != nil {
+			w.discard(&r.tombstone, unwritten)
+		}
+		if temp := w.ops[i].value.temp(); temp != "" && err != nil && !unwritten {
 			w.store.Dir.Abandon(temp) // in case the record that refers to it is lost
 		}
 		return nil
 	})
 	for _, c := range w.superseded {
-		if c.temp != "" {
-			_ = w.store.Dir.DropSpooled(c.folder, c.temp) // GC clears up after a failure
+		if c.spooled != nil {
+			_ = w.store.Dir.DropSpooled(c.spooled.folder, c.spooled.name) // GC clears up after a failure
 		}
 	}
 	w.unlockFirstKey()
 	var last disk.Folder
 	for i := 0; i < len(w.ops) && unwritten; i++ {
-		if folder := w.ops[i].value.folder; folder != last {
+		if folder := w.ops[i].target().Folder(); w.ops[i].value.tried && folder != last {
 			last = folder
 			_ = w.store.Dir.Prune(folder) // an empty one does no harm
 		}

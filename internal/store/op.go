@@ -22,22 +22,29 @@ const (
 
 // Op is one operation of a commit. It can be committed once.
 type Op struct {
-	Kind    OpKind
-	Key, To disk.Key // To is a rename's new key. A delete that has one leaves a rename's tombstone
-	Expect  []Condition
-	TTL     time.Duration // of a store
-	KeepTTL bool          // the new version takes over the old one's deadline instead, as in a rename
+	Kind OpKind
+	// KeepTTL has the new version take over the old one's deadline, as in a rename.
+	KeepTTL bool
 	// UseReserve lets the whole commit take from the reserve, as deletes do.
 	UseReserve bool
 	// Deferred lets its files be made later, or never.
-	Deferred bool
+	Deferred     bool
+	respectsLock bool // though it has no condition
+	evenExpired  bool // delete the key though it has expired
 
-	respectsLock bool         // though it has no condition
-	note         *wal.Note    // logged if it still holds; otherwise the operation does nothing
-	evenExpired  bool         // delete the key though it has expired
-	value        content      // of a store, or what a rename moves
-	tombstone    content      // of a delete or a rename
-	source       disk.Version // where a rename's value came from, unless from this commit
+	Key, To disk.Key // To is a rename's new key. A delete that has one leaves a rename's tombstone
+	Expect  []Condition
+	TTL     time.Duration // of a store
+
+	note    *wal.Note // logged if it still holds; otherwise the operation does nothing
+	value   content   // of a store, or what a rename moves
+	removal *removal  // set by the commit of a delete or a rename
+}
+
+// removal is what only deletes and renames need. It is apart because a batch may have a million stores.
+type removal struct {
+	tombstone content
+	source    disk.Version // where a rename's value came from, unless from this commit
 }
 
 // SetValue gives a store its value.
@@ -50,6 +57,14 @@ func (op *Op) CopyValue() { op.value.Data = bytes.Clone(op.value.Data) }
 func (op *Op) conditional() bool { return len(op.Expect) > 0 || op.Kind == OpRename || op.respectsLock }
 
 func (op Op) addsValue() bool { return op.Kind == OpStore || op.Kind == OpRename }
+
+// target returns the key that gets the operation's value.
+func (op *Op) target() disk.Key {
+	if op.Kind == OpRename {
+		return op.To
+	}
+	return op.Key
+}
 
 // keys returns the keys that the operation reads or writes.
 func (op *Op) keys() []disk.Key {
@@ -79,10 +94,24 @@ type Writer struct {
 // content is what a new file holds, and the file once it is made.
 type content struct {
 	codec.Encoded
-	folder   disk.Folder
 	draft    *disk.Draft // for a small value, which also goes into the log
-	temp     string      // for a large one
+	spooled  *spooled    // for a large one
 	deferred bool        // a small value is only in the log, for the time being
+	tried    bool        // its folder may have been made for it
 }
 
-func (c *content) made() bool { return c.draft != nil || c.temp != "" || c.deferred }
+// spooled is the temporary file of a large value.
+type spooled struct {
+	folder disk.Folder
+	name   string
+}
+
+func (c *content) made() bool { return c.draft != nil || c.spooled != nil || c.deferred }
+
+// temp returns the name of the spooled file, or "".
+func (c *content) temp() string {
+	if c.spooled == nil {
+		return ""
+	}
+	return c.spooled.name
+}

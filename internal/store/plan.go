@@ -22,7 +22,7 @@ type planner struct {
 	*commit
 	now           int64
 	time          int64                 // of all the commit's files, so that a read of the past sees all of them or none
-	added         map[disk.Key]addition // nil if there is one operation
+	added         map[disk.Key]addition // nil if no key has two operations
 	files         []wal.Op
 	keptTombstone bool // see [planner.add]
 }
@@ -48,11 +48,11 @@ func (w *commit) plan(tail wal.Pos, lastTime int64) ([]wal.Op, int64, error) {
 		}
 	}
 	logged = logged[len(w.assumed()):]
-	if len(w.ops) > 1 {
+	if w.repeats {
 		p.added = make(map[disk.Key]addition, len(w.keys))
 	}
 	w.superseded = nil
-	w.versions = make([]disk.Version, len(w.ops))
+	w.versions = logged[:len(w.ops)] // each takes the place of one that has been used
 	for i := range w.ops {
 		op := &w.ops[i]
 		count := len(op.keys())
@@ -175,7 +175,7 @@ func (p *planner) operation(op *Op, logged []disk.Version) (disk.Version, error)
 	case op.Kind == OpStore:
 		return p.add(key.Version, &op.value, op.TTL, keptFrom(op, key))
 	case op.Kind == OpDelete && (key.live || op.evenExpired && key.Live()):
-		return p.add(key.Version, &op.tombstone, 0, disk.Version{})
+		return p.add(key.Version, &op.removal.tombstone, 0, disk.Version{})
 	case op.Kind != OpRename:
 		return key.current(), nil
 	}
@@ -188,12 +188,12 @@ func (p *planner) operation(op *Op, logged []disk.Version) (disk.Version, error)
 		return p.refuse(&NotFoundError{Class: op.Key.Class, Key: op.Key.Name})
 	case target.live:
 		return p.refuse(&ConflictError{Current: target.current()})
-	case !key.inBatch && key.Version != op.source:
+	case !key.inBatch && key.Version != op.removal.source:
 		return disk.Version{}, errSourceChanged
 	}
 	moved, err := p.add(target.Version, &op.value, 0, key.Version)
 	if err == nil {
-		_, err = p.add(key.Version, &op.tombstone, 0, disk.Version{})
+		_, err = p.add(key.Version, &op.removal.tombstone, 0, disk.Version{})
 	}
 	return moved, err
 }
@@ -245,7 +245,7 @@ func (p *planner) add(newest disk.Version, c *content, ttl time.Duration, keepDe
 	if err != nil {
 		return v, err
 	}
-	file, at := wal.Op{Version: v, Data: c.Data, Temp: c.temp, Draft: c.draft, Deferred: c.deferred}, len(p.files)
+	file, at := wal.Op{Version: v, Data: c.Data, Temp: c.temp(), Draft: c.draft, Deferred: c.deferred}, len(p.files)
 	if again {
 		at, p.superseded = earlier.file, append(p.superseded, earlier.content)
 		p.files[at] = file

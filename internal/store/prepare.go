@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"hash/maphash"
 	"io"
 	"math"
+	"slices"
 	"sync/atomic"
 
 	"github.com/fsjournal/fsjournal/internal/catalog"
@@ -29,8 +31,9 @@ type commit struct {
 	store *Store
 	ops   []Op
 	Writer
-	keys []disk.Key // of every assumption and then every operation, in order
-	view catalog.View
+	keys    []disk.Key // of every assumption and then every operation, in order
+	repeats bool       // two operations may have the same key
+	view    catalog.View
 
 	written   map[disk.Key]*content // by ops[:writtenTo], for renames
 	writtenTo int
@@ -56,12 +59,23 @@ func newCommit(s *Store, ops []Op, by Writer) *commit {
 		w.keys = append(w.keys, op.keys()...)
 		switch {
 		case op.To.Name != "":
-			op.tombstone.Encoded = codec.Encoded{Ext: keys.Moved, Data: []byte(op.To.Name)}
+			op.removal = &removal{tombstone: content{Encoded: codec.Encoded{Ext: keys.Moved, Data: []byte(op.To.Name)}}}
 		case op.Kind == OpDelete:
-			op.tombstone.Ext = keys.Deleted
+			op.removal = &removal{tombstone: content{Encoded: codec.Encoded{Ext: keys.Deleted}}}
 		}
 	}
+	w.repeats = len(ops) > 1 && mayRepeat(w.keys[len(w.assumed()):])
 	return w
+}
+
+// mayRepeat reports whether a key may occur twice. It takes far less memory than a map of the keys.
+func mayRepeat(all []disk.Key) bool {
+	seed, hashes := maphash.MakeSeed(), make([]uint64, len(all))
+	for i, k := range all {
+		hashes[i] = maphash.Comparable(seed, k)
+	}
+	slices.Sort(hashes)
+	return len(slices.Compact(hashes)) < len(all)
 }
 
 func (w *commit) assumed() []assumption {
@@ -91,7 +105,7 @@ func (w *commit) prepare(ctx context.Context) error {
 		case op.Kind == OpRename && !op.value.made():
 			err = w.copySource(ctx, i)
 		}
-		if err == nil && op.tombstone.Ext != "" {
+		if err == nil && op.removal != nil {
 			err = w.makeTombstone(ctx, op)
 		}
 		if err != nil {
@@ -129,14 +143,15 @@ func (w *commit) makeTombstone(ctx context.Context, op *Op) error {
 	if err := w.store.Catalog.Lookup(ctx, &w.view, []disk.Key{op.Key}, found[:]); err != nil || !found[0].Live() {
 		return err
 	}
-	return w.make(ctx, op, &op.tombstone, op.Key)
+	return w.make(ctx, op, &op.removal.tombstone, op.Key)
 }
 
 func (w *commit) make(ctx context.Context, op *Op, c *content, k disk.Key) (err error) {
 	if c.made() {
 		return nil
 	}
-	c.folder = k.Folder()
+	folder := k.Folder()
+	c.tried = true
 	if c.Stream != nil {
 		if c.Data, err = io.ReadAll(io.LimitReader(c.Stream, maxSmall+1)); err != nil {
 			return err
@@ -147,10 +162,10 @@ func (w *commit) make(ctx context.Context, op *Op, c *content, k disk.Key) (err 
 	}
 	if len(c.Data) <= maxSmall && w.smallTotal.Add(int64(len(c.Data))) <= maxSmallTotal {
 		if op.Deferred && w.store.mayDefer() {
-			c.deferred, err = w.store.Dir.HasRoom(c.folder, c.Data)
+			c.deferred, err = w.store.Dir.HasRoom(folder, c.Data)
 		}
 		if err == nil && !c.deferred {
-			c.draft, err = w.store.Dir.Draft(c.folder, c.Data)
+			c.draft, err = w.store.Dir.Draft(folder, c.Data)
 		}
 		return err
 	}
@@ -159,7 +174,10 @@ func (w *commit) make(ctx context.Context, op *Op, c *content, k disk.Key) (err 
 		all = io.MultiReader(all, c.Stream)
 	}
 	c.Data, c.Stream = nil, nil
-	c.temp, err = w.store.Dir.Spool(ctx, c.folder, all)
+	name, err := w.store.Dir.Spool(ctx, folder, all)
+	if name != "" {
+		c.spooled = &spooled{folder, name}
+	}
 	return err
 }
 
@@ -174,11 +192,11 @@ func (w *commit) copySource(ctx context.Context, i int) error {
 	switch earlier, written := w.writtenBefore(i); {
 	case written && (earlier == nil || !earlier.made()):
 		return nil
-	case written && earlier.temp == "":
+	case written && earlier.spooled == nil:
 		op.value.Encoded = earlier.Encoded
 		return w.make(ctx, op, &op.value, op.To)
 	case written:
-		source, err := w.store.Dir.FS.Open(w.store.Dir.In(earlier.folder, earlier.temp))
+		source, err := w.store.Dir.FS.Open(w.store.Dir.In(earlier.spooled.folder, earlier.spooled.name))
 		if err != nil {
 			return err
 		}
@@ -186,15 +204,15 @@ func (w *commit) copySource(ctx context.Context, i int) error {
 	}
 	var source vfs.Source
 	err := w.store.withNewest(ctx, op.Key, func(found catalog.Found) (err error) {
-		op.source = found.Version
+		op.removal.source = found.Version
 		source, err = w.store.Catalog.Open(found.Version)
 		return err
 	})
 	if err != nil {
-		op.source = disk.Version{}
+		op.removal.source = disk.Version{}
 		return vfs.Ignore(err, ErrNotFound)
 	}
-	return copyFrom(op.source.Ext, source)
+	return copyFrom(op.removal.source.Ext, source)
 }
 
 // writtenBefore returns what the batch has put under the key of ops[i] by then,
@@ -233,12 +251,17 @@ func (w *commit) stopDeferring() {
 	for i := range w.ops {
 		op := &w.ops[i]
 		op.Deferred = false
-		for _, c := range []*content{&op.value, &op.tombstone} {
-			if c.deferred {
-				w.discard(c, false)
-				c.deferred = false
-			}
+		w.undefer(&op.value)
+		if op.removal != nil {
+			w.undefer(&op.removal.tombstone)
 		}
+	}
+}
+
+func (w *commit) undefer(c *content) {
+	if c.deferred {
+		w.discard(c, false)
+		c.deferred = false
 	}
 }
 
@@ -249,7 +272,7 @@ func (w *commit) discard(c *content, spooledToo bool) {
 	if c.draft != nil || c.deferred {
 		w.smallTotal.Add(-int64(len(c.Data)))
 	}
-	if c.temp != "" && spooledToo {
-		_ = w.store.Dir.DropSpooled(c.folder, c.temp) // GC clears up after a failure
+	if c.spooled != nil && spooledToo {
+		_ = w.store.Dir.DropSpooled(c.spooled.folder, c.spooled.name) // GC clears up after a failure
 	}
 }
