@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"sync"
 
 	"github.com/fsjournal/fsjournal/internal/codec"
 	"github.com/fsjournal/fsjournal/internal/disk"
@@ -23,6 +24,9 @@ const (
 	importFiles = 1000
 	importBytes = 16 << 20
 )
+
+// An import starts a checkpoint after this many files, since a checkpoint holds the names of all its files in memory.
+const checkpointFiles = 20_000
 
 // Import stores each regular file below a folder, with its relative path as the key.
 func Import(ctx context.Context, s *store.Store, class, folder string, progress func(done, total int64)) (Result, error) {
@@ -39,6 +43,7 @@ func Import(ctx context.Context, s *store.Store, class, folder string, progress 
 
 func (im *importer) run(ctx context.Context, folder string) error {
 	defer im.names.Close()
+	defer im.checkpoint.Wait()
 	if err := im.list(ctx, folder); err != nil {
 		return err
 	}
@@ -74,6 +79,8 @@ type importer struct {
 	batch       []store.Op
 	batchBytes  int
 	batchAhead  bool // a key in the batch has a version later than settledAt
+	unflushed   int  // files written since it last started a checkpoint
+	checkpoint  sync.WaitGroup
 }
 
 // list finds the regular files below a folder.
@@ -209,6 +216,11 @@ func (im *importer) commit(ctx context.Context) error {
 	versions, err := im.store.Commit(ctx, im.batch, by)
 	im.Written += len(versions)
 	im.batch, im.batchBytes, im.batchAhead = nil, 0, false
+	if im.unflushed += len(versions); im.unflushed >= checkpointFiles {
+		im.unflushed = 0
+		im.checkpoint.Wait()
+		im.checkpoint.Go(func() { _ = im.store.WhileOpenWritable(ctx, im.store.Log.TryCheckpoint) }) // the store's next one meets any error again
+	}
 	return err
 }
 
