@@ -113,6 +113,23 @@ func (l *Lock) Covers(path string) bool {
 // ID identifies the locked file.
 func (l *Lock) ID() vfs.ID { return l.info.ID }
 
+// Move makes an exclusive lock that of another path, which must have no file. That is quicker than removing
+// one file and making another. After an error the lock covers its old path as before.
+func (l *Lock) Move(to string) error {
+	if l.info.Size > 0 || os.PathSeparator == '\\' { // see [Lock.Remove]
+		return &fs.PathError{Op: "move", Path: l.path, Err: errors.ErrUnsupported}
+	}
+	// Not every file system can refuse to rename over another's lock file.
+	if err := l.fsys.Link(l.path, to); err != nil {
+		return err
+	}
+	if err := vfs.Ignore(l.fsys.Remove(l.path), fs.ErrNotExist); err != nil {
+		return errors.Join(err, l.fsys.Remove(to))
+	}
+	l.path = to
+	return nil
+}
+
 // Release gives up the lock.
 func (l *Lock) Release() error {
 	defer l.leave()

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -38,6 +39,39 @@ func TestWhoExcludesWhom(t *testing.T) {
 		cancel()
 		require.NoError(t, holder.Release())
 	}
+}
+
+func TestAMovedLockCoversOnlyItsNewPath(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("Windows removes no open file")
+	}
+	dir := t.TempDir()
+	from, taken, to := filepath.Join(dir, "from.lock"), filepath.Join(dir, "taken.lock"), filepath.Join(dir, "to.lock")
+	held := func(path string) bool {
+		held, err := lockfile.Held(path)
+		require.NoError(t, err)
+		return held
+	}
+	require.NoError(t, os.WriteFile(taken, nil, 0o600))
+	lock, err := lockfile.Try(from, lockfile.Exclusive)
+	require.NoError(t, err)
+
+	require.ErrorIs(t, lock.Move(taken), fs.ErrExist)
+	assert.True(t, held(from))
+	assert.False(t, held(taken))
+
+	require.NoError(t, lock.Move(to))
+	assert.NoFileExists(t, from)
+	assert.True(t, held(to))
+	require.NoError(t, lock.Remove())
+	assert.NoFileExists(t, to)
+
+	require.NoError(t, os.WriteFile(from, []byte("a person's own"), 0o600))
+	lock, err = lockfile.Try(from, lockfile.Exclusive)
+	require.NoError(t, err)
+	require.Error(t, lock.Move(to))
+	require.NoError(t, lock.Release())
+	assert.FileExists(t, from)
 }
 
 func TestMutexExcludesGoroutinesAndOtherHandles(t *testing.T) {

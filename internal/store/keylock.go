@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"path/filepath"
 
 	"github.com/fsjournal/fsjournal/internal/catalog"
 	"github.com/fsjournal/fsjournal/internal/disk"
@@ -39,11 +40,36 @@ func (l *keyLock) lockFile(ctx context.Context, wait bool) error {
 	return l.store.Dir.InFolder(l.key.Folder(), func() (err error) {
 		if wait {
 			l.file, err = lockfile.Acquire(ctx, path, lockfile.Exclusive)
-		} else {
+		} else if l.file = l.store.reuseLockFile(path); l.file == nil {
 			l.file, err = lockfile.Try(path, lockfile.Exclusive)
 		}
 		return err
 	})
+}
+
+// unusedLocks is how many lock files of deleted keys a handle remembers.
+const unusedLocks = 256
+
+// reuseLockFile locks a path that has no file by moving a deleted key's lock file there, or returns nil. A queue
+// would otherwise free an inode for each job, and ext4 without a journal passes over all those to allocate one.
+func (s *Store) reuseLockFile(path string) *lockfile.Lock {
+	for {
+		var old string
+		select {
+		case old = <-s.unusedLockFiles:
+		default:
+			return nil
+		}
+		lock, err := lockfile.TryExisting(old, lockfile.Exclusive)
+		if err != nil {
+			continue // GC or another holder has it
+		}
+		if filepath.Dir(old) == filepath.Dir(path) && lock.Move(path) == nil {
+			return lock
+		}
+		_ = lock.Remove() // or else GC does
+		return nil
+	}
 }
 
 // lockFileIfSpare takes the file if a descriptor, and room on the disk, can be spared.
@@ -78,10 +104,12 @@ func (l *keyLock) unlock() error {
 		return l.file.Release()
 	}
 	if found[0].Tombstone() {
-		if _, pending, _ := s.Log.Pending(found[0].Version); pending { // after an error, GC removes it
-			return l.file.Remove()
+		err := l.file.Release()
+		select {
+		case s.unusedLockFiles <- s.Dir.LockPath(l.key): // unless it is reused, GC removes it
+		default:
 		}
-		return l.file.Release()
+		return err
 	}
 	return errors.Join(l.file.Remove(), s.Dir.Prune(l.key.Folder()))
 }

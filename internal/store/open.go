@@ -24,6 +24,7 @@ func Open(dir string, opts Options) (*Store, error) {
 		return nil, err
 	}
 	s := &Store{Options: opts, Dir: d, lockFiles: make(chan struct{}, vfs.DescriptorShare()), drained: make(chan struct{}, 1)}
+	s.unusedLockFiles = make(chan string, unusedLocks)
 	s.closing, s.startClose = context.WithCancel(context.Background())
 	if s.ReadOnly {
 		s.Log, err = openReadOnly(d)

@@ -56,6 +56,8 @@ type Store struct {
 	leases     *lease.Table  // nil if read-only
 	lockFiles  chan struct{} // a semaphore for the lock files that updates and conditions keep open
 
+	unusedLockFiles chan string // the paths of deleted keys' lock files
+
 	closing    context.Context // ends when Close is called
 	startClose context.CancelFunc
 	calls      atomic.Int64 // the number under way, plus closedBias once closing

@@ -6,16 +6,17 @@ import (
 	"sync"
 )
 
-// These bound the size of a record that is remembered.
+// These bound how many records are remembered, and the size of each.
 const (
-	maxRemembered    = 16 << 10
-	maxRememberedOps = 8
+	rememberedRecords = 128
+	maxRemembered     = 16 << 10
+	maxRememberedOps  = 8
 )
 
 // ownRecords is the last few records that this process has appended.
 type ownRecords struct {
 	mu          sync.Mutex
-	ring        [4]Record
+	ring        [rememberedRecords]Record
 	next        int
 	lostRecords uint64 // Page.LostRecords when they were appended
 }
@@ -45,9 +46,9 @@ func (o *ownRecords) remember(c *commit) {
 func (o *ownRecords) at(pos Pos, lostRecords uint64) (Record, bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	for i := range o.ring {
-		if r := &o.ring[i]; r.Pos == pos && r.End > pos && o.lostRecords == lostRecords {
-			return *r, true
+	for age := 1; age <= len(o.ring) && o.lostRecords == lostRecords; age++ {
+		if r := &o.ring[(o.next-age+len(o.ring))%len(o.ring)]; r.Pos <= pos {
+			return *r, r.Pos == pos && r.End > pos
 		}
 	}
 	return Record{}, false
@@ -56,10 +57,10 @@ func (o *ownRecords) at(pos Pos, lostRecords uint64) (Record, bool) {
 // Follow is [Log.Read] for a caller that needs only deferred values, and changes nothing in a record.
 // It makes no system call for the records that this process has just committed.
 func (l *Log) Follow(from, to Pos, each func(Record) error) error {
-	flushed := l.flushed() // only the log's file shows whether a failed flush has lost a later record
 	for from < to {
 		r, ok := l.appended.at(from, l.LostRecords())
-		if !ok || r.End > flushed {
+		// If an unflushed record's writer has left, only the log's file shows whether a failed flush has lost it.
+		if !ok || r.End > l.flushed() && !l.isAwaited(r.Pos) {
 			return l.Read(from, to, each)
 		}
 		if err := each(r); err != nil {
@@ -68,4 +69,10 @@ func (l *Log) Follow(from, to Pos, each func(Record) error) error {
 		from = r.End
 	}
 	return nil
+}
+
+func (l *Log) isAwaited(pos Pos) bool {
+	l.ownMu.Lock()
+	defer l.ownMu.Unlock()
+	return l.own[pos] != nil
 }

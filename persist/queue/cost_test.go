@@ -26,8 +26,13 @@ func TestABriefJobMakesNoFile(t *testing.T) {
 	q, err := queue.Open(t.Context(), db, "q", nil)
 	require.NoError(t, err)
 	before := len(filesOf(t, filepath.Join(dir, "q")))
-	put(t, q, "a")
+	put(t, q, "a", "b", "c")
 	drain(t, q)
+	locks, err := filepath.Glob(filepath.Join(dir, "q", "tries", "*.lock"))
+	require.NoError(t, err)
+	if runtime.GOOS != "windows" {
+		assert.LessOrEqual(t, len(locks), 1, "each job takes over the lock file of the last")
+	}
 	require.NoError(t, db.Checkpoint(t.Context()))
 	assert.Len(t, filesOf(t, filepath.Join(dir, "q")), before)
 }
