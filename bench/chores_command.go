@@ -60,19 +60,10 @@ func fsjournalTo(out io.Writer, t *harness.Trial, store string, args ...string) 
 	return nil
 }
 
-// lineCount keeps nothing else of the output, which would count as the command's
-// time and memory.
-type lineCount int
-
-func (n *lineCount) Write(p []byte) (int, error) {
-	*n += lineCount(bytes.Count(p, []byte{'\n'}))
-	return len(p), nil
-}
-
 // printing times a command that is n operations' worth, and must print so many lines.
 func printing(t *harness.Trial, n, lines int, store string, args ...string) error {
 	return t.Time(t.Once(n, func() error {
-		var printed lineCount
+		var printed lineCounter
 		err := fsjournalTo(&printed, t, store, args...)
 		return errors.Join(err, expect("lines", int(printed), lines))
 	}))
@@ -93,7 +84,6 @@ func (s scale) storeCommands() []chore {
 			out, err := fsjournal(t, t.Dir, "put", kv.Class, p.Key, "new")
 			return errors.Join(err, expect("key", string(out), p.Key+"\n"))
 		})}),
-		byCommand(chore{"ls", "list %s keys", listing(func(n int) *harness.Fixture { return storeOf(nested(n, usualValue)) }, "ls", kv.Class)}),
 		byCommand(chore{"history", "list %s versions of a key", listing(versions, "history", "--json", kv.Class, versionedKey)}),
 		byCommand(chore{"watch", "watch %s keys being stored", unshared(watchByCommand)}),
 	}
@@ -167,6 +157,12 @@ var journalCommands = []chore{
 	})}),
 	byCommand(chore{"journal-totals", "totals by verb over %s entries", sharedJournal(func(t *harness.Trial, dir string, c corpus, known facts) error {
 		return printing(t, c.n, len(known.Verbs), dir, "journal", "totals", "--by", "verb", "--json")
+	})}),
+	byCommand(chore{"journal-groups", "totals by member and day over %s entries, in a time zone", sharedJournal(func(t *harness.Trial, dir string, c corpus, _ facts) error {
+		return printing(t, c.n, 1, dir, "journal", "totals", "--by", "member,day", "--tz", "Asia/Kolkata", "--limit", "1", "--json")
+	})}),
+	byCommand(chore{"trim", "trim half of %s entries, per entry", ownJournal(func(t *harness.Trial, dir string, c corpus, _ facts) error {
+		return printing(t, c.n, 1, dir, "journal", "trim", "--yes", "--json", "--through", fmt.Sprint(c.n/2))
 	})}),
 	byCommand(chore{"erase", "erase a member from %s entries, per entry", ownJournal(func(t *harness.Trial, dir string, c corpus, _ facts) error {
 		member := c.activity(0).Member

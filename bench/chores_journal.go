@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/fsjournal/fsjournal/bench/internal/harness"
 	"github.com/fsjournal/fsjournal/bench/internal/ledger"
@@ -13,6 +14,8 @@ var journalChores = []chore{
 	{"projection", "catch per-member balances up with %s entries", ownJournal(project)},
 	{"erase", "erase a member who is all over a journal of %s entries, per entry", ownJournal(erase)},
 	{"journal-export", "export %s entries", sharedJournal(exportJournal)},
+	{"journal-groups", "totals by member and day over %s entries, in a time zone", sharedJournal(groupTotals)},
+	{"trim", "trim half of %s entries, per entry", ownJournal(trim)},
 }
 
 // journalWork is a chore on the journal in dir, which holds the corpus.
@@ -79,5 +82,26 @@ func exportJournal(t *harness.Trial, dir string, c corpus, _ facts) error {
 		var lines lineCounter
 		err := journalfs.Export(&lines, j.Read(t.Ctx, journalfs.Filter{}), journalfs.JSONLines)
 		return errors.Join(err, expect("lines", int(lines), c.n))
+	})
+}
+
+func groupTotals(t *harness.Trial, dir string, c corpus, known facts) error {
+	breakdown := journalfs.Breakdown{By: []journalfs.Grouping{journalfs.ByMember, journalfs.ByDay}, Zone: time.FixedZone("", 19800)}
+	return timeJournal(t, dir, c.n, func(j *ledger.Journal) error {
+		var quantity int64
+		for group, err := range j.Groups(t.Ctx, journalfs.Filter{}, breakdown) {
+			if err != nil {
+				return err
+			}
+			quantity += group.Quantity
+		}
+		return expect("quantity", quantity, known.All.Quantity)
+	})
+}
+
+func trim(t *harness.Trial, dir string, c corpus, _ facts) error {
+	return timeJournal(t, dir, c.n, func(j *ledger.Journal) error {
+		trimmed, err := j.Trim(t.Ctx, journalfs.TrimOptions{Through: int64(c.n / 2)})
+		return errors.Join(err, expect("entries trimmed", trimmed.Entries, int64(c.n/2)))
 	})
 }

@@ -105,7 +105,7 @@ func recordCommands(name string, n, atOnce int) harness.Contestant {
 			return err
 		}
 		t.Sample.CommandTime = time.Duration(used.Load())
-		var entries lineCount
+		var entries lineCounter
 		return errors.Join(fsjournalTo(&entries, t, t.Dir, "journal", "export"), expect("entries", int(entries), n))
 	}}
 }

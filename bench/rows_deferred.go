@@ -3,10 +3,13 @@ package main
 import (
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/fsjournal/fsjournal/bench/internal/harness"
 	"github.com/fsjournal/fsjournal/bench/internal/jobs"
 	"github.com/fsjournal/fsjournal/bench/internal/kv"
+	"github.com/fsjournal/fsjournal/persist"
+	"github.com/fsjournal/fsjournal/persist/queue"
 )
 
 // hotKeys gives each of a crowd two keys of its own.
@@ -72,4 +75,30 @@ func cycleJobs(n, goroutines int) (all []harness.Contestant) {
 		}})
 	}
 	return all
+}
+
+// behindDelayed times jobs in a queue that holds others for later. The first job is outside the clock.
+func behindDelayed(delayed, n int) harness.Contestant {
+	return harness.Contestant{Run: func(t *harness.Trial) error {
+		return withDB(t.Dir, func(db *persist.DB) error {
+			q, err := queue.Open(t.Ctx, db, "jobs", nil)
+			if err != nil {
+				return err
+			}
+			err = db.Transact(t.Ctx, func(tx *persist.Tx) error {
+				return harness.Parallel(delayed, 1, func(int) error { return errorOf(q.In(tx).Put(t.Ctx, "later", queue.Delay(time.Hour))) })
+			})
+			cycle := func(int) error {
+				if _, err := q.Put(t.Ctx, "now"); err != nil {
+					return err
+				}
+				job, err := q.TryTake(t.Ctx)
+				if err != nil {
+					return err
+				}
+				return errors.Join(expect("job", string(job.Data), "now"), job.Ack(t.Ctx))
+			}
+			return errors.Join(err, cycle(0), db.Checkpoint(t.Ctx), t.Time(t.Repeat(n, 1, cycle)))
+		})
+	}}
 }

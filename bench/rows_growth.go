@@ -42,6 +42,7 @@ func (s scale) growthRows() []harness.Row {
 		return growth("grow-"+name, about, n, func(n int) harness.Contestant { return work(orders(n)).against()[0] })
 	}
 	return append(rows,
+		growth("grow-queue", "put, take and acknowledge jobs behind %s delayed ones", s.hot, func(n int) harness.Contestant { return behindDelayed(n, s.writes) }),
 		journal("import", "import %s entries", s.entries, importing),
 		journal("replay", "read all %s entries, per entry", s.entries, s.replay),
 		journal("member", "one member's entries among %s", s.most, s.member),

@@ -28,6 +28,8 @@ func (s scale) otherRows() []harness.Row {
 	}
 	keys, entries := 10*s.chore, 10*s.chore*entriesPerKey
 	add("others-", keys, storeChores...)
+	add("others-", keys, surveys...)
+	add("others-cmd-", keys, surveyCommands...)
 	add("others-", entries, journalChores...)
 	for _, j := range transfers {
 		add("others-", keys, j.throughAPI())
@@ -48,7 +50,7 @@ func timeJournal(t *harness.Trial, dir string, n int, work func(*ledger.Journal)
 	return t.Time(t.Once(n, func() error { return with(ledger.OpenJournal(dir))(work) }))
 }
 
-// lineCounter is a writer that keeps only the number of lines.
+// lineCounter is a writer that keeps only the number of lines. Anything more would count as the work's time and memory.
 type lineCounter int
 
 func (c *lineCounter) Write(p []byte) (int, error) {

@@ -33,9 +33,9 @@ func (n accounts) find(b bank.Bank, i int) error {
 	return errors.Join(err, expect("accounts", len(found), accountsEach))
 }
 
-// contestants returns both engines. With a fixture, work gets its directory; otherwise an empty one.
-func (n accounts) contestants(fixture bool, work func(t *harness.Trial, open func() (bank.Bank, error)) error) (all []harness.Contestant) {
-	for _, e := range []bank.Engine{bank.FSJournal, bank.SQLite} {
+// contestants returns ours and SQLite. With a fixture, work gets its directory; otherwise an empty one.
+func (n accounts) contestants(ours bank.Engine, fixture bool, work func(t *harness.Trial, open func() (bank.Bank, error)) error) (all []harness.Contestant) {
+	for _, e := range []bank.Engine{ours, bank.SQLite} {
 		c := harness.Contestant{Name: e.Name}
 		if fixture {
 			c.Fixture = &harness.Fixture{Name: "accounts-" + short(int(n)) + "-" + e.Name, Build: func(t *harness.Trial) error { return with(e.Open(t.Dir))(n.addTo) }}
@@ -53,8 +53,8 @@ func (n accounts) contestants(fixture bool, work func(t *harness.Trial, open fun
 }
 
 // transfers moves money from even accounts to odd ones.
-func (n accounts) transfers(times, goroutines int) []harness.Contestant {
-	return n.contestants(false, func(t *harness.Trial, open func() (bank.Bank, error)) error {
+func (n accounts) transfers(ours bank.Engine, times, goroutines int) []harness.Contestant {
+	return n.contestants(ours, false, func(t *harness.Trial, open func() (bank.Bank, error)) error {
 		err := errors.Join(with(open())(n.addTo), with(open())(func(b bank.Bank) error {
 			return t.Time(t.Repeat(times, goroutines, func(i int) error { return b.Transfer(n.key(2*i%int(n)), n.key((2*i+1)%int(n))) }), b.Close)
 		}))
@@ -78,15 +78,23 @@ func (s scale) tableRows() []harness.Row {
 	few, many := accounts(s.keys[0]), accounts(s.hot)
 	return []harness.Row{{
 		Name: "transact", About: "one writer reads and writes two of " + long(int(few)) + " rows, in " + long(s.writes) + " transactions",
-		Contestants: few.transfers(s.writes, 1),
+		Contestants: few.transfers(bank.FSJournal, s.writes, 1),
 		Targets:     []harness.Target{harness.Faster(1, bank.SQLite.Name)},
 	}, {
 		Name: "transact-64", About: "64 goroutines make " + long(4*s.writes) + " such transactions, on distinct rows",
-		Contestants: few.transfers(4*s.writes, crowd),
+		Contestants: few.transfers(bank.FSJournal, 4*s.writes, crowd),
+		Targets:     []harness.Target{harness.Faster(2, bank.SQLite.Name)},
+	}, {
+		Name: "transact-deferred", About: "one writer makes " + long(4*s.writes) + " such transactions, with deferred files",
+		Contestants: few.transfers(bank.Deferred, 4*s.writes, 1),
+		Targets:     []harness.Target{harness.Faster(1, bank.SQLite.Name)},
+	}, {
+		Name: "transact-deferred-64", About: "64 goroutines make " + long(10*s.writes) + " such transactions, with deferred files",
+		Contestants: few.transfers(bank.Deferred, 10*s.writes, crowd),
 		Targets:     []harness.Target{harness.Faster(2, bank.SQLite.Name)},
 	}, {
 		Name: "index-find", About: "twenty rows by an index, among " + long(int(many)),
-		Contestants: many.contestants(true, func(t *harness.Trial, open func() (bank.Bank, error)) error {
+		Contestants: many.contestants(bank.FSJournal, true, func(t *harness.Trial, open func() (bank.Bank, error)) error {
 			return with(open())(func(b bank.Bank) error {
 				find := func(i int) error { return many.find(b, i) }
 				return errors.Join(harness.Parallel(many.owners(), 1, find), t.Time(t.Sustain(s.span, 1, find)))
@@ -95,7 +103,7 @@ func (s scale) tableRows() []harness.Row {
 		Targets: []harness.Target{harness.Faster(2, bank.SQLite.Name)},
 	}, {
 		Name: "index-first", About: "opening those rows, and the first such query",
-		Contestants: many.contestants(true, func(t *harness.Trial, open func() (bank.Bank, error)) error {
+		Contestants: many.contestants(bank.FSJournal, true, func(t *harness.Trial, open func() (bank.Bank, error)) error {
 			return t.Time(t.Once(1, func() error { return with(open())(func(b bank.Bank) error { return many.find(b, 0) }) }))
 		}),
 	}}

@@ -8,17 +8,23 @@ import (
 	"github.com/fsjournal/fsjournal/persist"
 )
 
-// FSJournal is a [persist.Table].
-var FSJournal = Engine{"fsjournal", func(dir string) (Bank, error) {
+var (
+	// FSJournal is a [persist.Table].
+	FSJournal = Engine{"fsjournal", func(dir string) (Bank, error) { return openTable(dir, false) }}
+	// Deferred is the same with deferred files.
+	Deferred = Engine{FSJournal.Name, func(dir string) (Bank, error) { return openTable(dir, true) }}
+)
+
+func openTable(dir string, deferred bool) (Bank, error) {
 	db, err := persist.Open(dir, nil)
 	if err != nil {
 		return nil, err
 	}
-	accounts, err := persist.NewTable(db, &persist.TableOptions[Account]{Indexes: map[string]persist.Index[Account]{
+	accounts, err := persist.NewTable(db, &persist.TableOptions[Account]{Deferred: deferred, Indexes: map[string]persist.Index[Account]{
 		"owner": {Fields: func(a Account) []any { return []any{a.Owner, a.Opened} }},
 	}})
 	return table{db, accounts}, err
-}}
+}
 
 type table struct {
 	*persist.DB
