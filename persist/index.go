@@ -144,7 +144,7 @@ func (t *Table[T]) Find(ctx context.Context, q IndexQuery) iter.Seq2[Row[T], err
 		err := t.scan(ctx, q, false, func(o Object, hit index.Hit) bool {
 			row, err := t.row(o, hit.Err)
 			if err == nil {
-				cursor = hit.Cursor()
+				cursor = hit.Cursor
 			}
 			row.Cursor = cursor
 			return yield(row, err)

@@ -5,6 +5,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/vmihailenco/tagparser/v2"
@@ -27,6 +28,22 @@ type structField struct {
 	index     []int
 	omitEmpty bool
 	interned  bool
+	traits    atomic.Pointer[traits] // for MessagePack; set at first use, since a type may contain itself
+}
+
+func (f *structField) traitsOf(t reflect.Type) *traits {
+	if f.traits.Load() == nil {
+		f.traits.Store(traitsOf(t, Msgpack))
+	}
+	return f.traits.Load()
+}
+
+// named returns the field that has a name, or nil. It is quickest if that is the field at an index.
+func (l *layout) named(name []byte, likely int) *structField {
+	if likely < len(l.fields) && l.fields[likely].name == string(name) {
+		return l.fields[likely]
+	}
+	return l.byName[string(name)]
 }
 
 // layoutOf returns the MessagePack layout of t, which is embedded in the structs that outer lists.

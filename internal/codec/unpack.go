@@ -180,7 +180,7 @@ func (u *unpacker) structure(t token, l *layout, v reflect.Value) error {
 		if t.kind == kindArray {
 			f = l.fields[i]
 		} else if name := u.token(); name.kind == kindString || name.kind == kindBytes {
-			f = l.byName[string(name.data)]
+			f = l.named(name.data, i)
 		} else {
 			return fmt.Errorf("%s names no field of %s", name.kind, v.Type())
 		}
@@ -191,7 +191,8 @@ func (u *unpacker) structure(t token, l *layout, v reflect.Value) error {
 		if f.interned {
 			u.intern()
 		}
-		if err := u.value(f.in(v, true)); err != nil {
+		field := f.in(v, true)
+		if err := u.valueWith(f.traitsOf(field.Type()), field); err != nil {
 			return inField(err, f.path)
 		}
 	}

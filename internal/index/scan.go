@@ -3,11 +3,9 @@ package index
 import (
 	"cmp"
 	"context"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/tidwall/btree"
 
@@ -32,14 +30,10 @@ type Query struct {
 // Hit is a row that a scan has found, or that it could not read.
 type Hit struct {
 	store.Value
-	Err   error
-	tuple string
-	index string
-}
-
-// Cursor returns the text for [Query.After] with which a scan goes on past the row.
-func (h Hit) Cursor() string {
-	return base64.RawURLEncoding.EncodeToString([]byte(h.Name + "\x00" + h.index + "\x00" + h.tuple)) // no key has that byte
+	Err error
+	// Cursor is the text for [Query.After] with which a scan goes on past the row.
+	Cursor string
+	tuple  string
 }
 
 // Has reports whether the row has just this tuple in the index.
@@ -68,13 +62,11 @@ func (q Query) span() (s span, given []Tuple, err error) {
 	if q.After == "" || err != nil {
 		return s, given, err
 	}
-	text, err := base64.RawURLEncoding.DecodeString(q.After)
-	key, rest, _ := strings.Cut(string(text), "\x00")
-	tuple, found := strings.CutPrefix(rest, q.Name+"\x00")
-	if err != nil || !found || key == "" || tuple == "" {
-		return s, nil, fmt.Errorf("%.40q is not the cursor of a row in this index", q.After)
+	cursor, err := parseCursor(q.Name, q.After)
+	if err != nil {
+		return s, nil, err
 	}
-	if cursor := place(tuple, key); s.compare(s.after, cursor) < 0 {
+	if s.compare(s.after, cursor) < 0 {
 		s.after = cursor
 	}
 	return s, given, nil
@@ -108,8 +100,12 @@ func (s *Set) Scan(ctx context.Context, overlay *Overlay, q Query, yield func(Hi
 		if err != nil {
 			return err
 		}
+		var cursors cursors
 		stale := false
 		for i := 0; i < len(page) && !stale && !c.atLimit(); i++ {
+			if i%cursorRun == 0 {
+				cursors.make(q.Name, page[i:min(i+cursorRun, len(page))])
+			}
 			if c.met[page[i].row.Name] {
 				continue
 			}
@@ -120,7 +116,7 @@ func (s *Set) Scan(ctx context.Context, overlay *Overlay, q Query, yield func(Hi
 				continue
 			}
 			writes := c.writes()
-			hit.index = q.Name
+			hit.Cursor = cursors.at(i % cursorRun)
 			if !yield(hit) {
 				return nil
 			}
