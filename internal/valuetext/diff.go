@@ -3,8 +3,6 @@ package valuetext
 import (
 	"fmt"
 	"strings"
-
-	"github.com/aymanbagabas/go-udiff"
 )
 
 // Op says what happens to a line. Its value is the line's mark in a unified diff.
@@ -30,16 +28,25 @@ type Hunk struct {
 }
 
 // Diff returns the differences between two texts, with up to context unchanged lines around each.
-// Equal texts have none. Where very many lines differ, it may report more lines than it must.
-func Diff(from, to string, context int) []Hunk {
-	context = min(max(context, 0), len(from))
-	unified, _ := udiff.ToUnifiedDiff("", "", from, udiff.Lines(from, to), context) // it fails only for edits that do not fit the text
-	ops := map[udiff.OpKind]Op{udiff.Equal: Kept, udiff.Delete: Removed, udiff.Insert: Added}
-	hunks := make([]Hunk, len(unified.Hunks))
-	for i, h := range unified.Hunks {
-		hunks[i] = Hunk{From: h.FromLine, To: h.ToLine}
-		for _, line := range h.Lines {
-			hunks[i].Lines = append(hunks[i].Lines, Line{ops[line.Kind], line.Content})
+// Equal texts have none. Where very many lines differ and few are unique, it may report more lines than it must.
+func Diff(from, to string, context int) (hunks []Hunk) {
+	lines := align(from, to)
+	context = min(max(context, 0), len(lines))
+	start, end := 0, 0 // of the last hunk, in lines
+	fromNumber, toNumber := 1, 1
+	for i, line := range lines {
+		if line.Op != Kept {
+			if before := min(i, context); len(hunks) == 0 || i-before > end {
+				start, hunks = i-before, append(hunks, Hunk{From: fromNumber - before, To: toNumber - before})
+			}
+			end = min(i+1+context, len(lines))
+			hunks[len(hunks)-1].Lines = lines[start:end:end]
+		}
+		if line.Op != Added {
+			fromNumber++
+		}
+		if line.Op != Removed {
+			toNumber++
 		}
 	}
 	return hunks

@@ -37,7 +37,7 @@ func TestIndented(t *testing.T) {
 
 func TestHunksTurnOneTextIntoTheOther(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		text := rapid.StringOfN(rapid.SampledFrom([]rune("ab\n\n")), 0, 80, -1)
+		text := rapid.OneOf(rapid.StringOfN(rapid.SampledFrom([]rune("ab\n\n")), 0, 80, -1), rapid.StringOfN(rapid.SampledFrom([]rune("abcdefg\n\n")), 600, 700, -1))
 		from, to := text.Draw(t, "from"), text.Draw(t, "to")
 		old, got, next := strings.SplitAfter(from, "\n"), []string{}, 0
 		for _, h := range valuetext.Diff(from, to, rapid.IntRange(0, 3).Draw(t, "context")) {
@@ -55,6 +55,27 @@ func TestHunksTurnOneTextIntoTheOther(t *testing.T) {
 		}
 		assert.Equal(t, to, strings.Join(append(got, old[next:]...), ""))
 	})
+}
+
+func TestManyScatteredChangesShowOnlyTheirLines(t *testing.T) {
+	var from, to strings.Builder
+	for i := range 4000 {
+		fmt.Fprintf(&from, "line %d\n\n", i)
+		fmt.Fprintf(&to, "line %d%s\n\n", i, strings.Repeat("!", (i%10)/9))
+	}
+	hunks := valuetext.Diff(from.String(), to.String(), 1)
+	require.Equal(t, 400, len(hunks)) //nolint:testifylint // Len would print them all
+	assert.Equal(t, valuetext.Hunk{From: 4018, To: 4018, Lines: []valuetext.Line{
+		{Op: valuetext.Kept, Text: "\n"}, {Op: valuetext.Removed, Text: "line 2009\n"},
+		{Op: valuetext.Added, Text: "line 2009!\n"}, {Op: valuetext.Kept, Text: "\n"},
+	}}, hunks[200])
+}
+
+func TestAUniqueLineMayMovePastOthers(t *testing.T) {
+	zeros := strings.Repeat("0\n", 200)
+	hunks := valuetext.Diff("x\n"+zeros, zeros+"x\n", 0)
+	require.Len(t, hunks, 2)
+	assert.Equal(t, "@@ -1 +0,0 @@ @@ -201,0 +201 @@", hunks[0].Header()+" "+hunks[1].Header())
 }
 
 func TestHeader(t *testing.T) {
