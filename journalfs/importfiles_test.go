@@ -223,3 +223,17 @@ func TestOtherJournalsRowsAreNotTakenForRewrittenOnes(t *testing.T) {
 	report, _ = f.importText(`{"position":4,"key":"7","member":"m:1","verb":"v","occurred_at":"2026-01-02","recorded_at":"2026-01-02"}`, plainly)
 	assert.Equal(t, journalfs.ImportReport{New: 1}, report)
 }
+
+func TestConcatenatedFilesAreEachReadByTheirOwnHeader(t *testing.T) {
+	const first = "key,member,object,verb,occurred_at\na,user:1,item:1,v,2026-01-02\n"
+	for _, mark := range []string{"", "\ufeff"} {
+		f := fresh(t)
+		report, _ := f.importText(first+mark+"key,object,member,verb,occurred_at\nb,item:2,user:2,v,2026-01-02\n", plainly)
+		assert.Equal(t, journalfs.ImportReport{New: 2}, report)
+		assert.Equal(t, "user:2", f.all()[1].Member)
+	}
+	f := fresh(t)
+	_, err := f.Import(t.Context(), strings.NewReader(first+"key,object,member,verb,occurred_at,note\nb,item:2,user:2,v,2026-01-02,\n"), nil)
+	require.ErrorIs(t, err, journalfs.ErrUnknownColumn)
+	require.ErrorContains(t, err, "line 3")
+}

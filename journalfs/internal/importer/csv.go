@@ -33,6 +33,15 @@ func readCSV(in *table.Reader, d *rowDecoder, preamble []table.Line, header tabl
 			}
 			invalid = layout.decode(d, row.Cells, &e)
 		}
+		if invalid != nil && row.Fault == nil {
+			switch next, err := d.laterLayout(layout, row.Cells); {
+			case err != nil:
+				return fmt.Errorf("line %d: %w", row.Line, err)
+			case next != nil:
+				layout = next
+				continue
+			}
+		}
 		if err := fn(row.Line, &e, invalid); err != nil {
 			return err
 		}

@@ -139,3 +139,17 @@ func (l *csvLayout) lacks(missing []string) error {
 func (l *csvLayout) isHeader(cells []table.Cell) bool {
 	return slices.EqualFunc(cells, l.names, func(c table.Cell, name string) bool { return strings.TrimSpace(c.Text) == name })
 }
+
+// laterLayout returns nil unless a row is the header of another file, whose columns may be in another order.
+func (d *rowDecoder) laterLayout(l *csvLayout, cells []table.Cell) (*csvLayout, error) {
+	if !slices.ContainsFunc(cells, func(c table.Cell) bool { return c.Text != "" && slices.Contains(l.names, strings.TrimSpace(c.Text)) }) {
+		return nil, nil
+	}
+	cells = slices.Clone(cells)
+	cells[0].Text = strings.Trim(cells[0].Text, "\ufeff\"") // a byte-order mark hides the quotes after it
+	next, err := d.layout(cells, l.separator)
+	if next == nil {
+		return nil, nil
+	}
+	return next, err
+}
