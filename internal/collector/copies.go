@@ -44,7 +44,7 @@ var (
 // copySearch looks for copies of what a purge is about to remove: in the class,
 // beside the classes, and in the store's own folder.
 type copySearch struct {
-	dir   *disk.Dir
+	*Collector
 	ctx   context.Context
 	scope scope
 
@@ -62,8 +62,11 @@ type copySearch struct {
 // findCopies adds to the scope the old names of keys that were renamed, since the
 // versions there hold the same data.
 func (c *Collector) findCopies(ctx context.Context, of scope) (*copySearch, error) {
-	s := &copySearch{dir: c.dir, ctx: ctx, scope: of, originals: map[disk.Version]bool{}, byTime: map[int64][]disk.Version{}}
-	err := of.walk(c.dir, s.noteOriginals)
+	s := &copySearch{Collector: c, ctx: ctx, scope: of, originals: map[disk.Version]bool{}, byTime: map[int64][]disk.Version{}}
+	err := s.followPendingRenames()
+	if err == nil {
+		err = of.walk(c.dir, s.noteOriginals)
+	}
 	if err == nil {
 		err = c.dir.Walk(disk.Folder{Class: of.class}, s.searchFolder)
 	}
@@ -114,13 +117,21 @@ func (s *copySearch) searchFolder(f disk.Folder, entries []disk.Entry) error {
 	}))
 }
 
+func (s *copySearch) followPendingRenames() error {
+	pending, err := s.log.PendingOf(s.scope.class)
+	for i := 0; i < len(pending) && err == nil; i++ {
+		err = s.followRename(pending[i])
+	}
+	return err
+}
+
 // followRename adds a key's old name to the scope, if v is the tombstone of that rename.
 func (s *copySearch) followRename(v disk.Version) error {
 	if upTo, known := s.scope.oldNames[v.Key]; v.Ext != keys.Moved || s.scope.covers(v.Key) || known && upTo >= v.Time {
 		return nil
 	}
-	name, err := vfs.ReadFile(s.dir.FS, s.dir.Path(v))
-	target := disk.Key{Class: v.Class, Name: string(name)}
+	name, err := s.log.NewName(v)
+	target := disk.Key{Class: v.Class, Name: name}
 	if upTo, renamedAgain := s.scope.oldNames[target]; err == nil && (s.scope.covers(target) || renamedAgain && v.Time <= upTo) {
 		s.scope.oldNames[v.Key], s.foundOldName = v.Time, true
 	}

@@ -35,7 +35,7 @@ func (c *Collector) filterRound(ctx context.Context, round wal.Round, makeFiles 
 			k.skipped = 0
 		}
 		for i, op := range k.ops {
-			if op.Deferred && i < k.skipped {
+			if op.Deferred && i < k.skipped && !isRename(op.Version) {
 				skipped = append(skipped, op.Version)
 			} else if op.Deferred {
 				needed = append(needed, *op)
@@ -138,7 +138,7 @@ func (s *sweep) planSkips(k *roundKey) (p plan, err error) {
 	k.skipped = min(verdict.Garbage, len(versions)-1)
 	// Recovery may make a skipped tombstone after all, so one from the future stays, as in [sweep.restrict].
 	past := newest.Time <= min(s.log.LastTime(), retention.Later(s.now, time.Millisecond))
-	if verdict.Garbage == len(versions) && newest.Tombstone() && past {
+	if verdict.Garbage == len(versions) && newest.Tombstone() && past && !slices.ContainsFunc(versions, isRename) {
 		hidesNothing, err := s.hidesNoFile(k)
 		if err != nil {
 			return p, err

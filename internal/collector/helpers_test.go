@@ -77,7 +77,7 @@ func (x *fixture) checkpoint() {
 
 func (x *fixture) retain(r gc.Retention) {
 	x.t.Helper()
-	require.NoError(x.t, x.settings.Update(x.t.Context(), "c", clock(), func(old *gc.Retention) { *old = r }))
+	require.NoError(x.t, x.settings.Update(x.t.Context(), "c", clock(), x.log.PendingOf, func(old *gc.Retention) { *old = r }))
 	require.NoError(x.t, x.settings.Reload())
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/fsjournal/fsjournal/internal/retention"
 	"github.com/fsjournal/fsjournal/internal/vfs"
 	"github.com/fsjournal/fsjournal/internal/wal"
+	"github.com/fsjournal/fsjournal/keys"
 	"github.com/fsjournal/fsjournal/lockfile"
 )
 
@@ -175,8 +176,17 @@ func (s *sweep) restrict(p plan, successor vfs.Info) plan {
 		}
 		p.garbage, p.dropKey, p.needFlush, p.expired = p.garbage[old:], false, false, disk.Version{}
 	}
+	if s.mode == loggedOnly && slices.ContainsFunc(p.removes(), isRename) {
+		s.queue.postpone(k, s.now)
+		p.garbage, p.dropKey, p.expired = slices.DeleteFunc(slices.Clone(p.garbage), isRename), false, disk.Version{}
+		p.horizon = max(p.horizon, p.until) // the versions that go are not consecutive; see [sweep.mustKeep]
+	}
 	return p
 }
+
+// isRename reports whether v is the tombstone of a rename. A purge follows those to a key's earlier
+// names, so one stays until a full sweep, which also takes the older files that it leads to.
+func isRename(v disk.Version) bool { return v.Ext == keys.Moved }
 
 // succeeded reports whether a step succeeded, and otherwise keeps the key for later.
 func (s *sweep) succeeded(k disk.Key, err error) bool {

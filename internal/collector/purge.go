@@ -28,7 +28,7 @@ func (c *Collector) PurgeHistory(ctx context.Context, class string) error {
 }
 
 func (c *Collector) purge(ctx context.Context, of scope, begin func() error) error {
-	// The search goes by files, and follows renames.
+	// The search compares files. On a full disk, the purge itself may make room for them.
 	if err := c.log.MakeFiles(ctx); err != nil && !c.log.LacksRoom(err) {
 		return err
 	}

@@ -11,8 +11,8 @@ import (
 )
 
 // Update edits a class's retention at the time now, durably. No other process changes
-// it between the read and the write.
-func (s *Settings) Update(ctx context.Context, class string, now int64, edit func(*gc.Retention)) error {
+// it between the read and the write. pending returns a class's versions that have no files yet.
+func (s *Settings) Update(ctx context.Context, class string, now int64, pending func(class string) ([]disk.Version, error), edit func(*gc.Retention)) error {
 	return s.underGate(ctx, func() error {
 		return s.change(class, func(p Policy) (Policy, error) {
 			r := p.Retention
@@ -31,7 +31,11 @@ func (s *Settings) Update(ctx context.Context, class string, now int64, edit fun
 			}
 			// Keys that have expired stay gone, whether or not GC has removed them yet.
 			if p.Expire > 0 && (r.Expire == 0 || r.Expire > p.Expire) {
-				upTo, err := s.newestExpired(class, p, now)
+				versions, err := pending(class)
+				if err != nil {
+					return p, err
+				}
+				upTo, err := s.newestExpired(class, versions, p, now)
 				if err != nil {
 					return p, err
 				} else if upTo > math.MinInt64 && upTo >= p.FirstTime() {
@@ -46,12 +50,20 @@ func (s *Settings) Update(ctx context.Context, class string, now int64, edit fun
 
 // newestExpired returns when the newest of a class's expired versions was written, or the least
 // number if there is none. A bound from the clock alone would date later keys, if that is ahead.
-func (s *Settings) newestExpired(class string, p Policy, now int64) (int64, error) {
+func (s *Settings) newestExpired(class string, pending []disk.Version, p Policy, now int64) (int64, error) {
 	newest := int64(math.MinInt64)
+	note := func(t int64) {
+		if written := p.clock.writtenAt(t, now); Later(written, p.Expire) <= now {
+			newest = max(newest, written)
+		}
+	}
+	for _, v := range pending {
+		note(v.Time)
+	}
 	err := s.dir.Walk(disk.Folder{Class: class}, func(_ disk.Folder, entries []disk.Entry) error {
 		for _, e := range entries {
-			if written := p.clock.writtenAt(e.Time, now); e.Role == disk.VersionFile && Later(written, p.Expire) <= now {
-				newest = max(newest, written)
+			if e.Role == disk.VersionFile {
+				note(e.Time)
 			}
 		}
 		return nil

@@ -36,7 +36,8 @@ func load(t *testing.T, sim *simfs.Disk) *Settings {
 }
 
 func set(t *testing.T, s *Settings, r gc.Retention) error {
-	return s.Update(t.Context(), "c", 0, func(old *gc.Retention) { *old = r })
+	nonePending := func(string) ([]disk.Version, error) { return nil, nil }
+	return s.Update(t.Context(), "c", 0, nonePending, func(old *gc.Retention) { *old = r })
 }
 
 func policyOf(t *testing.T, s *Settings, class string) Policy {

@@ -71,14 +71,7 @@ func (s *Store) start() (err error) {
 
 // UpdateRetention is [retention.Settings.Update] for an open store.
 func (s *Store) UpdateRetention(ctx context.Context, class string, edit func(*gc.Retention)) error {
-	// Only their files show which keys have expired, and must stay gone under a longer expiry.
-	// A full disk must not keep out a retention that would make room.
-	if policy, err := s.Settings.Of(class); err == nil && policy.Expire > 0 {
-		if err := s.Log.MakeFiles(ctx); err != nil && !s.Log.LacksRoom(err) {
-			return err
-		}
-	}
-	return s.Settings.Update(ctx, class, s.Now(), edit)
+	return s.Settings.Update(ctx, class, s.Now(), s.Log.PendingOf, edit)
 }
 
 // Close waits for calls under way, and frees everything. It must be called once.

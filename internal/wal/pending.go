@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/fsjournal/fsjournal/internal/disk"
+	"github.com/fsjournal/fsjournal/internal/vfs"
 )
 
 // PendingVersion is a deferred version whose round has not been completed.
@@ -105,6 +106,15 @@ func (l *Log) Pending(v disk.Version) (data []byte, ok bool, err error) {
 	return value.data, !exists && err == nil, err
 }
 
+// NewName returns the name in a rename's tombstone, which may be pending.
+func (l *Log) NewName(tombstone disk.Version) (string, error) {
+	name, pending, err := l.Pending(tombstone)
+	if !pending && err == nil {
+		name, err = vfs.ReadFile(l.dir.FS, l.dir.Path(tombstone))
+	}
+	return string(name), err
+}
+
 // HasPending reports whether a round has yet to decide on a version of a key.
 func (l *Log) HasPending(k disk.Key) (has bool, err error) {
 	err = l.withPending(func(x *pendingIndex) {
@@ -122,6 +132,18 @@ func (l *Log) PendingIn(id disk.Folder) (versions []PendingVersion, subfolders [
 		}
 	})
 	return versions, subfolders, err
+}
+
+// PendingOf returns what a walk of a class's folders that starts after the call may lack.
+func (l *Log) PendingOf(class string) (versions []disk.Version, err error) {
+	err = l.withPending(func(x *pendingIndex) {
+		for v := range x.values {
+			if v.Class == class {
+				versions = append(versions, v)
+			}
+		}
+	})
+	return versions, err
 }
 
 // HasPendingUnder reports whether a folder, or one below it, has a pending version.

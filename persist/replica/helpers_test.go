@@ -111,10 +111,10 @@ func (b *box) putAll(value string, names ...string) {
 	b.ok(err)
 }
 
-func (b *box) del(name string) {
+func (b *box) del(name string, opts ...persist.WriteOption) {
 	b.t.Helper()
 	class, key := split(name)
-	_, err := b.Delete(b.t.Context(), class, key)
+	_, err := b.Delete(b.t.Context(), class, key, opts...)
 	b.ok(err)
 }
 

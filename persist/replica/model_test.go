@@ -112,6 +112,14 @@ func (m *model) newValue(key string) string {
 	return value
 }
 
+func (m *model) mayDefer() []persist.WriteOption {
+	if m.random.IntN(2) == 0 {
+		return nil
+	}
+	m.t.Log("with its file deferred")
+	return []persist.WriteOption{persist.Deferred()}
+}
+
 func (m *model) step(s *modelStore, met bool) {
 	key := pick(m, modelKeys)
 	old := s.get(key)
@@ -122,10 +130,10 @@ func (m *model) step(s *modelStore, met bool) {
 	switch n := m.random.IntN(100); {
 	case n < 22, n < 38 && old == "":
 		replace("writes")
-		s.put(key, m.newValue(key))
+		s.put(key, m.newValue(key), m.mayDefer()...)
 	case n < 30:
 		replace("deletes")
-		s.del(key)
+		s.del(key, m.mayDefer()...)
 	case n < 33:
 		replace("edits")
 		s.edit(key, m.newValue(key))
@@ -198,7 +206,7 @@ func (m *model) writeBatch(s *modelStore) {
 		name := fmt.Sprint(s.folder, i)
 		class, key := split(name)
 		m.replaced[s.get(name)], s.unsynced[name], s.unsynced[s.folder] = true, true, true
-		batch.Store(class, key, m.newValue(name))
+		batch.Store(class, key, m.newValue(name), m.mayDefer()...)
 	}
 	_, err := s.Commit(m.t.Context(), &batch)
 	s.ok(err)

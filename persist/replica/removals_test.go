@@ -53,6 +53,18 @@ func TestAClassThatIsEmptiedAcrossRunsDeletesNothingInTheEnd(t *testing.T) {
 	}
 }
 
+func TestDeferredFilesAreNotTakenForARestore(t *testing.T) {
+	a, b := simBox(t), simBox(t)
+	for _, name := range fiveKeys {
+		a.put(name, "v", persist.Deferred())
+	}
+	a.sync(b)
+	a.remove("c/1")
+	a.sync(b)
+	assert.Len(t, a.values(), 4)
+	assert.Equal(t, a.values(), b.values())
+}
+
 func TestRemovalsWithAPauseBetweenThemAreJudgedApart(t *testing.T) {
 	for _, syncsInThePause := range []bool{false, true} {
 		a, b := simBox(t), simBox(t)

@@ -41,11 +41,9 @@ func (s *scan) newNameOf(v disk.Version) (newName syncnames.Hash, err error) {
 	for i := 0; i < maxRenames && v.Ext == keys.Moved; i++ {
 		name, logged := s.history.renames[v]
 		if !logged {
-			data, err := vfs.ReadFile(s.store.Dir.FS, s.store.Dir.Path(v))
-			if err != nil {
+			if name, err = s.store.Log.NewName(v); err != nil {
 				return newName, vfs.Ignore(err, fs.ErrNotExist)
 			}
-			name = string(data)
 		}
 		newName = syncnames.Of(v.Class, name).Hash()
 		next := s.history.keys[disk.Key{Class: v.Class, Name: name}]

@@ -34,6 +34,12 @@ func TestAPurgeReachesTheOldNameOfARenameThatWasSynced(t *testing.T) {
 			batch.Rename("c", "old", "new")
 			a.ok(errorOf(a.Commit(a.t.Context(), &batch)))
 		},
+		"deferred, in a batch": func(a *box) {
+			var batch persist.Batch
+			batch.Store("c", "other", "v")
+			batch.Rename("c", "old", "new", persist.Deferred())
+			a.ok(errorOf(a.Commit(a.t.Context(), &batch)))
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			a, b := newBox(t), newBox(t)

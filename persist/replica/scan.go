@@ -187,7 +187,19 @@ func (s *scan) look(ctx context.Context) error {
 	if err != nil || s.dryRun {
 		return err
 	}
-	return s.flushEdits(ctx)
+	return cmp.Or(s.makeFiles(ctx), s.flushEdits(ctx))
+}
+
+// makeFiles makes the deferred files that are about to be recorded. One that is newer than
+// the saved state would pass for a file that a restore has put there.
+func (s *scan) makeFiles(ctx context.Context) error {
+	if !slices.ContainsFunc(s.keys, func(k *scannedKey) bool { return k.live && k.changeTime == 0 }) {
+		return nil
+	}
+	if err := s.store.Log.MakeFiles(ctx); !s.store.Log.LacksRoom(err) {
+		return err
+	}
+	return nil
 }
 
 // flushEdits makes the edits by hand durable before they are recorded. Otherwise a power cut could
