@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/fsjournal/fsjournal/internal/backup"
 	"github.com/fsjournal/fsjournal/internal/testing/simfs"
 	"github.com/fsjournal/fsjournal/internal/vfs"
 	"github.com/fsjournal/fsjournal/persist"
@@ -37,7 +38,15 @@ type followed struct {
 	log strings.Builder
 }
 
+// withFollowed runs a test with followers that watch the store, and then with ones that take it for large.
 func withFollowed(t *testing.T, test func(*testing.T, *followed)) {
+	runFollowed(t, test)
+	defer func(limit int) { backup.MaxWatchedFiles = limit }(backup.MaxWatchedFiles)
+	backup.MaxWatchedFiles = -1
+	runFollowed(t, test)
+}
+
+func runFollowed(t *testing.T, test func(*testing.T, *followed)) {
 	synctest.Test(t, func(t *testing.T) {
 		f := &followed{t: t, box: simfs.New(simfs.Options{}).Start(nil), vaultDisk: simfs.New(simfs.Options{}), started: time.Now()}
 		f.vault = f.vaultDisk.Start(nil)

@@ -14,6 +14,7 @@ import (
 	"github.com/fsjournal/fsjournal/internal/disk"
 	"github.com/fsjournal/fsjournal/internal/store"
 	"github.com/fsjournal/fsjournal/internal/vfs"
+	"github.com/fsjournal/fsjournal/internal/wal"
 	"github.com/fsjournal/fsjournal/keys"
 	"github.com/fsjournal/fsjournal/lockfile"
 )
@@ -28,7 +29,6 @@ type follower struct {
 	folder archiveFolder
 	opts   FollowOptions
 	lock   *lockfile.Lock
-	feed   *catalog.Feed
 	id     string // see [idOf]
 	logID  string
 
@@ -38,6 +38,11 @@ type follower struct {
 	number   uint64    // of the last state in the folder
 	running  stopwatch
 	upTo     time.Time // the backup holds all that was committed before this
+
+	// After the first scan, one of these tells of changes; see [MaxWatchedFiles].
+	feed   *catalog.Feed
+	reader *wal.ChangeReader
+	large  bool // it has chosen the reader
 
 	nextScan        time.Time
 	settingsChanges uint64
@@ -87,8 +92,6 @@ func (f *follower) open(path string) (err error) {
 	} else if err != nil {
 		return err
 	}
-	f.feed = f.store.Catalog.Subscribe(catalog.Range{})
-	f.feed.WatchFolders()
 	f.running.started = time.Now()
 	return nil
 }
@@ -96,12 +99,14 @@ func (f *follower) open(path string) (err error) {
 // Close ends the follower's work, and lets another have the folder.
 func (f *follower) Close() error {
 	f.stopMerge()
-	f.feed.Close()
+	if f.feed != nil {
+		f.feed.Close()
+	}
 	f.forgetManifest()
 	return f.lock.Release()
 }
 
-// round archives what has changed. Most rounds look only at the keys that the catalog reports.
+// round archives what has changed. Most rounds look only at the keys that have changed.
 // A scan looks at every file, which finds foreign files, edits of old versions and what GC has removed.
 func (f *follower) round(ctx context.Context) error {
 	if err := f.checkPlaces(); err != nil {
@@ -324,6 +329,19 @@ func (f *follower) advance(s state, inc *increment) {
 
 // wholeStore returns a snapshot of every key. The feed starts before it, and so may repeat some changes.
 func (f *follower) wholeStore(ctx context.Context, w *walk) (snapshot, error) {
+	if f.feed == nil {
+		s, err := w.listStore(ctx)
+		if err != nil {
+			return nil, err
+		}
+		if f.large = f.large || w.listing.Added > MaxWatchedFiles; f.large {
+			f.skipChanges(ctx, w.listing.Pos)
+			return s, nil
+		}
+		w.listing.Close()
+		f.feed = f.store.Catalog.Subscribe(catalog.Range{})
+		f.feed.WatchFolders()
+	}
 	if err := f.feed.Snapshot(ctx, nil); err != nil {
 		return nil, err
 	}
@@ -333,6 +351,9 @@ func (f *follower) wholeStore(ctx context.Context, w *walk) (snapshot, error) {
 // changedKeys returns the versions of the keys that have changed since the last round, as they were
 // at one point in the log. If the feed has missed records, it asks for a scan instead.
 func (f *follower) changedKeys(ctx context.Context) (changed [][]disk.Version, scan bool, err error) {
+	if f.feed == nil {
+		return f.loggedKeys(ctx)
+	}
 	changes, err := f.feed.Take(ctx)
 	if err != nil || f.feed.Unordered || len(changes) > 0 && changes[0].Name == "" {
 		return nil, true, err

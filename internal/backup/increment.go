@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"path/filepath"
-	"slices"
 	"time"
 
 	"github.com/fsjournal/fsjournal/internal/disk"
@@ -99,12 +98,11 @@ func (inc *increment) findRemoved(changed [][]disk.Version) error {
 	if inc.whole {
 		return inc.manifest.each(inc.removeUnlessPresent)
 	}
-	prefixes := make([]string, len(changed))
+	keys := make([]disk.Key, len(changed))
 	for i, versions := range changed {
-		prefixes[i] = prefixOf(versions[0].Key)
+		keys[i] = versions[0].Key
 	}
-	slices.Sort(prefixes)
-	if err := inc.manifest.eachOfKeys(prefixes, inc.removeUnlessPresent); err != nil {
+	if err := inc.manifest.eachOfKeys(keys, inc.removeUnlessPresent); err != nil {
 		return err
 	}
 	return inc.present.each(func(name string, _ archived) error {

@@ -3,6 +3,7 @@ package backup
 import (
 	"context"
 	"encoding/binary"
+	"slices"
 	"strings"
 	"time"
 
@@ -103,8 +104,16 @@ func (m *manifest) each(visit func(name string, file archived) error) error {
 	})
 }
 
-// eachOfKeys is [manifest.each] for the files of some keys, whose [prefixOf] are given in order.
-func (m *manifest) eachOfKeys(prefixes []string, visit func(name string, file archived) error) error {
+// eachOfKeys is [manifest.each] for the files of some keys.
+func (m *manifest) eachOfKeys(keys []disk.Key, visit func(name string, file archived) error) error {
+	if len(keys) == 0 {
+		return nil
+	}
+	prefixes := make([]string, len(keys))
+	for i, k := range keys {
+		prefixes[i] = prefixOf(k)
+	}
+	slices.Sort(prefixes)
 	c := m.files.Cursor()
 	more := true
 	for _, prefix := range prefixes {

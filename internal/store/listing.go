@@ -19,6 +19,9 @@ import (
 // Listing is the versions that existed at one moment, in bounded memory. It is for a job that reads
 // many keys once, all of which the catalog would keep on the heap.
 type Listing struct {
+	Pos   wal.Pos // it has the versions that were logged up to here
+	Added int     // at least the number of versions
+
 	versions *diskmap.Map
 	ahead    map[disk.Version]bool // logged after that moment, although they may have had files
 }
@@ -34,7 +37,7 @@ func (s *Store) List(ctx context.Context, class, prefix string, other func(disk.
 		if err != nil {
 			return nil, err
 		}
-		l := &lister{Listing: Listing{new(diskmap.Map), map[disk.Version]bool{}}, store: s, class: class, prefix: prefix, other: other, pos: to}
+		l := &lister{Listing: Listing{Pos: to, versions: new(diskmap.Map), ahead: map[disk.Version]bool{}}, store: s, class: class, prefix: prefix, other: other}
 		err = l.run(ctx, from)
 		if err == nil {
 			return &l.Listing, nil
@@ -103,7 +106,6 @@ type lister struct {
 	store         *Store
 	class, prefix string
 	other         func(disk.Folder, disk.Entry) error
-	pos           wal.Pos // the listing has the versions that were logged up to here
 }
 
 func (l *lister) run(ctx context.Context, unretired wal.Pos) error {
@@ -116,7 +118,7 @@ func (l *lister) run(ctx context.Context, unretired wal.Pos) error {
 		}
 	}
 	made, _ := log.Made()
-	if err := l.eachLogged(unretired, l.pos, l.addIfThere); err != nil {
+	if err := l.eachLogged(unretired, l.Pos, l.addIfThere); err != nil {
 		return err
 	}
 	// A round may have skipped a deferred value that has been added, and its tombstone before that was.
@@ -142,7 +144,7 @@ func (l *lister) run(ctx context.Context, unretired wal.Pos) error {
 	if err != nil {
 		return err
 	}
-	return l.eachLogged(l.pos, flushed, func(v disk.Version) error {
+	return l.eachLogged(l.Pos, flushed, func(v disk.Version) error {
 		l.ahead[v] = true
 		return nil
 	})
@@ -156,6 +158,7 @@ func (l *lister) add(v disk.Version) error {
 	if !l.covers(v.Key) {
 		return nil
 	}
+	l.Added++
 	return l.versions.Put(EncodeVersion(v), "")
 }
 
@@ -183,11 +186,11 @@ func (l *lister) eachLogged(from, to wal.Pos, visit func(disk.Version) error) er
 // follow adds the versions that have been logged since its last call, which a scan may miss.
 func (l *lister) follow(ctx context.Context) error {
 	applied, err := l.store.Log.Applied()
-	if err := cmp.Or(err, ctx.Err()); err != nil || applied == l.pos {
+	if err := cmp.Or(err, ctx.Err()); err != nil || applied == l.Pos {
 		return err
 	}
-	from := l.pos
-	l.pos = applied
+	from := l.Pos
+	l.Pos = applied
 	return l.eachLogged(from, applied, l.add)
 }
 

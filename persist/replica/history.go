@@ -9,6 +9,7 @@ import (
 
 	"github.com/fsjournal/fsjournal/internal/changelog"
 	"github.com/fsjournal/fsjournal/internal/disk"
+	"github.com/fsjournal/fsjournal/internal/store"
 	"github.com/fsjournal/fsjournal/internal/syncnames"
 	"github.com/fsjournal/fsjournal/internal/wal"
 )
@@ -49,7 +50,7 @@ func (r *Replica) readHistory(ctx context.Context, to wal.Pos, classes *classes)
 			}
 		}
 		h = &history{keys: map[disk.Key]*keyHistory{}, renames: map[disk.Version]string{}, discarded: map[string]bool{}, tooOld: tooOld, diverged: diverged, needsFullScan: attempt > 1}
-		err = eachBatch(ctx, r.reader, to, func(changes []changelog.Change) error { return h.add(changes, classes) })
+		err = store.EachBatch(ctx, r.reader, to, func(changes []changelog.Change) error { return h.add(changes, classes) })
 		tooOld, diverged = tooOld || errors.Is(err, changelog.ErrTooOld), diverged || errors.Is(err, changelog.ErrDiverged)
 		if !errors.Is(err, changelog.ErrTooOld) && !errors.Is(err, changelog.ErrDiverged) {
 			return h, err
@@ -60,17 +61,6 @@ func (r *Replica) readHistory(ctx context.Context, to wal.Pos, classes *classes)
 			return &history{tooOld: true, diverged: diverged, needsFullScan: true}, err
 		}
 	}
-}
-
-func eachBatch(ctx context.Context, reader *wal.ChangeReader, to wal.Pos, use func([]changelog.Change) error) (err error) {
-	for more := true; more && err == nil; err = cmp.Or(err, ctx.Err()) {
-		var batches []changelog.Batch
-		batches, more, err = reader.Next(to)
-		for i := 0; i < len(batches) && err == nil; i++ {
-			err = use(batches[i].Changes)
-		}
-	}
-	return err
 }
 
 func (h *history) add(changes []changelog.Change, classes *classes) error {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/fsjournal/fsjournal/internal/changelog"
 	"github.com/fsjournal/fsjournal/internal/disk"
+	"github.com/fsjournal/fsjournal/internal/store"
 	"github.com/fsjournal/fsjournal/internal/syncnames"
 	"github.com/fsjournal/fsjournal/persist"
 )
@@ -140,7 +141,7 @@ func (r *Replica) findNames(ctx context.Context, ids map[syncnames.ID][]dot) (na
 		if err != nil {
 			return err
 		}
-		return eachBatch(ctx, reader, pos, func(changes []changelog.Change) error {
+		return store.EachBatch(ctx, reader, pos, func(changes []changelog.Change) error {
 			for _, c := range changes {
 				consider(c.Key)
 			}
