@@ -1,7 +1,6 @@
 package lockfile
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -21,20 +20,12 @@ func Acquire(ctx context.Context, path string, mode Mode) (*Lock, error) {
 	}
 	leave := func() {}
 	if mode == Exclusive {
-		// Goroutines take turns, so that only one of them polls.
+		// Goroutines take turns, so that only one of them waits on the file.
 		if leave, err = queues.wait(ctx, path); err != nil {
 			return nil, err
 		}
 	}
-	var l *Lock
-	began := time.Now()
-	err = Poll(ctx, func() (err error) {
-		l, err = tryFairly(path, mode, time.Since(began))
-		if errors.Is(err, ErrBusy) {
-			return busyError(path)
-		}
-		return err
-	})
+	l, err := acquire(ctx, path, mode)
 	if err != nil {
 		leave()
 		return nil, err
@@ -46,39 +37,57 @@ func Acquire(ctx context.Context, path string, mode Mode) (*Lock, error) {
 // busyError names the lock in the report of a long wait.
 func busyError(path string) error { return &fs.PathError{Op: "lock", Path: path, Err: ErrBusy} }
 
-// Poll calls try until it returns anything but [ErrBusy], or ctx ends. A wait
-// in the kernel could not be cancelled, and would pin a thread.
+// Poll calls try until it returns anything but [ErrBusy], or ctx ends.
 func Poll(ctx context.Context, try func() error) error {
 	return retry.While(ctx, func(err error) bool { return errors.Is(err, ErrBusy) }, try)
 }
 
-// A process that takes a lock again as soon as it has released it would keep
-// those who poll out for ever. So one who has waited long dates the lock file past
-// its next try, and whoever has not waited as long stands back meanwhile.
-const (
-	starving   = 100 * time.Millisecond
-	claimSlack = 10 * time.Millisecond
-)
-
-func tryFairly(path string, mode Mode, waited time.Duration) (*Lock, error) {
-	starved := waited > starving
-	l, err := Try(path, mode)
-	if starved && errors.Is(err, ErrBusy) {
-		setAhead(path, retry.LongestPause(waited)+claimSlack)
-	}
-	if err != nil {
+func acquire(ctx context.Context, path string, mode Mode) (l *Lock, err error) {
+	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	if ahead := time.Until(time.Unix(0, l.info.ModTime)); ahead <= 0 || ahead > retry.MaxPause+claimSlack {
-		return l, nil
-	} else if starved {
-		setAhead(path, 0)
-		return l, nil
+	if l, err = tryFairly(path, mode); !errors.Is(err, ErrBusy) {
+		return l, err
 	}
-	return nil, cmp.Or(l.Release(), ErrBusy)
+	defer time.AfterFunc(starving, func() { setModTime(path, contended) }).Stop()
+	if mode == Exclusive {
+		if l, err = sleepFor(ctx, path); !errors.Is(err, errTooManySleepers) {
+			return l, err
+		}
+	}
+	err = Poll(ctx, func() (err error) {
+		if l, err = Try(path, mode); errors.Is(err, ErrBusy) {
+			return busyError(path)
+		}
+		return err
+	})
+	return l, err
 }
 
-// setAhead may fail, as on another user's file. The lock is then only less fair.
-func setAhead(path string, ahead time.Duration) {
-	_ = vfs.At(path).SetModTime(path, time.Now().Add(ahead))
+// A process that takes a lock again as soon as it has released it could be quicker each time than
+// one that has to wake up. So a waiter that is starving gives the lock file a certain date, and
+// newcomers that see this stand back for a moment. The first that then finds the lock free resets it.
+const (
+	starving  = 100 * time.Millisecond
+	standBack = 2 * time.Millisecond
+)
+
+var contended = time.Date(2001, time.January, 1, 0, 0, 0, 0, time.UTC)
+
+func tryFairly(path string, mode Mode) (*Lock, error) {
+	l, err := Try(path, mode)
+	if err != nil || l.info.ModTime != contended.UnixNano() {
+		return l, err
+	}
+	if err := l.Release(); err != nil {
+		return nil, err
+	}
+	time.Sleep(standBack)
+	if l, err = Try(path, mode); err == nil {
+		setModTime(path, time.Now())
+	}
+	return l, err
 }
+
+// setModTime may fail, as on another user's file. The lock is then only less fair.
+func setModTime(path string, t time.Time) { _ = vfs.At(path).SetModTime(path, t) }

@@ -32,8 +32,14 @@ type Lock struct {
 	fsys  vfs.FS
 	path  string
 	info  vfs.Info // of the file, when it was locked
-	held  vfs.Lock
+	held  holder
 	leave func() // lets the next goroutine have its turn
+}
+
+// holder is an open file that has a lock.
+type holder interface {
+	Stat() (vfs.Info, error)
+	Unlock() error
 }
 
 // Try is [Acquire] that fails with [ErrBusy] instead of waiting.
@@ -58,30 +64,36 @@ func Try(path string, mode Mode) (*Lock, error) {
 func TryExisting(path string, mode Mode) (*Lock, error) {
 	fsys := vfs.At(path)
 	for {
-		l := &Lock{fsys: fsys, path: path, held: fsys.NewLock(path), leave: func() {}}
-		try := l.held.TryRLock
+		file := fsys.NewLock(path)
+		try := file.TryRLock
 		if mode == Exclusive {
-			try = l.held.TryLock
+			try = file.TryLock
 		}
 		if ok, err := try(); err != nil {
 			return nil, err
 		} else if !ok {
 			return nil, ErrBusy
 		}
-		// The last holder may have removed the file after we opened it, and
-		// then others lock another.
-		info, err := l.held.Stat()
-		l.info = info
-		if err == nil {
-			info, err = fsys.Lstat(path)
-			if err == nil && info.ID == l.info.ID {
-				return l, nil
-			}
-		}
-		if err := errors.Join(err, l.Release()); err != nil {
+		l := &Lock{fsys: fsys, path: path, held: file, leave: func() {}}
+		if stale, err := l.releaseIfStale(); err != nil {
 			return nil, err
+		} else if !stale {
+			return l, nil
 		}
 	}
+}
+
+// releaseIfStale releases a lock that has just been taken, unless its path is known to name its file. The
+// last holder may have removed that after we opened it, and then others lock another.
+func (l *Lock) releaseIfStale() (stale bool, err error) {
+	l.info, err = l.held.Stat()
+	if err == nil {
+		var info vfs.Info
+		if info, err = l.fsys.Lstat(l.path); err == nil && info.ID == l.info.ID {
+			return false, nil
+		}
+	}
+	return true, errors.Join(err, l.Release())
 }
 
 // Held reports whether anyone holds the exclusive lock. It makes no file, and

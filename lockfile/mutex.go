@@ -2,7 +2,6 @@ package lockfile
 
 import (
 	"context"
-	"sync"
 
 	"github.com/fsjournal/fsjournal/internal/retry"
 	"github.com/fsjournal/fsjournal/internal/vfs"
@@ -15,16 +14,9 @@ type Mutex struct {
 	fsys vfs.FS
 	path string
 	turn turn
-	file vfs.File // nil until the first lock, after a failed unlock, and while a goroutine waits on it
+	file vfs.File // nil until the first lock, and after a failed unlock or a wait that failed
 
-	mu      sync.Mutex
-	waiting bool        // a goroutine is blocked on the lock
-	taker   chan locked // where that is to pass the lock; nil if its caller has given up
-}
-
-type locked struct {
-	file vfs.File
-	err  error
+	sleeper sleeper
 }
 
 // NewMutex returns an unlocked Mutex on an existing file.
@@ -59,43 +51,8 @@ func (m *Mutex) lockFile(ctx context.Context) (err error) {
 	if ok, err := m.file.TryLock(true); ok || err != nil {
 		return err
 	}
-	// The system call cannot be cancelled, so a goroutine makes it. One serves all later callers too.
-	taker := make(chan locked, 1)
-	m.mu.Lock()
-	m.taker = taker
-	if !m.waiting {
-		go m.wait(m.file)
-		m.waiting, m.file = true, nil
-	}
-	m.mu.Unlock()
-	var got locked
-	select {
-	case got = <-taker:
-	case <-ctx.Done():
-		m.mu.Lock()
-		passed := m.taker == nil
-		m.taker = nil
-		m.mu.Unlock()
-		if !passed {
-			return ctx.Err()
-		}
-		got = <-taker
-	}
-	_ = m.Close() // it holds no lock
-	m.file = got.file
-	return got.err
-}
-
-func (m *Mutex) wait(file vfs.File) {
-	err := file.Lock()
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.taker == nil {
-		_ = file.Close() // which drops the lock, whatever it returns
-	} else {
-		m.taker <- locked{file, err}
-	}
-	m.waiting, m.taker = false, nil
+	m.file, err = m.sleeper.lock(ctx, m.file, func() {})
+	return err
 }
 
 // Unlock gives up the lock.

@@ -8,20 +8,19 @@ import (
 	"github.com/fsjournal/fsjournal/internal/vfs"
 )
 
-// MaxPause bounds [LongestPause].
-const MaxPause = 100 * time.Millisecond
+const maxPause = 100 * time.Millisecond
 
-// LongestPause returns how long [While] may pause once it has waited for some time. That grows with
+// longestPause returns how long [While] may pause once it has waited for some time. That grows with
 // the wait, or hundreds of waiters would take the processor from the one that they wait for.
-func LongestPause(waited time.Duration) time.Duration {
-	return min(max(waited/16, 2*time.Millisecond), MaxPause)
+func longestPause(waited time.Duration) time.Duration {
+	return min(max(waited/16, 2*time.Millisecond), maxPause)
 }
 
 // While calls try for as long as its error satisfies again, or until ctx ends.
 func While(ctx context.Context, again func(error) bool, try func() error) error {
 	const first, short = 20 * time.Microsecond, time.Millisecond
 	var waited time.Duration
-	for pause := first; ; pause = min(2*pause, LongestPause(waited)) {
+	for pause := first; ; pause = min(2*pause, longestPause(waited)) {
 		if err := ctx.Err(); err != nil {
 			return err
 		}

@@ -54,7 +54,7 @@ func TestALongWaitTriesSeldomAndEndsSoon(t *testing.T) {
 			})
 			require.NoError(t, err)
 			require.Less(t, tries, most)
-			require.LessOrEqual(t, time.Since(began), wait+min(wait/16, MaxPause))
+			require.LessOrEqual(t, time.Since(began), wait+min(wait/16, maxPause))
 		}
 	})
 }

@@ -105,7 +105,7 @@ func (w *commit) handleWriteError(ctx context.Context, err error, tried *retries
 	case isBusy:
 		// Waiting with a lock in hand could deadlock with another such writer.
 		w.unlockFirstKey()
-		return s.awaitKey(ctx, busy.key, func(ctx context.Context) error { return s.awaitUnlocked(ctx, busy.key) })
+		return w.lockBusyKey(ctx, busy.key)
 
 	case errors.Is(err, errLeased):
 		w.unlockFirstKey() // the lease's holder may be waiting for it

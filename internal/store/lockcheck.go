@@ -21,13 +21,27 @@ func (w *commit) lockFirstKey(ctx context.Context) error {
 		return nil
 	}
 	w.lockTried = true
-	return w.store.awaitKey(ctx, w.ops[i].Key, func(ctx context.Context) (err error) {
-		w.firstLock, err = w.store.lockMutex(ctx, w.ops[i].Key, true)
+	return w.lockAsFirst(ctx, w.ops[i].Key)
+}
+
+func (w *commit) lockAsFirst(ctx context.Context, k disk.Key) error {
+	return w.store.awaitKey(ctx, k, func(ctx context.Context) (err error) {
+		w.firstLock, err = w.store.lockMutex(ctx, k, true)
 		if err != nil {
 			return err
 		}
 		return w.firstLock.lockFileIfSpare(ctx)
 	})
+}
+
+// lockBusyKey waits for a key that has stopped an attempt, and holds it for the next. If all its
+// waiters tried again whenever it was released, the work would grow with the square of their number.
+func (w *commit) lockBusyKey(ctx context.Context, k disk.Key) error {
+	if err := w.lockAsFirst(ctx, k); err != nil || w.firstLock.file != nil {
+		return err
+	}
+	w.unlockFirstKey()
+	return w.store.awaitKey(ctx, k, func(ctx context.Context) error { return w.store.awaitUnlocked(ctx, k) })
 }
 
 // ownLockWait is how long a write waits for a lock that its own goroutine took. That may have handed it to another.
