@@ -94,12 +94,14 @@ func (s *Store) keepCheckpointing() {
 // pendingTimer returns a function, to be called at every tick, that says for how long deferred files
 // may have been pending. It counts from any process's round.
 func (s *Store) pendingTimer() func() time.Duration {
-	last, _ := s.Log.Made()
+	var last wal.Pos // zero until the first tick, which comes too late to start counting
 	since := time.Now()
 	return func() time.Duration {
-		if made, pending := s.Log.Made(); !pending || made != last {
-			last, since = made, time.Now()
+		made, pending := s.Log.Made()
+		if !pending || made != last && last != 0 {
+			since = time.Now()
 		}
+		last = made
 		return time.Since(since)
 	}
 }

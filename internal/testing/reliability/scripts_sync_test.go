@@ -6,6 +6,7 @@ import (
 	"maps"
 	"net"
 	"slices"
+	"time"
 
 	"github.com/fsjournal/fsjournal/internal/testing/crashtest"
 	"github.com/fsjournal/fsjournal/internal/testing/simfs"
@@ -59,7 +60,7 @@ func syncing(w *workload) {
 	if !sync() || !c.step("write", func(db *persist.DB) error { return ours.perform(background, db) }) {
 		return
 	}
-	idle(1) // so that the peer's write is the later one, and wins
+	idle(time.Millisecond) // so that the peer's write is the later one, and wins
 	peerDisk, err = withPeer(peerDisk, func(peer *persist.DB) error { return second.perform(background, peer) })
 	if !w.must("the peer's write", err) {
 		return
