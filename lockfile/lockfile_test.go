@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -72,6 +73,49 @@ func TestAMovedLockCoversOnlyItsNewPath(t *testing.T) {
 	require.Error(t, lock.Move(to))
 	require.NoError(t, lock.Release())
 	assert.FileExists(t, from)
+}
+
+func TestWaitersThatGiveUpShareOneThreadAndLeaveTheLockFree(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "a.lock")
+	holder, err := lockfile.Try(path, lockfile.Exclusive)
+	require.NoError(t, err)
+	before := runtime.NumGoroutine()
+	for range 20 {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Millisecond)
+		_, err := lockfile.Acquire(ctx, path, lockfile.Exclusive)
+		cancel()
+		require.ErrorIs(t, err, context.DeadlineExceeded)
+	}
+	assert.Less(t, runtime.NumGoroutine(), before+10)
+	require.NoError(t, holder.Release())
+	require.Eventually(t, func() bool {
+		lock, err := lockfile.Try(path, lockfile.Exclusive)
+		return err == nil && lock.Release() == nil
+	}, time.Minute, time.Millisecond)
+}
+
+func TestMoreWaitersThanThreadsAllGetLocksWhoseFilesAreRemoved(t *testing.T) {
+	dir := t.TempDir()
+	var holders []*lockfile.Lock
+	var waiters sync.WaitGroup
+	for i := range 80 {
+		path := filepath.Join(dir, strconv.Itoa(i)+".lock")
+		holder, err := lockfile.Try(path, lockfile.Exclusive)
+		require.NoError(t, err)
+		holders = append(holders, holder)
+		waiters.Go(func() {
+			if lock, err := lockfile.Acquire(t.Context(), path, lockfile.Exclusive); assert.NoError(t, err) {
+				held, err := lockfile.Held(path)
+				assert.True(t, held)
+				assert.NoError(t, errors.Join(err, lock.Release()))
+			}
+		})
+	}
+	time.Sleep(20 * time.Millisecond) // so that most are waiting
+	for _, holder := range holders {
+		require.NoError(t, holder.Remove())
+	}
+	waiters.Wait()
 }
 
 func TestMutexExcludesGoroutinesAndOtherHandles(t *testing.T) {

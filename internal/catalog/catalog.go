@@ -45,6 +45,8 @@ type Catalog struct {
 	tails   atomic.Int32  // the number that are open
 	pos     atomic.Uint64 // the log position that the folders reflect
 
+	longerExpiries atomic.Uint64 // the shared page's count, when the folders were last marked stale for it
+
 	mu             sync.RWMutex
 	root           *folder
 	ahead          lookahead

@@ -19,6 +19,8 @@ type Page struct {
 	Settings shm.Word[uint64] // changes with the retention settings
 	Salt     shm.Word[uint64] // opens each record of this store's log
 
+	LongerExpiries shm.Word[uint64] // rises before a class's expiry is lengthened
+
 	Tail        shm.Word[uint64] // where the next record goes
 	Flushed     *Position        // the position up to which the log is durable
 	LastTime    shm.Word[int64]  // no later write gets this time or an earlier one
@@ -107,7 +109,7 @@ func pageIn(r *shm.Region) Page {
 		HeadSeq: u64(r, 128), SealedTime: i64(r, 136), RetiredTime: i64(r, 144),
 		LogSizes:  [2]shm.Word[int64]{i64(r, 280), i64(r, 288)},
 		GCHorizon: i64(r, 296), TombstoneRemovals: u64(r, 312), FolderRemovals: u64(r, 320), Leases: u64(r, 328),
-		Joins: u64(r, 40), health: healthWordsAt(r, 1024),
+		Joins: u64(r, 40), LongerExpiries: u64(r, 48), health: healthWordsAt(r, 1024),
 		Made: u64(r, 448), Making: u64(r, 456), LastDeferred: u64(r, 464), Recovered: u64(r, 472), MakingFailed: shm.FlagAt(r, 480),
 	}
 	for i := range p.Ends {

@@ -84,3 +84,19 @@ func TestALongerExpiryBringsBackNoKeyThatHasNoRoomForItsFile(t *testing.T) {
 		require.Empty(t, a.keys())
 	})
 }
+
+func TestALongerExpiryBringsBackNoKeyThatAnotherProcessHasCollected(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a := newApp(t)
+		a.ok(a.SetRetention(background, "a", persist.Retention{Expire: 100 * time.Millisecond}))
+		a.put("k", "value")
+		reader := a.reader()
+		require.Len(t, reader.keys(), 1)
+		idle(200 * time.Millisecond) // its listing is still fresh
+		_, err := a.GC(background)
+		a.ok(err)
+		require.Empty(t, a.filed())
+		a.ok(a.SetRetention(background, "a", persist.Retention{}))
+		require.Empty(t, reader.keys())
+	})
+}
