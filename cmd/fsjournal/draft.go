@@ -78,6 +78,9 @@ func (d *draft) openEditor() error {
 		words := append(strings.Fields(editor), d.path)
 		cmd = exec.Command(words[0], words[1:]...) //nolint:noctx // killing it would lose what is typed
 	} else {
+		if editor == "" && !isTerminal(os.Stdin) && !isTerminal(os.Stderr) { // vi may wait for keys for ever
+			return adviceError{errors.New("there is no terminal for vi"), "name another editor in $VISUAL or $EDITOR, or use 'fsjournal put'"}
+		}
 		editor = cmp.Or(editor, "vi")
 		cmd = exec.Command("/bin/sh", "-c", "trap : INT QUIT; "+editor+` "$@"`, "sh", d.path) //nolint:noctx // as above
 	}

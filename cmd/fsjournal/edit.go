@@ -128,6 +128,9 @@ func (e *edit) sayKept(d *draft) {
 	if e.dir != "" {
 		put += " --dir " + shellQuoted(e.dir)
 	}
+	if ttl := e.replaces.TTL; ttl > 0 { // or else the key would never expire
+		put += " --ttl " + max(ttl.Round(time.Second), time.Second).String()
+	}
 	e.message("your text is kept in %s", d.path)
 	e.message("to store it over whatever the key holds: %s --ext %s --file %s -- %s %s", put, e.ext, shellQuoted(d.path), shellQuoted(e.class), shellQuoted(e.key))
 }

@@ -16,7 +16,7 @@ import (
 	"github.com/fsjournal/fsjournal/persist"
 )
 
-func init() { register(groupKeys, getCommand, pathCommand) }
+func init() { register(groupKeys, getCommand) }
 
 func getCommand(a *app) *cobra.Command {
 	var at timeFlag
@@ -122,23 +122,4 @@ func (a *app) printDecoded(o persist.Object, raw bool) error {
 		versionJSON
 		valueJSON
 	}{jsonOf(o.Version), value})
-}
-
-func pathCommand(a *app) *cobra.Command {
-	return &cobra.Command{
-		Use:     "path CLASS KEY",
-		Short:   "Print the file that holds a key's value",
-		Example: `  ls -l "$(fsjournal path pages FrontPage)"`,
-		RunE: a.withStore(reading, func(ctx context.Context, db *persist.DB, args []string) error {
-			value, err := db.Open(ctx, args[0], args[1])
-			if err != nil {
-				return err
-			}
-			path := db.Path(value.Version)
-			return a.printEither(struct {
-				versionJSON
-				Path string `json:"path"`
-			}{jsonOf(value.Version), path}, "%s", path)
-		}),
-	}
 }

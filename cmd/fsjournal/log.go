@@ -24,6 +24,9 @@ It includes those whose versions gc has removed.`,
 			if limit < 0 {
 				return usagef("--limit must not be negative")
 			}
+			if !until.IsZero() && until.Before(since.Time) {
+				return usagef("--until is before --since, so nothing can match")
+			}
 			return a.listChanges(ctx, db, arg(args, 0), arg(args, 1), since.Time, until.Time, limit)
 		}),
 	}

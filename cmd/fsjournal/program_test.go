@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"os"
 	"time"
 
 	"github.com/rogpeppe/go-internal/testscript"
@@ -21,6 +22,10 @@ func program(ts *testscript.TestScript, _ bool, args []string) {
 	switch args[0] {
 	case "locks":
 		_, err = db.Lock(ctx, args[1], args[2])
+	case "defers":
+		_, err = db.Store(ctx, args[1], args[2], args[3], persist.Deferred())
+	case "dies":
+		copyBeforeFile(ctx, ts, db, ts.MkAbs(args[1]))
 	case "queues":
 		queueJobs(ctx, ts, db)
 	case "counts":
@@ -29,6 +34,20 @@ func program(ts *testscript.TestScript, _ bool, args []string) {
 		ts.Fatalf("a program cannot do %q", args[0])
 	}
 	ts.Check(err)
+}
+
+// copyBeforeFile makes dir a store like that of a killed program, in which the key carts/ann has no file yet.
+func copyBeforeFile(ctx context.Context, ts *testscript.TestScript, db *persist.DB, dir string) {
+	for range 100 {
+		v, err := db.Store(ctx, "carts", "ann", "tea", persist.Deferred())
+		ts.Check(err)
+		ts.Check(os.RemoveAll(dir))
+		err = os.CopyFS(dir, os.DirFS(ts.Getenv("FSJOURNAL_DIR")))
+		if _, missing := os.Lstat(db.Path(v)); err == nil && missing != nil {
+			return
+		}
+	}
+	ts.Fatalf("the file was always made before the copy ended")
 }
 
 // queueJobs leaves jobs in every state in the queue "mail", and sets a variable to each one's ID.

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"log/slog"
 	"os"
+	"path/filepath"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -75,7 +76,7 @@ func (a *app) withStore(how access, work func(context.Context, *persist.DB, []st
 		if err != nil {
 			return err
 		}
-		return withHint(cmd.Context(), db, work(cmd.Context(), db, args))
+		return a.withHint(cmd.Context(), db, work(cmd.Context(), db, args))
 	}
 }
 
@@ -88,7 +89,7 @@ func requireStore(dir string) error {
 }
 
 // withHint adds the likely reason why a key was not found, if there is one.
-func withHint(ctx context.Context, db *persist.DB, err error) error {
+func (a *app) withHint(ctx context.Context, db *persist.DB, err error) error {
 	missing, ok := errors.AsType[*persist.NotFoundError](err)
 	if _, advised := errors.AsType[adviceError](err); !ok || advised {
 		return err
@@ -99,6 +100,11 @@ func withHint(ctx context.Context, db *persist.DB, err error) error {
 	for _, searchErr := range db.Search(ctx, persist.Query{Class: missing.Class, Prefix: missing.Key + "/", Limit: 1}) {
 		if searchErr == nil {
 			return adviceError{err, "that is a folder; 'fsjournal ls' lists its keys, and rm, mv and revert take it with --recursive"}
+		}
+	}
+	if dir, dirErr := a.storeDir(); dirErr == nil && filepath.IsLocal(missing.Key) {
+		if file, statErr := os.Lstat(filepath.Join(dir, missing.Class, missing.Key)); statErr == nil && file.Mode().IsRegular() {
+			return adviceError{err, "that is the name of a file; 'fsjournal ls' lists the keys, and 'fsjournal adopt' turns plain files into keys"}
 		}
 	}
 	return err
