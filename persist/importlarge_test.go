@@ -13,18 +13,21 @@ import (
 	"github.com/fsjournal/fsjournal/persist"
 )
 
-// An import of more than one batch works from a listing, and not from the catalog.
-func TestALargeImportReplacesEveryValueThatDiffers(t *testing.T) {
-	const fillers = 1000
-	special := []string{"0-future", "z-changed", "z-deleted", "z-expired", "z-same"}
-	folder := t.TempDir()
-	names := special
-	for i := range fillers {
+// largeFolder makes files with some names and a thousand others, which all hold "new".
+func largeFolder(t *testing.T, names ...string) (folder string, all []string) {
+	folder = t.TempDir()
+	for i := range 1000 {
 		names = append(names, fmt.Sprint("f", i))
 	}
 	for _, name := range names {
 		require.NoError(t, os.WriteFile(filepath.Join(folder, name), []byte("new"), 0o600))
 	}
+	return folder, names
+}
+
+// An import of more than one batch works from a listing, and not from the catalog.
+func TestALargeImportReplacesEveryValueThatDiffers(t *testing.T) {
+	folder, names := largeFolder(t, "0-future", "z-changed", "z-deleted", "z-expired", "z-same")
 	db, clock, dir := newClockedStore(t, persist.Retention{})
 	put(t, db, "z-changed", "old")
 	put(t, db, "z-same", "new")
@@ -47,4 +50,15 @@ func TestALargeImportReplacesEveryValueThatDiffers(t *testing.T) {
 	done, err = db.Import(t.Context(), "c", folder, nil)
 	require.NoError(t, err)
 	require.Equal(t, persist.Transfer{Unchanged: len(names)}, done)
+}
+
+func TestALargeImportWinsThoughTheClockGoesBackMeanwhile(t *testing.T) {
+	folder, _ := largeFolder(t, "z")
+	db, clock, dir := newClockedStore(t, persist.Retention{})
+	clock.advance(time.Minute)
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "c", "z."+keys.FormatTime(clock.now())+".txt"), []byte("old"), 0o600))
+	clock.advance(time.Second)
+	_, err := db.Import(t.Context(), "c", folder, func(int64, int64) { clock.elapsed.Store(0) })
+	require.NoError(t, err)
+	require.Equal(t, "new", text(t, db, "z"))
 }

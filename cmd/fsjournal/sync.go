@@ -8,6 +8,7 @@ import (
 	"io"
 	"math"
 	"os"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"time"
@@ -30,6 +31,9 @@ const (
 
 // anySize lifts the limit on values, since whoever may run the command may fill the disk anyway.
 var anySize = &replica.Options{MaxValue: math.MaxInt64}
+
+// syncGCPercent keeps the heap closer to what is live, since a sync holds a record of every key.
+const syncGCPercent = 50
 
 func syncCommand(a *app) *cobra.Command {
 	var other otherStore
@@ -76,6 +80,9 @@ If both have changed a key, 'fsjournal conflicts' lists the value that lost.`,
 				return err
 			}
 			other.create = other.create && (create || !slices.Contains(classes, syncnames.StateClass))
+			if os.Getenv("GOGC") == "" {
+				defer debug.SetGCPercent(debug.SetGCPercent(syncGCPercent))
+			}
 			checkOnly := func(report replica.Report) error { return checkClasses(cmd.Context(), db, only, report, plan.DryRun) }
 			if follow {
 				return a.followSync(cmd.Context(), replica.New(db, anySize), &other, &plan, checkOnly)

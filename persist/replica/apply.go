@@ -112,7 +112,7 @@ func (r *receiver) commitGroups(p *page, groups [][]*offer, through uint64, resu
 
 // mergeGroup adds all of a group's changes to the commit, or none if a value is missing.
 func (m *merger) mergeGroup(group []*offer) error {
-	var changed []record
+	changed := make([]record, 0, len(group))
 	for _, o := range group {
 		class := o.id.Class()
 		if kind, err := m.classes.kindOf(class); err != nil {
