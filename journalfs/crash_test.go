@@ -204,11 +204,12 @@ func (w *script) Expect() crashtest.Plan {
 				return err
 			}
 		}
-		// On a full disk an erasure goes one file at a time, and only its repeat must give a known state.
-		if inSteps := w.full && done < len(w.steps) && w.steps[done].name == erasing.name; !inSteps {
-			if err := verify(ctx, s, after(w.steps[:done]), after(w.steps[:min(done+1, len(w.steps))])); err != nil {
-				return err
-			}
+		allowed := []model{after(w.steps[:done]), after(w.steps[:min(done+1, len(w.steps))])}
+		if w.full && done < len(w.steps) && w.steps[done].name == erasing.name {
+			allowed = erasureInSteps(allowed[0], allowed[1])
+		}
+		if err := verify(ctx, s, allowed...); err != nil {
+			return err
 		}
 		for _, step := range w.steps[done:] {
 			if err := step.do(ctx, s); err != nil {
@@ -217,6 +218,16 @@ func (w *script) Expect() crashtest.Plan {
 		}
 		return verify(ctx, s, after(w.steps))
 	}).Expect()
+}
+
+// erasureInSteps returns the states of an erasure on a full disk, which goes from the newest entries to the oldest.
+func erasureInSteps(from, to model) []model {
+	states := []model{from}
+	for i, first := range from.entries {
+		erased := slices.DeleteFunc(slices.Clone(to.entries), func(e journalfs.Entry) bool { return e.Position < first.Position })
+		states = append(states, model{entries: slices.Concat(from.entries[:i], erased)})
+	}
+	return states
 }
 
 // verify checks that a journal is one of the models, and that all else agrees with it.

@@ -97,17 +97,6 @@ func (s *sweep) planKey(k disk.Key) (p plan, err error) {
 			verdict.Garbage--
 		}
 	}
-	if policy.Permanent {
-		// Entries from another copy of a journal stay where the journal finds them.
-		for i := range min(verdict.Garbage, len(versions)-1) {
-			if diverged, err := s.dir.Diverged(versions[i], versions[i+1]); err != nil {
-				return p, err
-			} else if diverged {
-				verdict.Garbage = i
-				break
-			}
-		}
-	}
 	if verdict.Garbage == 0 && !verdict.Expired {
 		return p, nil
 	}
@@ -124,6 +113,9 @@ func (s *sweep) planKey(k disk.Key) (p plan, err error) {
 		p.needFlush = len(p.garbage) > 0
 		return p, nil
 	}
+	if p, err = s.withoutDiverged(p); err != nil || len(p.removes()) == 0 && !p.expired.Live() {
+		return plan{}, err
+	}
 
 	info, err := s.dir.FS.Lstat(s.dir.Path(p.successor))
 	if errors.Is(err, fs.ErrNotExist) { // another process's GC, or a person, has removed it
@@ -135,6 +127,22 @@ func (s *sweep) planKey(k disk.Key) (p plan, err error) {
 		return plan{}, err
 	}
 	return s.restrict(p, info), nil
+}
+
+// withoutDiverged leaves entries from another copy of a journal where the journal finds them.
+// It compares files, so the plan must have no pending version.
+func (s *sweep) withoutDiverged(p plan) (plan, error) {
+	if !p.policy.Permanent {
+		return p, nil
+	}
+	versions := append(slices.Clip(p.garbage), p.successor)
+	for i := range p.garbage {
+		if diverged, err := s.dir.Diverged(versions[i], versions[i+1]); diverged || err != nil {
+			p.garbage, p.successor, p.dropKey = versions[:i], versions[i], false
+			return p, err
+		}
+	}
+	return p, nil
 }
 
 func (s *sweep) forgetMissing(versions []disk.Version) error {

@@ -86,9 +86,11 @@ func (s *Store) Close() error {
 	for handle := range s.handles.Range {
 		errs = append(errs, handle.(io.Closer).Close())
 	}
-	// A program that never runs for long would otherwise never collect its garbage.
-	if s.Collector != nil && !s.NoGC {
+	// A program that never runs for long would otherwise never make its deferred files, nor collect its garbage.
+	if s.Collector != nil {
 		_ = s.Log.TryMakeFiles(context.Background()) // the last writer's checkpoint tries again
+	}
+	if s.Collector != nil && !s.NoGC {
 		if _, err := s.Collector.Sweep(context.Background(), true); err != nil {
 			s.Dir.NoteFailure(disk.TaskGC, s.Now(), err)
 			s.Logger.Error("gc failed", "store", s.Dir.Root, "error", err)

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"slices"
 	"sync"
+	"syscall"
 
 	"github.com/fsjournal/fsjournal/internal/disk"
 	"github.com/fsjournal/fsjournal/internal/parallel"
@@ -120,7 +121,7 @@ func (l *Log) madeEarly(v disk.Version, end Pos) (bool, error) {
 		return false, nil
 	}
 	_, err := l.dir.FS.Lstat(l.dir.Path(v))
-	return err == nil, vfs.Ignore(err, fs.ErrNotExist)
+	return err == nil, vfs.Ignore(vfs.Ignore(err, fs.ErrNotExist), syscall.ENOTDIR)
 }
 
 // placeAll goes on past a failure. On a full disk, each tombstone that it makes lets GC free some room.

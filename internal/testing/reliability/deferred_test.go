@@ -327,3 +327,18 @@ func TestATableCanDeferItsWrites(t *testing.T) {
 		require.Len(t, attach(t, a.disk).filed(), 1)
 	})
 }
+
+// None of these writers lives long enough for its background work, and none is the last.
+func TestDeferredFilesFollowWhileShortWritersOverlap(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a := launch(t, simfs.New(ext4), persist.Options{NoGC: true})
+		a.put("k", "value", later)
+		for range 4 {
+			idle(300 * time.Millisecond)
+			next := launch(t, a.disk, persist.Options{NoGC: true})
+			a.ok(a.Close())
+			a = next
+		}
+		require.Equal(t, []string{"value"}, a.filed())
+	})
+}
