@@ -18,6 +18,7 @@ const (
 const (
 	maxCachedValue = 256 << 10
 	valueOverhead  = 96
+	entryOverhead  = 160
 )
 
 // cachedValue is an entry's slot in the cache. The slot is attached before the file is read, and
@@ -27,6 +28,7 @@ const (
 type cachedValue struct {
 	expires    monoTime
 	generation uint32      // of its folder
+	holdsEntry bool        // the entry is in memory only for its value
 	used       atomic.Bool // read since the last eviction pass
 	data       atomic.Pointer[Content]
 }
@@ -69,4 +71,10 @@ func (c *cache) add(v *cachedValue, content Content) {
 	}
 }
 
-func (v *cachedValue) cost() int64 { return int64(cap(v.data.Load().Data)) + valueOverhead }
+func (v *cachedValue) cost() int64 {
+	cost := int64(cap(v.data.Load().Data)) + valueOverhead
+	if v.holdsEntry {
+		cost += entryOverhead
+	}
+	return cost
+}

@@ -4,7 +4,8 @@
 // It lists a folder on first use and then follows the commit log. So it shows every write once that
 // has returned in any process, and never shows part of a batch. It learns of changes made by hand from
 // inotify events; where it cannot watch a folder, the listing expires after a second. If it misses log
-// records or events, it lists its folders again. It writes nothing to disk.
+// records or events, it lists its folders again. The names of a large folder stay on disk, in a
+// [listing.Listing].
 package catalog
 
 import (
@@ -16,6 +17,7 @@ import (
 	"time"
 
 	"github.com/fsjournal/fsjournal/internal/disk"
+	"github.com/fsjournal/fsjournal/internal/listing"
 	"github.com/fsjournal/fsjournal/internal/vfs"
 	"github.com/fsjournal/fsjournal/internal/wal"
 )
@@ -36,14 +38,15 @@ type Garbage interface {
 
 // Catalog is safe for concurrent use.
 type Catalog struct {
-	dir     *disk.Dir
-	log     *wal.Log
-	started time.Time
-	values  cache
-	reads   atomic.Int32 // files read into the cache, counted up to busyReads
-	busy    atomic.Bool
-	tails   atomic.Int32  // the number that are open
-	pos     atomic.Uint64 // the log position that the folders reflect
+	dir      *disk.Dir
+	log      *wal.Log
+	listings *listing.Set
+	started  time.Time
+	values   cache
+	reads    atomic.Int32 // files read into the cache, counted up to busyReads
+	busy     atomic.Bool
+	tails    atomic.Int32  // the number that are open
+	pos      atomic.Uint64 // the log position that the folders reflect
 
 	longerExpiries atomic.Uint64 // the shared page's count, when the folders were last marked stale for it
 
@@ -61,7 +64,8 @@ type Catalog struct {
 	watches        uint64   // counts the times that a folder has begun to be watched
 	nextWatcherTry monoTime // when to try for a watcher again
 
-	sparse []*folder // to rebuild once the lock is released
+	large  map[*folder]struct{} // every folder with stored names, and some that had them
+	sparse []*folder            // to rebuild once the lock is released
 
 	fsEvents *eventQueue
 	onYield  func() // lets tests act while a pacer has released the lock
@@ -85,8 +89,8 @@ type aheadRecord struct {
 }
 
 // New returns an empty catalog that caches up to cacheSize bytes of values.
-func New(d *disk.Dir, log *wal.Log, cacheSize int64) (*Catalog, error) {
-	c := &Catalog{dir: d, log: log, started: time.Now(), values: cache{limit: cacheSize}, watched: map[string]*folder{}, lastLink: new(link)}
+func New(d *disk.Dir, log *wal.Log, listings *listing.Set, cacheSize int64) (*Catalog, error) {
+	c := &Catalog{dir: d, log: log, listings: listings, started: time.Now(), values: cache{limit: cacheSize}, watched: map[string]*folder{}, large: map[*folder]struct{}{}, lastLink: new(link)}
 	c.root = &folder{path: d.Root}
 	pos, err := log.Applied()
 	c.restartAt(pos)
@@ -95,6 +99,13 @@ func New(d *disk.Dir, log *wal.Log, cacheSize int64) (*Catalog, error) {
 
 // ReportTo sets the receiver of garbage reports. Call it before any other method.
 func (c *Catalog) ReportTo(g Garbage) { c.garbage = g }
+
+// lostGarbage tells GC that changes were missed.
+func (c *Catalog) lostGarbage() {
+	if c.garbage != nil {
+		c.garbage.Lost()
+	}
+}
 
 func (c *Catalog) now() monoTime { return monoTime(time.Since(c.started)) + 1 }
 

@@ -33,11 +33,11 @@ func (c *Catalog) statFolder(id disk.Folder) error {
 }
 
 // addPending adds to a listing of f the versions that were pending when it began.
-func (c *Catalog) addPending(f, listed *folder, l *listing) {
+func (c *Catalog) addPending(f, listed *folder, l *listingRun) {
 	made, _ := c.log.Made()
 	for _, p := range l.pending {
 		listed.add(p.Leaf(), idOf(p.Version))
-		if p.End <= made || !f.entries[p.Leaf()].has(idOf(p.Version)) { // or else it is remembered already
+		if p.End <= made || !f.peek(p.Leaf()).has(idOf(p.Version)) { // or else it is remembered already
 			c.deferred = append(c.deferred, p)
 		}
 	}
@@ -84,7 +84,7 @@ func (c *Catalog) FollowRounds() error {
 	for _, v := range c.takeDeferred(0, made) {
 		c.mu.RLock()
 		f := c.find(v.Folder())
-		known := f != nil && (f.listing != nil || f.entries[v.Leaf()].has(idOf(v)))
+		known := f != nil && (f.listing != nil || f.peek(v.Leaf()).has(idOf(v)))
 		c.mu.RUnlock()
 		if known {
 			// A version that stays after any other error is dropped when a read or GC misses its file.
@@ -124,8 +124,8 @@ func (c *Catalog) dropIfNeverMade(id disk.Folder) {
 	defer c.mu.Unlock()
 	for id.Prefix != "" && errors.Is(c.statFolder(id), fs.ErrNotExist) {
 		parent, segment := id.Parent()
-		if f := c.find(parent); f != nil && f.entries[segment+"/"] != nil {
-			f.drop(f.entries[segment+"/"])
+		if f := c.find(parent); f != nil && f.entries != nil {
+			f.replace(segment+"/", nil)
 		}
 		id = parent
 	}

@@ -154,15 +154,29 @@ type cursor struct {
 	reverse, set, inclusive bool
 }
 
-func (b cursor) scan(names *btree.BTreeG[*entry], each func(*entry) bool) {
-	pivot, walk := b.prefix, names.Ascend
+// ordered reports whether a folder can be scanned in an order.
+func (f *folder) ordered(o order) bool { return f.sorted[o] != nil || f.stored != nil }
+
+// scan calls each with the entries from a cursor on, until that returns false.
+func (f *folder) scan(o order, b cursor, each func(*entry) bool) {
+	pivot := b.prefix
 	if b.reverse {
-		pivot, walk = b.prefix+"\xff", names.Descend // no UTF-8 has that byte
+		pivot += "\xff" // no UTF-8 has that byte
 	}
 	if b.set && (b.from >= pivot) != b.reverse {
 		pivot = b.from
 	}
-	walk(&entry{name: pivot}, func(e *entry) bool {
+	visit := func(e *entry) bool {
 		return b.set && !b.inclusive && e.name == b.from || strings.HasPrefix(e.name, b.prefix) && each(e)
-	})
+	}
+	switch {
+	case f.stored != nil:
+		f.scanStored(pivot, b.reverse, func(e *entry) bool {
+			return o == liveNames && e.deleted() && strings.HasPrefix(e.name, b.prefix) || visit(e)
+		})
+	case b.reverse:
+		f.sorted[o].Descend(&entry{name: pivot}, visit)
+	default:
+		f.sorted[o].Ascend(&entry{name: pivot}, visit)
+	}
 }

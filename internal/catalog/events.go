@@ -42,7 +42,7 @@ func (c *Catalog) gone(versions []disk.Version, skipped bool) error {
 		if f := c.find(v.Folder()); f != nil && f.listing != nil {
 			c.applyEvent(f, vfs.Event{Path: c.dir.Path(v), Op: vfs.Removed})
 		} else if f != nil && f.entries != nil {
-			if e := f.entries[v.Leaf()]; skipped && v.Tombstone() && e != nil && e.older == nil && e.versionID == idOf(v) {
+			if e := f.entry(v.Leaf()); skipped && v.Tombstone() && e != nil && e.older == nil && e.versionID == idOf(v) {
 				f.drop(e)
 				c.reportChange(v, f, v.Leaf())
 			} else {
@@ -86,7 +86,7 @@ func (c *Catalog) applyFolderEvent(f *folder, segment string) {
 		return
 	}
 	err := c.statFolder(f.id.Child(segment))
-	switch known := f.entries[segment+"/"]; {
+	switch known := f.entry(segment + "/"); {
 	case err == nil:
 		f.addSubfolder(segment)
 	case !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, disk.ErrTaken):
@@ -98,7 +98,7 @@ func (c *Catalog) applyFolderEvent(f *folder, segment string) {
 
 func (c *Catalog) applyFileEvent(f *folder, v disk.Version, op vfs.Op) {
 	leaf, s := v.Leaf(), idOf(v)
-	e := f.entries[leaf]
+	e := f.entry(leaf)
 	known, newest := e.has(s), e != nil && e.versionID == s
 	if newest {
 		f.markDirty(e.name)
@@ -142,7 +142,7 @@ func (c *Catalog) restat(f *folder, v disk.Version) {
 
 // reportChange tells GC and the feeds of a change that did not come through the log.
 func (c *Catalog) reportChange(before disk.Version, f *folder, leaf string) {
-	if e := f.entries[leaf]; e != nil && c.garbage != nil {
+	if e := f.peek(leaf); e != nil && c.garbage != nil {
 		c.garbage.Note(before.Key, !e.hasGarbage())
 	} else if before.Ext != "" && c.garbage != nil {
 		c.garbage.Gone(before.Key)
@@ -160,6 +160,9 @@ func (c *Catalog) reportChange(before disk.Version, f *folder, leaf string) {
 }
 
 func (c *Catalog) publishUnlogged(f *folder, found changelog.Change, before disk.Version) {
+	if f.damaged() {
+		return
+	}
 	change := Change{Change: found, Unlogged: true, Before: before}
 	// A new or stale folder may lack logged versions. It keeps a deleted key only if records were skipped.
 	hasFile := found.Live() || found.Time != before.Time // a removal has the time of what was removed

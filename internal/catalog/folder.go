@@ -24,24 +24,29 @@ type folder struct {
 	vanished map[string]bool // children that have been removed from disk, by segment
 	detached int             // children that have been deleted from those maps
 
-	entries     map[string]*entry        // nil until listed; kept when stale, to compare with
-	subfolders  map[string]bool          // the segments of the entries that are subfolders
-	sorted      [2]*btree.BTreeG[*entry] // each nil until searched
-	expires     monoTime                 // when the listing expires; 0 if it is stale
-	used        monoTime                 // when it was last loaded
-	stableStat  vfs.Info                 // its stat when listed, if it had not changed for some seconds
-	listing     *listing                 // set while it is being listed
-	rebuilding  *rebuilding              // set while it is being rebuilt
-	generation  uint32                   // counts its listings; each one invalidates the cached values
-	skips       uint32                   // the catalog's count when it was last loaded
-	added       int                      // versions from the log since it was listed
-	removed     int                      // entries that may still take up memory
-	watchNumber uint64                   // the catalog's count of watches when its own began
-	watched     bool                     // if so, its ancestors are watched too
+	entries       map[string]*entry        // nil until listed; kept when stale, to compare with
+	stored        *stored                  // nil if entries has every name
+	subfolders    map[string]bool          // the segments of the entries that are subfolders
+	sorted        [2]*btree.BTreeG[*entry] // each nil until searched
+	expires       monoTime                 // when the listing expires; 0 if it is stale
+	used          monoTime                 // when it was last loaded
+	stableStat    vfs.Info                 // its stat when listed, if it had not changed for some seconds
+	listing       *listingRun              // set while it is being listed
+	rebuilding    *rebuilding              // set while it is being rebuilt
+	generation    uint32                   // counts its listings; each one invalidates the cached values
+	skips         uint32                   // the catalog's count when it was last loaded
+	added         int                      // versions from the log since it was listed
+	removed       int                      // entries that may still take up memory
+	watchNumber   uint64                   // the catalog's count of watches when its own began
+	watched       bool                     // if so, its ancestors are watched too
+	staysInMemory bool                     // it has many names, and no stored listing could be had
 }
 
-// markDirty tells a running listing or rebuild that an entry is changing.
+// markDirty notes that an entry is changing. If the name has one, that must be in memory.
 func (f *folder) markDirty(name string) {
+	if f.stored != nil {
+		f.stored.changed.Insert(name)
+	}
 	if f.listing != nil {
 		f.listing.dirty[name] = struct{}{}
 	}
@@ -52,6 +57,10 @@ func (f *folder) markDirty(name string) {
 
 func (f *folder) insert(e *entry) *entry {
 	f.markDirty(e.name)
+	return f.put(e)
+}
+
+func (f *folder) put(e *entry) *entry {
 	f.entries[e.name] = e
 	if f.sorted[everyName] != nil {
 		f.sorted[everyName].Set(e)
@@ -71,7 +80,7 @@ func (f *folder) insert(e *entry) *entry {
 
 // replace sets a name's versions to those of another folder's entry. A nil entry removes the name.
 func (f *folder) replace(name string, with *entry) {
-	if old := f.entries[name]; old != nil {
+	if old := f.entry(name); old != nil {
 		f.drop(old)
 	}
 	if with != nil {
@@ -83,6 +92,10 @@ func (f *folder) replace(name string, with *entry) {
 
 // takeEntries replaces all entries with those of another node.
 func (f *folder) takeEntries(other *folder) {
+	if f.stored != nil {
+		f.stored.Close()
+	}
+	f.stored, other.stored = other.stored, nil
 	f.entries, f.subfolders, f.sorted, f.removed = other.entries, other.subfolders, other.sorted, other.removed
 	if f.rebuilding != nil {
 		f.rebuilding.invalid = true
@@ -121,7 +134,7 @@ func (f *folder) addSubfolder(segment string) {
 	if f.listing != nil {
 		f.listing.subfolders[segment] = true
 	}
-	if f.entries != nil && !f.subfolders[segment] {
+	if f.entries != nil && !f.subfolders[segment] && f.entry(segment+"/") == nil {
 		f.insert(&entry{name: segment + "/"})
 	}
 }
@@ -139,7 +152,7 @@ func (f *folder) noteVanished(segment string) {
 }
 
 func (f *folder) add(leaf string, s versionID) *entry {
-	e := f.entries[leaf]
+	e := f.entry(leaf)
 	if e == nil {
 		return f.insert(&entry{name: strings.Clone(leaf), versionID: s})
 	}
@@ -154,7 +167,7 @@ func (f *folder) add(leaf string, s versionID) *entry {
 }
 
 func (f *folder) remove(leaf string, s versionID) {
-	e := f.entries[leaf]
+	e := f.entry(leaf)
 	if e == nil {
 		return
 	}
@@ -176,7 +189,7 @@ func (f *folder) remove(leaf string, s versionID) {
 }
 
 // newest returns a key's newest version, which has no Ext if there is none.
-func (f *folder) newest(leaf string) disk.Version { return f.entries[leaf].newest(f.id.Key(leaf)) }
+func (f *folder) newest(leaf string) disk.Version { return f.peek(leaf).newest(f.id.Key(leaf)) }
 
 func (f *folder) expire() {
 	f.expires = 0
@@ -185,9 +198,9 @@ func (f *folder) expire() {
 	}
 }
 
-// listing records what happens to a folder while it is being listed. A directory listing is not
+// listingRun records what happens to a folder while it is being listed. A directory listing is not
 // atomic: it can miss both a new version and the old one that GC then removes.
-type listing struct {
+type listingRun struct {
 	done       chan struct{}
 	logged     []disk.Version
 	pending    []wal.PendingVersion // when it began
@@ -219,7 +232,7 @@ func (f *folder) inUse() bool { return f.watched || f.listing != nil || f.rebuil
 // detachIfEmpty frees a node that has no entries and no children.
 func (f *folder) detachIfEmpty() {
 	parent := f.parent
-	if parent == nil || f.inUse() || len(f.entries) > 0 || len(f.children) > 0 {
+	if parent == nil || f.inUse() || f.stored != nil || len(f.entries) > 0 || len(f.children) > 0 {
 		return
 	}
 	_, segment := f.id.Parent()
@@ -239,4 +252,4 @@ func (f *folder) detachIfEmpty() {
 func mostlyFree(removed, left int) bool { return removed >= blockSize && removed > 2*left }
 
 // sparse reports whether removed entries may take up most of a folder's memory.
-func (f *folder) sparse() bool { return mostlyFree(f.removed, len(f.entries)) }
+func (f *folder) sparse() bool { return f.stored == nil && mostlyFree(f.removed, len(f.entries)) }

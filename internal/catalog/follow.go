@@ -140,6 +140,7 @@ func (c *Catalog) addVersion(v disk.Version, deferred bool) (sole bool) {
 			}
 			sole = !e.hasGarbage()
 			f.added++
+			c.reloadIfGrown(f)
 		}
 	}
 	if c.garbage != nil && !deferred {
@@ -201,7 +202,7 @@ func (c *Catalog) correctNote(noted changelog.Change) {
 // recheck makes f agree with the disk on a version, and on any newer ones that hide it.
 func (c *Catalog) recheck(f *folder, v disk.Version) {
 	leaf := v.Leaf()
-	if e := f.entries[leaf]; e != nil {
+	if e := f.entry(leaf); e != nil {
 		f.markDirty(e.name)
 		e.value.Store(nil)
 	}
@@ -209,7 +210,7 @@ func (c *Catalog) recheck(f *folder, v disk.Version) {
 		f.add(leaf, idOf(v))
 	}
 	c.dropMissingVersions(f, leaf)
-	if e := f.entries[leaf]; e != nil && c.garbage != nil {
+	if e := f.peek(leaf); e != nil && c.garbage != nil {
 		c.garbage.Note(v.Key, !e.hasGarbage())
 	}
 }

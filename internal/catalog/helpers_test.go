@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/fsjournal/fsjournal/internal/disk"
+	"github.com/fsjournal/fsjournal/internal/listing"
 	"github.com/fsjournal/fsjournal/internal/vfs"
 	"github.com/fsjournal/fsjournal/internal/wal"
 	"github.com/fsjournal/fsjournal/keys"
@@ -63,7 +64,7 @@ func newFixture(t *testing.T, cacheSize int64, watching bool) *fixture {
 	require.NoError(t, wal.Create(d, wal.Past{}))
 	log, err := wal.Open(d, slog.Default(), time.Now().UnixNano())
 	require.NoError(t, err)
-	x.Catalog, err = New(d, log, cacheSize)
+	x.Catalog, err = New(d, log, listing.NewSet(d, false), cacheSize)
 	require.NoError(t, err)
 	t.Cleanup(func() {
 		require.NoError(t, x.Close())

@@ -47,7 +47,5 @@ func (c *Catalog) invalidateAll() {
 		feed.lost = true
 		feed.wake()
 	}
-	if c.garbage != nil {
-		c.garbage.Lost()
-	}
+	c.lostGarbage()
 }

@@ -3,15 +3,20 @@ package catalog
 import (
 	"slices"
 	"strings"
-	"unique"
 
 	"github.com/fsjournal/fsjournal/internal/disk"
+	"github.com/fsjournal/fsjournal/internal/vfs"
 )
 
-// list reads a folder into a new node.
-func (c *Catalog) list(id disk.Folder, exists bool) (*folder, error) {
-	if !exists {
+// list reads a folder with a stat into a new node.
+func (c *Catalog) list(id disk.Folder, info vfs.Info, inMemory bool) (*folder, error) {
+	if info.Kind != vfs.Dir {
 		return &folder{entries: map[string]*entry{}}, nil
+	}
+	if !inMemory {
+		if l := c.listings.Open(id, info); l != nil {
+			return &folder{entries: map[string]*entry{}, stored: &stored{Listing: l}}, nil
+		}
 	}
 	removals := c.log.TombstoneRemovals()
 	first, err := c.listOnce(id)
@@ -42,8 +47,7 @@ func (c *Catalog) listOnce(id disk.Folder) (*folder, error) {
 	var blocks [][]entry
 	var block []entry
 	var subfolders []string
-	var last suffix
-	var handle unique.Handle[suffix]
+	var ids idMaker
 	count := 0
 	err := c.dir.List(id, func(e disk.Entry) {
 		if e.Role == disk.Subfolder {
@@ -56,10 +60,7 @@ func (c *Catalog) listOnce(id disk.Folder) (*folder, error) {
 			blocks, block = append(blocks, block), make([]entry, 0, min(4+count, blockSize))
 		}
 		count++
-		if next := (suffix{e.Ext, e.TTL}); next != last {
-			last, handle = next, unique.Make(next)
-		}
-		block = append(block, entry{name: strings.Clone(e.Segment), versionID: versionID{e.Time, handle}})
+		block = append(block, entry{name: strings.Clone(e.Segment), versionID: ids.id(e.Time, suffix{e.Ext, e.TTL})})
 	})
 	if err != nil {
 		return nil, err

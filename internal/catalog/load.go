@@ -24,10 +24,15 @@ func (c *Catalog) load(ctx context.Context, id disk.Folder, view *View) error {
 		}
 		return ctx.Err()
 	}
-	l := &listing{done: make(chan struct{}), subfolders: map[string]bool{}, dirty: nameSet{}}
+	l := &listingRun{done: make(chan struct{}), subfolders: map[string]bool{}, dirty: nameSet{}}
 	f.listing = l
-	stableStat := f.stableStat
+	stableStat, damaged := f.stableStat, f.damaged()
+	inMemory := damaged || c.inFeed(id, false)
 	c.mu.Unlock()
+	if damaged {
+		stableStat = vfs.Info{}
+		c.listings.Discard(id)
+	}
 
 	began := c.now()
 	// This comes first, since a file that is made during the listing may be in neither.
@@ -44,9 +49,10 @@ func (c *Catalog) load(ctx context.Context, id disk.Folder, view *View) error {
 		if time.Since(time.Unix(0, info.ChangeTime)) < 3*time.Second {
 			stableStat = vfs.Info{}
 		}
-		listed, err = c.list(id, info.Kind == vfs.Dir)
+		listed, err = c.list(id, info, inMemory)
 	}
 	if listed != nil {
+		defer listed.takeEntries(new(folder)) // which closes stored names that f has not taken
 		c.findDifferences(f, listed, l)
 	}
 
@@ -57,7 +63,7 @@ func (c *Catalog) load(ctx context.Context, id disk.Folder, view *View) error {
 		err = c.advanceAndLookAhead()
 	}
 	f.listing = nil
-	if err != nil || l.invalid {
+	if err != nil || l.invalid || listed != nil && listed.stored != nil && c.inFeed(id, false) {
 		return err
 	}
 	if listed != nil {
@@ -65,6 +71,7 @@ func (c *Catalog) load(ctx context.Context, id disk.Folder, view *View) error {
 		for _, segment := range pendingFolders {
 			l.subfolders[segment] = true
 		}
+		f.staysInMemory = !inMemory && listed.stored == nil && len(listed.entries) > maxChanged
 		c.merge(f, listed, l)
 	}
 	f.stableStat, f.used, f.skips = stableStat, c.now(), c.skips
@@ -106,8 +113,10 @@ func (c *Catalog) locate(f *folder) (vfs.Info, error) {
 type View struct{ since monoTime }
 
 func (c *Catalog) isFresh(f *folder, view *View) bool {
-	if f == nil || f.expires == 0 || f.expires == forever {
-		return f != nil && f.expires == forever
+	if f == nil || f.damaged() {
+		return false
+	} else if f.expires == 0 || f.expires == forever {
+		return f.expires == forever
 	}
 	if view.since == 0 {
 		view.since = c.now()

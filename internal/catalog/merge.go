@@ -1,34 +1,55 @@
 package catalog
 
-import "strings"
+import (
+	"iter"
+	"slices"
+	"strings"
+
+	"github.com/fsjournal/fsjournal/internal/listing"
+)
 
 // findDifferences marks the names on which a listing and f disagree, so that
 // merging it costs only what has changed.
-func (c *Catalog) findDifferences(f, listed *folder, l *listing) {
+func (c *Catalog) findDifferences(f, listed *folder, l *listingRun) {
 	p := c.lockPaced(c.mu.RLocker())
 	defer p.Unlock()
 	if f.entries == nil && !c.inFeed(f.id, true) {
 		return
 	}
-	for name, e := range listed.entries {
-		if !e.equal(f.entries[name]) {
-			l.dirty[name] = struct{}{}
-		}
-		p.step()
-	}
-	p.eachEntry(f, "", func(e *entry) {
-		if listed.entries[e.name] == nil {
-			l.dirty[e.name] = struct{}{}
-		}
-	})
 	l.compared = true
+	// No feed needs the differences of stored names, so their search ends once there are many.
+	old, stored := f.stored, f.stored != nil || listed.stored != nil
+	enough := func() bool { return stored && (len(l.dirty) > manyDifferences || f.stored != old) }
+	if old == nil || listed.stored == nil {
+		p.eachEntry(listed, "", func(e *entry) {
+			if !enough() && !e.equal(f.peek(e.name)) {
+				l.dirty[e.name] = struct{}{}
+			}
+		})
+		p.eachEntry(f, "", func(e *entry) {
+			if !enough() && listed.peek(e.name) == nil {
+				l.dirty[e.name] = struct{}{}
+			}
+		})
+		return
+	}
+	for _, names := range []iter.Seq[string]{slices.Values(old.changed.Keys()), listing.Differences(old.Listing, listed.stored.Listing)} {
+		for name := range names {
+			if !listed.peek(name).equal(f.peek(name)) {
+				l.dirty[name] = struct{}{}
+			}
+			if p.step(); enough() {
+				return
+			}
+		}
+	}
 }
 
 // manyDifferences is the count above which replacing all entries is faster than merging.
 const manyDifferences = 4 * stepsPerHold
 
 // merge updates f from a listing, and reports the changes that it finds.
-func (c *Catalog) merge(f, listed *folder, l *listing) {
+func (c *Catalog) merge(f, listed *folder, l *listingRun) {
 	listed.id, listed.listing = f.id, l
 	c.reconcileWithLog(listed, l)
 	c.addPending(f, listed, l)
@@ -36,18 +57,27 @@ func (c *Catalog) merge(f, listed *folder, l *listing) {
 	f.added = 0
 	defer c.noteIfSparse(f)
 
-	if !c.inFeed(f.id, true) && (!l.compared || len(l.dirty) > manyDifferences) {
-		if l.compared && c.garbage != nil { // GC finds the garbage of a first listing by its own scan
-			c.garbage.Lost()
-		}
-		f.takeEntries(listed)
-		for segment := range f.children {
-			if !f.subfolders[segment] {
-				f.noteVanished(segment)
-			}
-		}
+	replaceAll := !c.inFeed(f.id, true) && (!l.compared || len(l.dirty) > manyDifferences)
+	if !replaceAll {
+		c.mergeDifferences(f, listed, l)
+	}
+	if l.compared && (replaceAll || f.damaged() || listed.damaged()) { // GC finds the garbage of a first listing by its own scan
+		c.lostGarbage()
+	}
+	if !replaceAll && f.stored == nil && listed.stored == nil {
 		return
 	}
+	if f.takeEntries(listed); f.stored != nil {
+		c.large[f] = struct{}{}
+	}
+	for segment := range f.children {
+		if !f.subfolders[segment] && f.peek(segment+"/") == nil {
+			f.noteVanished(segment)
+		}
+	}
+}
+
+func (c *Catalog) mergeDifferences(f, listed *folder, l *listingRun) {
 	if !l.compared { // the feed has only just started
 		for name := range listed.entries {
 			l.dirty[name] = struct{}{}
@@ -57,8 +87,8 @@ func (c *Catalog) merge(f, listed *folder, l *listing) {
 		f.entries = make(map[string]*entry, len(listed.entries))
 	}
 	for name := range l.dirty {
-		e, known := listed.entries[name], f.entries[name]
-		if e.equal(known) {
+		e, known := listed.peek(name), f.peek(name)
+		if e.equal(known) || listed.damaged() {
 			continue
 		}
 		changed := e == nil || known == nil || e.versionID != known.versionID || len(e.olderIDs()) > len(known.olderIDs())
@@ -74,7 +104,7 @@ func (c *Catalog) merge(f, listed *folder, l *listing) {
 
 // reconcileWithLog removes from a listing the versions that are not visible yet, and adds the logged
 // ones that it may have missed.
-func (c *Catalog) reconcileWithLog(listed *folder, l *listing) {
+func (c *Catalog) reconcileWithLog(listed *folder, l *listingRun) {
 	for k, versions := range c.ahead.byKey {
 		if k.Folder() == listed.id {
 			for _, v := range versions {

@@ -42,8 +42,7 @@ func (p *pacer) yield() {
 // eachEntry visits the entries of f whose names have a prefix. If f is sorted it
 // looks at no others. An entry that changes meanwhile may be missed or outdated.
 func (p *pacer) eachEntry(f *folder, prefix string, visit func(*entry)) {
-	names := f.sorted[everyName]
-	if names == nil || prefix == "" {
+	if f.stored == nil && (f.sorted[everyName] == nil || prefix == "") {
 		for name, e := range f.entries {
 			if strings.HasPrefix(name, prefix) {
 				visit(e)
@@ -52,9 +51,14 @@ func (p *pacer) eachEntry(f *folder, prefix string, visit func(*entry)) {
 		}
 		return
 	}
-	for at := (cursor{prefix: prefix}); ; p.yield() {
+	// If a listing has replaced the entries, these go on with the old ones, as a range over a map does.
+	names := &folder{sorted: f.sorted}
+	if f.stored != nil {
+		names = f
+	}
+	for at := (cursor{prefix: prefix}); names.ordered(everyName); p.yield() {
 		left := stepsPerHold
-		at.scan(names, func(e *entry) bool {
+		names.scan(everyName, at, func(e *entry) bool {
 			visit(e)
 			left--
 			if left == 0 {

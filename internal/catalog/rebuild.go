@@ -12,7 +12,7 @@ func (c *Catalog) sort(ctx context.Context, f *folder, o order) error {
 	c.mu.Lock()
 	running, large := f.rebuilding, len(f.entries) > stepsPerHold
 	switch live := f.sorted[liveNames]; {
-	case running != nil || f.sorted[o] != nil:
+	case running != nil || f.ordered(o):
 	case live != nil && live.Len() == len(f.entries): // there is no tombstone
 		f.sorted[o] = live.Copy()
 	case !large:
@@ -36,7 +36,7 @@ func (c *Catalog) sort(ctx context.Context, f *folder, o order) error {
 func (c *Catalog) rebuild(f *folder, wanted ...order) {
 	c.mu.Lock()
 	wanted = slices.DeleteFunc(wanted, func(o order) bool { return f.sorted[o] != nil })
-	if f.rebuilding != nil || f.entries == nil || len(wanted) == 0 && !f.sparse() {
+	if f.rebuilding != nil || f.entries == nil || f.stored != nil || len(wanted) == 0 && !f.sparse() {
 		c.mu.Unlock()
 		return
 	}
@@ -51,7 +51,10 @@ func (c *Catalog) rebuild(f *folder, wanted ...order) {
 	c.mu.Unlock()
 
 	p := c.lockPaced(c.mu.RLocker())
-	p.eachEntry(f, "", func(e *entry) { entries = append(entries, e) })
+	for _, e := range f.entries {
+		entries = append(entries, e)
+		p.step()
+	}
 	p.Unlock()
 	if len(wanted) > 0 {
 		slices.SortFunc(entries, compareNames) // a name never changes

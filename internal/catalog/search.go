@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tidwall/btree"
-
 	"github.com/fsjournal/fsjournal/internal/disk"
 )
 
@@ -33,9 +31,10 @@ func (c *Catalog) page(ctx context.Context, view *View, r Range, id disk.Folder,
 		bound.from, bound.inclusive = from[:slash+1], !r.Shallow
 	}
 	for len(page) < cap(page) {
-		subfolder := ""
-		err := c.inOrder(ctx, view, id, r.order(), func(names *btree.BTreeG[*entry]) {
-			bound.scan(names, func(e *entry) bool {
+		subfolder, filled := "", len(page)
+		err := c.inOrder(ctx, view, id, r.order(), func(f *folder) {
+			subfolder, page = "", page[:filled]
+			f.scan(r.order(), bound, func(e *entry) bool {
 				switch k := id.Key(e.name); {
 				case r.endsAt(k.Name, e.subfolder()):
 					return false
@@ -61,14 +60,14 @@ func (c *Catalog) page(ctx context.Context, view *View, r Range, id disk.Folder,
 }
 
 // inOrder is inFolder for a folder whose names are sorted.
-func (c *Catalog) inOrder(ctx context.Context, view *View, id disk.Folder, o order, look func(*btree.BTreeG[*entry])) error {
+func (c *Catalog) inOrder(ctx context.Context, view *View, id disk.Folder, o order, look func(*folder)) error {
 	for {
 		var unsorted *folder
 		err := c.inFolder(ctx, view, id, func(f *folder) {
-			if f.sorted[o] == nil {
-				unsorted = f
+			if f.ordered(o) {
+				look(f)
 			} else {
-				look(f.sorted[o])
+				unsorted = f
 			}
 		})
 		if err != nil || unsorted == nil {

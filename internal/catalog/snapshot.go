@@ -5,8 +5,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/tidwall/btree"
-
 	"github.com/fsjournal/fsjournal/internal/disk"
 	"github.com/fsjournal/fsjournal/internal/wal"
 )
@@ -15,9 +13,10 @@ import (
 // point in time. The feed continues from that point. If each is nil, it only starts the feed.
 func (feed *Feed) Snapshot(ctx context.Context, each func([]disk.Version)) error {
 	c := feed.c
+	feed.loadWhole()
 	if top, leafPrefix, ok := feed.keys.top(); ok && leafPrefix != "" && each != nil {
 		// With a sorted index, the names that have the prefix can be found without a full scan.
-		if err := c.inOrder(ctx, new(View), top, everyName, func(*btree.BTreeG[*entry]) {}); err != nil {
+		if err := c.inOrder(ctx, new(View), top, everyName, func(*folder) {}); err != nil {
 			return err
 		}
 	}
@@ -56,6 +55,22 @@ func (feed *Feed) Snapshot(ctx context.Context, each func([]disk.Version)) error
 	}
 }
 
+// loadWhole brings the range's stored names into memory. No others are added while the feed is open.
+func (feed *Feed) loadWhole() {
+	c := feed.c
+	var large []*folder
+	c.mu.RLock()
+	for f := range c.large {
+		if f.stored != nil && feed.keys.visits(f.id) {
+			large = append(large, f)
+		}
+	}
+	c.mu.RUnlock()
+	for _, f := range large {
+		c.loadWhole(f)
+	}
+}
+
 // readAll returns the versions of the range's keys. Keys that change meanwhile may be missing or
 // outdated.
 func (feed *Feed) readAll() (all [][]disk.Version) {
@@ -90,7 +105,7 @@ func (feed *Feed) restart() (dirty map[disk.Key][]disk.Version, complete bool, e
 	dirty = feed.dirty
 	for k := range dirty {
 		if f := c.find(k.Folder()); f != nil {
-			dirty[k] = f.entries[k.Leaf()].versions(k)
+			dirty[k] = f.peek(k.Leaf()).versions(k)
 		}
 	}
 	feed.dirty, feed.backlog, feed.repeats, feed.Pos = nil, backlog{}, nil, wal.Pos(c.pos.Load())

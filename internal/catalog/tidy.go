@@ -29,6 +29,9 @@ func (c *Catalog) EvictIdle() {
 			// may be too slow to ask for one.
 			grown = append(grown, f.id)
 		}
+		if f.stored == nil {
+			delete(c.large, f)
+		}
 		f.detachIfEmpty()
 		p.step()
 	}

@@ -70,11 +70,15 @@ func (c *Catalog) watch(f *folder) bool {
 	return true
 }
 
-// Close stops the watcher.
+// Close stops the watcher, and closes the stored listings.
 func (c *Catalog) Close() error {
 	c.mu.Lock()
 	watcher := c.watcher
 	c.watcher, c.nextWatcherTry = nil, forever
+	for f := range c.large {
+		f.takeEntries(new(folder))
+		f.markStale()
+	}
 	c.mu.Unlock()
 	if watcher == nil {
 		return nil

@@ -13,6 +13,7 @@ import (
 	"github.com/fsjournal/fsjournal/gc"
 	"github.com/fsjournal/fsjournal/internal/catalog"
 	"github.com/fsjournal/fsjournal/internal/disk"
+	"github.com/fsjournal/fsjournal/internal/listing"
 	"github.com/fsjournal/fsjournal/internal/retention"
 	"github.com/fsjournal/fsjournal/internal/testing/simfs"
 	"github.com/fsjournal/fsjournal/internal/vfs"
@@ -44,7 +45,7 @@ func withCollector(t *testing.T, test func(*testing.T, *fixture)) {
 		require.NoError(t, err)
 		settings, err := retention.Load(d, log.LastTime)
 		require.NoError(t, err)
-		index, err := catalog.New(d, log, 0)
+		index, err := catalog.New(d, log, listing.NewSet(d, false), 0)
 		require.NoError(t, err)
 		defer func() {
 			p.SetHook(nil)

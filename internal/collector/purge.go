@@ -86,6 +86,9 @@ func (c *Collector) removeOwnFiles(ctx context.Context, of scope) error {
 	if err := c.dir.PurgeAside(of.class, of.covers); err != nil {
 		return err
 	}
+	if err := c.dir.PurgeListings(); err != nil {
+		return err
+	}
 	// Otherwise a power cut could bring back what was removed last.
 	if err := retry.While(ctx, mustWait, func() error { return c.log.FlushFiles(ctx, &s.visited) }); err != nil {
 		return err

@@ -27,6 +27,8 @@ type Dir struct {
 	FS   vfs.FS
 	Root string
 	Perm vfs.Perm
+	// BeforeWrite, if set, is called about once a second for each existing folder that is about to get a file.
+	BeforeWrite func(Folder, vfs.Info)
 
 	bare    vfs.FS // FS without its guard
 	failure atomic.Pointer[error]

@@ -67,7 +67,10 @@ func (d *Dir) makeFolder(f Folder) error {
 	}
 	err := d.FS.Mkdir(d.FolderPath(f), d.Perm)
 	if errors.Is(err, fs.ErrExist) {
-		_, err = d.StatFolder(f)
+		var info vfs.Info
+		if info, err = d.StatFolder(f); err == nil && d.BeforeWrite != nil {
+			d.BeforeWrite(f, info)
+		}
 		if err == nil && f.Prefix == "" && d.writer != nil {
 			// The class may lie on another disk.
 			err = errors.Join(d.CheckSystem(d.FolderPath(f)), d.recordMount(d.FolderPath(f)))

@@ -55,6 +55,7 @@ func (s *Store) keepFollowing() {
 		}
 		if time.Since(lastEviction) > 30*time.Second {
 			s.Catalog.EvictIdle()
+			s.Catalog.KeepListings()
 			lastEviction = time.Now()
 		}
 		return cmp.Or(s.Log.Verify(), s.Catalog.Follow(), s.Catalog.FollowRounds())

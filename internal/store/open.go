@@ -12,6 +12,7 @@ import (
 	"github.com/fsjournal/fsjournal/internal/collector"
 	"github.com/fsjournal/fsjournal/internal/disk"
 	"github.com/fsjournal/fsjournal/internal/lease"
+	"github.com/fsjournal/fsjournal/internal/listing"
 	"github.com/fsjournal/fsjournal/internal/retention"
 	"github.com/fsjournal/fsjournal/internal/vfs"
 )
@@ -34,7 +35,9 @@ func Open(dir string, opts Options) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
+	s.listings = listing.NewSet(d, !s.ReadOnly)
 	if err := s.start(); err != nil {
+		defer s.listings.Close()
 		return nil, errors.Join(err, s.Log.Close())
 	}
 	return s, nil
@@ -44,10 +47,11 @@ func (s *Store) start() (err error) {
 	if s.Settings, err = retention.Load(s.Dir, s.Log.LastTime); err != nil {
 		return err
 	}
-	if s.Catalog, err = catalog.New(s.Dir, s.Log, s.CacheSize); err != nil {
+	if s.Catalog, err = catalog.New(s.Dir, s.Log, s.listings, s.CacheSize); err != nil {
 		return err
 	}
 	if !s.ReadOnly {
+		s.Dir.BeforeWrite = s.listings.TakeOver // while the stored listing is still current
 		s.leases = lease.NewTable(s.Dir)
 		_ = s.checkClock(context.Background()) // the first write tries again
 		s.Collector = collector.New(s.Dir, s.Log, s.Catalog, s.Settings, s.Now, s.expire)
@@ -96,5 +100,7 @@ func (s *Store) Close() error {
 			s.Logger.Error("gc failed", "store", s.Dir.Root, "error", err)
 		}
 	}
+	s.Catalog.KeepListings()
+	defer s.listings.Close() // after the last checkpoint, which may change folders
 	return errors.Join(append(errs, s.Catalog.Close(), s.Log.Close())...)
 }

@@ -21,6 +21,7 @@ import (
 	"github.com/fsjournal/fsjournal/internal/collector"
 	"github.com/fsjournal/fsjournal/internal/disk"
 	"github.com/fsjournal/fsjournal/internal/lease"
+	"github.com/fsjournal/fsjournal/internal/listing"
 	"github.com/fsjournal/fsjournal/internal/retention"
 	"github.com/fsjournal/fsjournal/internal/wal"
 )
@@ -44,6 +45,8 @@ type Store struct {
 	Catalog   *catalog.Catalog
 	Settings  *retention.Settings
 	Collector *collector.Collector // nil if read-only
+
+	listings *listing.Set
 
 	clockMu      sync.Mutex
 	clockRetryAt time.Time    // after a failure to deal with a wrong clock

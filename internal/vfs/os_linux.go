@@ -26,6 +26,8 @@ func renameNoReplace(from, to string) error {
 
 var haveProc = sync.OnceValue(func() bool { return unix.Access("/proc/self/fd", unix.X_OK) == nil })
 
+func (f *osFile) procPath() string { return "/proc/self/fd/" + strconv.Itoa(f.fd) }
+
 func (osFS) CreateNameless(dir string, p Perm) (File, error) {
 	if !haveProc() {
 		return nil, errors.ErrUnsupported
@@ -51,7 +53,7 @@ func (f *osFile) Link(path string) error {
 				return err
 			}
 		}
-		err := unix.Linkat(unix.AT_FDCWD, "/proc/self/fd/"+strconv.Itoa(f.fd), unix.AT_FDCWD, path, unix.AT_SYMLINK_FOLLOW)
+		err := unix.Linkat(unix.AT_FDCWD, f.procPath(), unix.AT_FDCWD, path, unix.AT_SYMLINK_FOLLOW)
 		if err == nil {
 			linkThroughProc.Store(true)
 		}

@@ -18,6 +18,8 @@ func IsBeingWritten(File) bool { return false }
 
 func (osFS) CreateNameless(string, Perm) (File, error) { return nil, errors.ErrUnsupported }
 func (osFS) OpenVolume(string) (Volume, error)         { return nil, errors.ErrUnsupported }
+func (osFS) Track(string) (Tracker, error)             { return nil, errors.ErrUnsupported }
+func (osFS) BootID() string                            { return "" }
 func (osFS) DisableCopyOnWrite(string)                 {}
 func (f *osFile) Link(string) error                    { return errors.ErrUnsupported }
 func (f *osFile) Allocate(size int64) error            { return f.fillWithNoise(size) }

@@ -70,6 +70,11 @@ type FS interface {
 	// NewWatcher returns a watcher of no folders, or fails with
 	// [errors.ErrUnsupported]. It calls on from one goroutine of its own.
 	NewWatcher(on func(Event)) (Watcher, error)
+	// Track starts to record which names change in a folder. It fails with [errors.ErrUnsupported]
+	// unless the file system is known to keep the promises of a [Tracker].
+	Track(dir string) (Tracker, error)
+	// BootID names the time since the machine started. It is empty where that is unknown.
+	BootID() string
 }
 
 // Volume is an open file system.
@@ -157,6 +162,22 @@ type Watcher interface {
 	Remove(dir string) error
 	// Close returns once no more events will be delivered.
 	Close() error
+}
+
+// Tracker records the changes to the names in one folder, by whatever program. Unlike a [Watcher],
+// it can tell that it has reported them all. Its methods are for one goroutine at a time.
+type Tracker interface {
+	// List is [FS.List]. It may be called once, and not after Changes.
+	List(each func(name string, kind Kind)) error
+	// Stat describes the folder. If settle is true, it waits a few milliseconds until any later change
+	// is sure to get another ChangeTime. If it cannot be sure, the ChangeTime is zero.
+	Stat(settle bool) (Info, error)
+	// Changes reports the names that have changed since its last call, as they were at one moment
+	// during this call. It fails for good once a change has been missed.
+	Changes(each func(name string, kind Kind, exists bool)) error
+	// Changed receives soon after a change.
+	Changed() <-chan struct{}
+	Close()
 }
 
 // Event is a hint that something happened to a path.

@@ -147,6 +147,7 @@ func (l *Log) start(now int64) error {
 	}
 	next := startOf(h.Begun + 1)
 	if h.Begun != h.Retired {
+		_ = d.RemoveListings() // in case only the disk lost its power; a restart of the machine ends them anyway
 		if err := l.keepUnretiredChanges(h); err != nil {
 			return err
 		}

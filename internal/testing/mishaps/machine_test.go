@@ -65,6 +65,7 @@ func (w *world) boot() {
 		"no inotify": {NoWatcher: true},
 		"exFAT":      {NoLinks: true, NoNameless: true, NoAttrs: true},
 	}[kind]
+	w.options.LargeFolders = true
 	w.disk = simfs.New(w.options)
 	w.shell = w.disk.Start(nil)
 	w.logf("disk: %s", kind)

@@ -25,7 +25,9 @@ func (d *Disk) Cut(seed uint64) *Disk {
 	} else {
 		c.odds = odds{c.anyOdds(), c.anyOdds(), c.anyOdds(), c.anyOdds() / 2}
 	}
-	return d.withRoot(c.node(d.root))
+	next := d.withRoot(c.node(d.root))
+	next.boots++
+	return next
 }
 
 // FixedCuts is how many seeds of [Disk.Cut] have a fixed meaning.

@@ -36,7 +36,9 @@ type Options struct {
 	NoWatcher  bool // no change events
 	NoLocks    bool // every attempt to lock a file succeeds
 	NoAttrs    bool // no extended attributes
-	System     vfs.System
+	// LargeFolders makes every folder report the size of one with many thousand names.
+	LargeFolders bool
+	System       vfs.System
 }
 
 // Disk is a file system and its page cache. It is safe for concurrent use.
@@ -48,6 +50,7 @@ type Disk struct {
 	root        *node
 	lastInode   uint64
 	lastTime    int64
+	boots       int   // the power cuts that have led to this disk
 	used        int64 // blocks
 	capacity    int64 // blocks; 0 is no limit
 	readOnly    bool

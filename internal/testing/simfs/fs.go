@@ -143,12 +143,16 @@ func (p *Process) remove(op Op, path string, kind vfs.Kind) error {
 // later half of the names in a second call, and misses those removed by then as
 // well as all that were added.
 func (p *Process) List(dir string, each func(name string, kind vfs.Kind)) error {
-	var (
-		folder *node
-		found  []entry
-	)
+	return p.list(dir, nil, each)
+}
+
+// list looks up dir unless its folder is given.
+func (p *Process) list(dir string, folder *node, each func(name string, kind vfs.Kind)) error {
+	var found []entry
 	err := p.do(List, dir, func() (err error) {
-		folder, _, err = p.findKind(dir, vfs.Dir)
+		if folder == nil {
+			folder, _, err = p.findKind(dir, vfs.Dir)
+		}
 		if err == nil {
 			found = sorted(folder.entries)
 		}

@@ -11,7 +11,7 @@ import (
 
 // node is a file or a folder, both as processes see it and as the disk holds it.
 type node struct {
-	info   vfs.Info // except for the size
+	info   vfs.Info // except for a file's size
 	blocks int64
 
 	cached, flushed content
@@ -32,6 +32,7 @@ type node struct {
 	locks           map[*handle]bool // whether each is exclusive
 	mapping         mapping
 	watchers        map[*eventQueue]string // the path by which each knows this folder
+	trackers        map[*tracker]struct{}
 }
 
 // handle is an open file description, which keeps its node alive and may hold a lock on it.
@@ -77,7 +78,9 @@ func (at place) node() *node { return at.dir.entries[at.key].node }
 
 func (n *node) stat() vfs.Info {
 	info := n.info
-	info.Size = n.cached.size
+	if info.Kind != vfs.Dir {
+		info.Size = n.cached.size
+	}
 	return info
 }
 

@@ -29,6 +29,7 @@ func (d *Disk) withRoot(root *node) *Disk {
 			}
 		}
 	})
+	next.boots = d.boots
 	next.capacity, next.readOnly = d.capacity, d.readOnly
 	return next
 }

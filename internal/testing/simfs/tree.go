@@ -14,6 +14,9 @@ func (d *Disk) newNode(kind vfs.Kind, p vfs.Perm) *node {
 	n := &node{info: vfs.Info{Kind: kind, Mode: p.FileMode(), ID: vfs.ID{Device: 1, Inode: d.lastInode}}}
 	if kind == vfs.Dir {
 		n.info.Mode = p.Mode
+		if d.opts.LargeFolders {
+			n.info.Size = 1 << 20
+		}
 		n.entries, n.flushedEntries = map[string]entry{}, map[string]entry{}
 	}
 	if p.Chown {
@@ -58,6 +61,9 @@ func (d *Disk) bind(at place, n *node) entry {
 	change{e}.applyTo(at.dir.entries)
 	d.touch(at.dir)
 	d.notify(at, op)
+	for t := range at.dir.trackers {
+		t.note(at.name)
+	}
 	return e
 }
 
