@@ -23,6 +23,7 @@ type fixture struct {
 	*Catalog
 	t         *testing.T
 	opens     int    // of versions' files
+	large     bool   // folders seem to be
 	afterList func() // runs once, when a folder has been read but not yet merged
 }
 
@@ -47,6 +48,14 @@ func (h hookedFS) List(dir string, each func(string, vfs.Kind)) error {
 	return err
 }
 
+func (h hookedFS) Stat(path string) (vfs.Info, error) {
+	info, err := h.FS.Stat(path)
+	if h.x.large && info.Kind == vfs.Dir {
+		info.Size = 1 << 20
+	}
+	return info, err
+}
+
 func (hookedFS) NewWatcher(func(vfs.Event)) (vfs.Watcher, error) { return silentWatcher{}, nil }
 
 type silentWatcher struct{}
@@ -64,11 +73,12 @@ func newFixture(t *testing.T, cacheSize int64, watching bool) *fixture {
 	require.NoError(t, wal.Create(d, wal.Past{}))
 	log, err := wal.Open(d, slog.Default(), time.Now().UnixNano())
 	require.NoError(t, err)
-	x.Catalog, err = New(d, log, listing.NewSet(d, false), cacheSize)
+	x.Catalog, err = New(d, log, listing.NewSet(d, true), cacheSize)
 	require.NoError(t, err)
 	t.Cleanup(func() {
 		require.NoError(t, x.Close())
 		require.NoError(t, log.Close())
+		x.listings.Close()
 	})
 	x.busy.Store(true)
 	if !watching {

@@ -12,7 +12,6 @@ import (
 	"cmp"
 	"iter"
 	"slices"
-	"strings"
 )
 
 // Listing is the versions and subfolders that a folder had at one moment. A subfolder's name ends in a
@@ -45,7 +44,7 @@ func (l *Listing) Each(from string, reverse bool, visit func(name string, versio
 	var versions []Version
 	for r := c.next(); r != ""; {
 		name := r.name()
-		for versions = versions[:0]; len(r) > len(name) && r[len(name)] == 0 && strings.HasPrefix(string(r), name); r = c.next() {
+		for versions = versions[:0]; r != "" && r.name() == name; r = c.next() {
 			if v, ok := r.version(len(name)); ok {
 				versions = append(versions, v)
 			}

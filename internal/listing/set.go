@@ -85,13 +85,16 @@ func (s *Set) TakeOver(id disk.Folder, info vfs.Info) {
 	}
 }
 
-// Keep is [Set.TakeOver] that lists the folder if it must.
+// Keep is [Set.TakeOver] that lists the folder if it must. It also stores what no event has announced,
+// such as a listing that a purge has removed.
 func (s *Set) Keep(id disk.Folder) {
 	if !s.writable {
 		return
 	}
 	if info, err := s.dir.StatFolder(id); err == nil && s.wants(id, info) {
-		s.keeperOf(id, true)
+		if k := s.keeperOf(id, true); k != nil {
+			_ = k.use(k.save) // it has stopped after a failure
+		}
 	}
 }
 

@@ -82,6 +82,7 @@ var operations = []operation{
 	{1, (*world).copyStore},
 	{2, (*world).snapshotOrRollBack},
 	{2, (*world).rot},
+	{3, (*world).spoilListing},
 }
 
 const stepsPerSequence = 36

@@ -78,6 +78,7 @@ func (w *world) purge() {
 		}
 	}
 	w.equal("files of the key", len(w.filesOf(c, key)), 0)
+	w.requireUnlisted(c, key)
 	if len(purged) == 0 || purged[len(purged)-1].deleted {
 		return
 	}

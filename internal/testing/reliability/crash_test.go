@@ -16,6 +16,8 @@ import (
 var (
 	ext4  = simfs.Options{}
 	exFAT = simfs.Options{Fold: true, NoLinks: true, NoNameless: true, NoSyncAll: true, NoWatcher: true, NoAttrs: true}
+	// On this one, every folder has a stored listing.
+	largeFolders = simfs.Options{LargeFolders: true}
 )
 
 // share is the part of a trial that the short form runs.
@@ -33,6 +35,9 @@ func trials(t *testing.T) iter.Seq2[string, crashtest.Trial] {
 			plan := planOf(t, scripts[name])
 			if !yield(name+" on ext4", crashtest.Trial{Disk: ext4, Plan: plan}) ||
 				!yield(name+" on exFAT", crashtest.Trial{Disk: exFAT, Plan: plan}) {
+				return
+			}
+			if (crashtest.Long() || slices.Contains(withListings, name)) && !yield(name+" in large folders", crashtest.Trial{Disk: largeFolders, Plan: plan}) {
 				return
 			}
 		}

@@ -246,6 +246,12 @@ func (c *client) write(m *model, w ...change) bool {
 
 func (c *client) read(m *model, settled bool) {
 	c.step("read", func(db *persist.DB) error {
+		if c.machine.Disk.Options().LargeFolders {
+			// Only then does the read below take its names from the stored listings.
+			if _, err := searchKeys(db, ""); err != nil {
+				return err
+			}
+		}
 		s, err := readState(db, m.classes...)
 		if err == nil {
 			c.must(fmt.Sprintf("read-only %t", c.opts.ReadOnly), m.saw(s, settled))

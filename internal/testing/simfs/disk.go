@@ -60,6 +60,9 @@ type Disk struct {
 	writeErrors int            // how often writeback has lost any file's data
 }
 
+// Options returns what the disk was made with.
+func (d *Disk) Options() Options { return d.opts }
+
 // SetCapacity makes calls fail with ENOSPC rather than use more than size
 // bytes. Every file and folder takes at least one block. Zero is no limit.
 func (d *Disk) SetCapacity(size int64) {
