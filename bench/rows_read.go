@@ -75,7 +75,7 @@ func (s scale) readRows() []harness.Row {
 			Targets:     []harness.Target{harness.AtMost("memory per key", harness.HeapPerItem, bytesPerKey)},
 		}, s.openRow("open-"+suffix, k))
 	}
-	return append(rows, s.openRow("open-flat-"+short(s.keys[0]), flat(s.keys[0], usualValue)))
+	return append(rows, s.openRow("open-flat-"+short(s.keys[0]), flat(s.keys[0], usualValue)), s.openAfterWriteRow(flat(largest, usualValue)))
 }
 
 var shapes = []struct {
@@ -220,18 +220,39 @@ func listAll(k keyset) engineWork {
 	}
 }
 
-func (s scale) openRow(name string, k keyset) harness.Row {
-	first, fixture := k.pairs(0, 1), k.fixture(kv.FSJournal)
-	open := engineWork(func(t *harness.Trial, e kv.Engine) error {
+// open times Open and a first Get. If afterWrite is true, another handle has just stored that key.
+func (s scale) open(k keyset, afterWrite bool) engineWork {
+	first := k.pairs(0, 1)
+	return func(t *harness.Trial, e kv.Engine) error {
 		dir := t.Path(k.fixture(e))
+		write := func() error {
+			return withStore(e, dir, k.options(), func(store kv.Store) error { return store.Put(first[0].Key, first[0].Value) })
+		}
 		return t.Time(t.Sustain(s.span, 1, func(int) error {
+			if afterWrite {
+				if err := t.Untimed(write); err != nil {
+					return err
+				}
+			}
 			store, err := e.Open(dir, k.options())
 			if err != nil {
 				return err
 			}
 			return errors.Join(verify(store.Get, first), t.Untimed(store.Close))
 		}))
-	})
+	}
+}
+
+func (s scale) openAfterWriteRow(k keyset) harness.Row {
+	return harness.Row{
+		Name: "open-after-write-" + short(k.n), About: "Open and a first Get among " + long(k.n) + " keys in one folder, just after a write to it",
+		Contestants: s.open(k, true).on(k, kv.SQLite),
+		Targets:     []harness.Target{harness.AtMost("time", harness.Cost, (2 * time.Millisecond).Seconds())},
+	}
+}
+
+func (s scale) openRow(name string, k keyset) harness.Row {
+	first, fixture := k.pairs(0, 1), k.fixture(kv.FSJournal)
 	list := harness.Contestant{Name: "limit-list", Fixture: fixture, Run: func(t *harness.Trial) error {
 		path := filepath.Join(t.Path(fixture), kv.Class, filepath.Dir(first[0].Key))
 		return t.Time(t.Sustain(s.span, 1, func(int) error {
@@ -245,7 +266,7 @@ func (s scale) openRow(name string, k keyset) harness.Row {
 	}}
 	return harness.Row{
 		Name: name, About: "Open and a first Get among " + long(k.n) + " keys",
-		Contestants: append(open.on(k, kv.SQLite), list),
+		Contestants: append(s.open(k, false).on(k, kv.SQLite), list),
 		Targets:     []harness.Target{harness.Within("time", harness.Cost, 1.5, list.Name).Plus(time.Millisecond)},
 	}
 }
