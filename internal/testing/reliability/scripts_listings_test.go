@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/fsjournal/fsjournal/internal/testing/crashtest"
@@ -16,6 +17,12 @@ func init() { scripts["listings"] = listings }
 
 // withListings are the scripts that also run on a disk whose folders are all large.
 var withListings = []string{"listings", "collection", "handover", "deferred"}
+
+// inTurn reports whether a call changes the disk while the script waits. Listings are stored in the
+// background, where a read would race with the script's next write.
+func inTurn(call simfs.Call) bool {
+	return (call.Op.Changes() || call.Op.Flushes()) && !strings.Contains(call.Path, "/listings/")
+}
 
 // listings has writers keep and hand over stored listings, while a person adds a file that nobody flushes.
 func listings(w *workload) {

@@ -81,7 +81,7 @@ func writes(w *workload) {
 	m := w.lane("a")
 	reader, reading := w.start(persist.Options{ReadOnly: true}), false
 	c := w.start(persist.Options{}, func(call simfs.Call) error {
-		if reading && (call.Op.Changes() || call.Op.Flushes()) {
+		if inTurn(call) && reading {
 			reader.read(m, false)
 		}
 		return nil
