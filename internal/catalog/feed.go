@@ -14,6 +14,10 @@ import (
 const (
 	refreshEvery = 500 * time.Millisecond
 	pollEvery    = 10 * time.Millisecond // where the log cannot be watched
+	// Each unwatched folder beyond promptFolders lengthens the pause between a waiting reader's refreshes,
+	// which keeps those to under a hundredth of the time.
+	promptFolders  = 2000
+	pausePerFolder = time.Millisecond
 )
 
 // Feed collects the changes to a range, and never blocks a writer. Only one goroutine may read it.
@@ -23,6 +27,7 @@ type Feed struct {
 	watchesLog bool
 	inFlight   bool // a write was under way at the last look
 	refreshed  time.Time
+	unwatched  int // the folders that the last refresh has found without a watch
 	edits      editSearch
 
 	// Pos is the position in the log that the last snapshot or [Feed.Take] reached.
@@ -92,18 +97,21 @@ func (feed *Feed) Take(ctx context.Context) ([]Change, error) {
 		}
 		vfs.Pause(pause)
 	}
-	return feed.Poll(ctx)
+	return feed.poll(ctx, max(refreshEvery, time.Duration(feed.unwatched-promptFolders)*pausePerFolder))
 }
 
 // Poll is [Feed.Take] for a reader that never calls [Feed.Wait].
-func (feed *Feed) Poll(ctx context.Context) ([]Change, error) {
+func (feed *Feed) Poll(ctx context.Context) ([]Change, error) { return feed.poll(ctx, refreshEvery) }
+
+// poll refreshes the folders if that was last done over a pause ago.
+func (feed *Feed) poll(ctx context.Context, pause time.Duration) ([]Change, error) {
 	c := feed.c
 	if err := c.Follow(); err != nil {
 		return nil, err
 	}
 	feed.Unordered = false
 	c.mu.Lock()
-	for due := time.Since(feed.refreshed) > refreshEvery; due || feed.lost; due = false {
+	for due := time.Since(feed.refreshed) > pause; due || feed.lost; due = false {
 		c.mu.Unlock()
 		lost, err := feed.refresh(ctx)
 		if err != nil {
@@ -200,7 +208,11 @@ func (feed *Feed) refresh(ctx context.Context) (lost bool, err error) {
 	for pass := 0; pass < keys.MaxSegments+2; pass++ {
 		var missing []disk.Folder
 		p := c.lockPaced(c.mu.RLocker())
+		feed.unwatched = 0
 		unknown := feed.eachFolder(p, func(f *folder, _ string) {
+			if !f.watched {
+				feed.unwatched++
+			}
 			if !c.isFresh(f, view) && !visited[f.id] {
 				missing = append(missing, f.id)
 			}

@@ -205,21 +205,22 @@ func (c *Catalog) loadWhole(f *folder) {
 }
 
 // eachLarge visits the folders from f down that may be large.
-func (f *folder) eachLarge(visit func(*folder)) {
+func (p *pacer) eachLarge(f *folder, visit func(*folder)) {
 	if f.stored != nil || len(f.entries) > spareLoaded {
 		visit(f)
 	}
 	for _, child := range f.children {
-		child.eachLarge(visit)
+		p.eachLarge(child, visit)
+		p.step()
 	}
 }
 
 // KeepListings makes sure that the large folders in the catalog have stored listings, as far as this handle can.
 func (c *Catalog) KeepListings() {
 	var large []disk.Folder
-	c.mu.RLock()
-	c.root.eachLarge(func(f *folder) { large = append(large, f.id) })
-	c.mu.RUnlock()
+	p := c.lockPaced(c.mu.RLocker())
+	p.eachLarge(c.root, func(f *folder) { large = append(large, f.id) })
+	p.Unlock()
 	for _, id := range large {
 		c.listings.Keep(id)
 	}

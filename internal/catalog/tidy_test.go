@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"context"
 	"os"
 	"testing"
 	"time"
@@ -90,4 +91,23 @@ func TestAnUnreadFeedDropsKeysThatComeAndGo(t *testing.T) {
 	assert.Equal(t, Gap("c"), changes[0])
 	assert.Equal(t, "known", changes[1].Name)
 	assert.Equal(t, "new", changes[len(changes)-1].Name)
+}
+
+func TestAWaitingFeedLooksLessOftenAtVeryManyUnwatchedFolders(t *testing.T) {
+	x := newFixture(t, 0, false)
+	for _, name := range numbered("", 10) {
+		x.put(name + "/k")
+	}
+	feed := x.subscribe(Range{Class: "c"})
+	require.Equal(t, 11, feed.unwatched)
+	refreshes := func(take func(context.Context) ([]Change, error), unwatched int) bool {
+		before := time.Now().Add(-time.Minute)
+		feed.refreshed, feed.unwatched = before, unwatched
+		_, err := take(t.Context())
+		require.NoError(t, err)
+		return feed.refreshed != before
+	}
+	require.True(t, refreshes(feed.Take, 10_000))
+	require.False(t, refreshes(feed.Take, 100_000))
+	require.True(t, refreshes(feed.Poll, 100_000))
 }

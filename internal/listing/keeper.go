@@ -17,6 +17,8 @@ const (
 	maxDelta = 1 << 13
 	// While the folder keeps changing there is no reader, and only memory limits the delta.
 	maxBusyDelta = 1 << 16
+	// busyUpdateEvery is how often the changes of such a folder are taken from its tracker.
+	busyUpdateEvery = 500 * time.Millisecond
 )
 
 var errStopped = errors.New("the listing is no longer kept")
@@ -37,6 +39,8 @@ type keeper struct {
 	listing  *Listing // nil once it has stopped
 	file     vfs.File // which holds the listing's table
 	stored   vfs.Info // the folder's stat that the file has
+	updated  time.Time
+	pause    time.Duration // which leaves most of the time to writes
 }
 
 // newKeeper takes over a folder's stored listing. If that is not current, it lists the folder or else fails.
@@ -155,19 +159,21 @@ func (k *keeper) hasName() bool {
 
 // save stores the listing with the folder's present stat, unless that changes meanwhile.
 func (k *keeper) save() error {
-	// Every change up to this stat is reported below, and every later one alters the stat.
+	// Every change up to this stat is reported by the update below, and every later one alters the stat.
 	info, err := k.folder.Stat(true)
 	if err != nil {
 		return err
 	}
+	now, err := k.folder.Stat(false)
+	quiet := now == info
+	if err != nil || !quiet && time.Since(k.updated) < busyUpdateEvery {
+		return err
+	}
+	k.updated = time.Now()
+	defer func() { k.pause = min(8*time.Since(k.updated), busyUpdateEvery) }()
 	if err := k.folder.update(k.listing); err != nil {
 		return err
 	}
-	now, err := k.folder.Stat(false)
-	if err != nil {
-		return err
-	}
-	quiet := now == info
 	if size := len(k.listing.delta); size > maxBusyDelta || quiet && (size > maxDelta || !k.hasName()) {
 		if err := k.replace(now, k.compact); err != nil {
 			return err
@@ -188,12 +194,15 @@ func (k *keeper) run() {
 			return
 		case <-k.folder.Changed():
 		}
-		began := time.Now()
-		_ = k.use(k.save) // it has stopped after a failure
-		// This leaves most of the time to a busy writer.
+		var pause time.Duration
+		_ = k.use(func() error { // it has stopped after a failure
+			err := k.save()
+			pause, k.pause = k.pause, 0
+			return err
+		})
 		select {
 		case <-k.quit:
-		case <-time.After(min(4*time.Since(began), time.Second)):
+		case <-time.After(pause):
 		}
 	}
 }

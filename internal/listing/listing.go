@@ -44,9 +44,12 @@ func (l *Listing) Each(from string, reverse bool, visit func(name string, versio
 	var versions []Version
 	for r := c.next(); r != ""; {
 		name := r.name()
-		for versions = versions[:0]; r != "" && r.name() == name; r = c.next() {
+		for versions = versions[:0]; ; {
 			if v, ok := r.version(len(name)); ok {
 				versions = append(versions, v)
+			}
+			if r = c.next(); !r.has(name) {
+				break
 			}
 		}
 		if reverse {

@@ -69,7 +69,7 @@ func (s store) add(leaf string, at int) {
 func (s store) stat() vfs.Info {
 	info, err := s.StatFolder(class)
 	require.NoError(s.t, err)
-	info.Size = largeSize
+	info.Size = 4 * largeSize
 	return info
 }
 
@@ -414,7 +414,7 @@ func FuzzParsers(f *testing.F) {
 		if !b.wellFormed() {
 			return
 		}
-		l.table.recent.Store(&numberedBlock{b, 0})
+		l.table.recent[0].Store(&numberedBlock{b, 0})
 		l.delta, _ = decodeDelta(text)
 		for _, reverse := range []bool{false, true} {
 			l.Each(from, reverse, func(string, []Version) bool { return true })

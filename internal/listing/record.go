@@ -35,8 +35,14 @@ func recordOf(e disk.Entry) record {
 }
 
 func (r record) name() string {
-	name, _, _ := strings.Cut(string(r), "\x00")
-	return name
+	if end := strings.IndexByte(string(r), 0); end >= 0 {
+		return string(r[:end])
+	}
+	return string(r)
+}
+
+func (r record) has(name string) bool {
+	return len(r) > len(name) && r[len(name)] == 0 && string(r[:len(name)]) == name
 }
 
 // version reports false for a subfolder's record. The record's name has nameLength bytes.
@@ -45,10 +51,9 @@ func (r record) version(nameLength int) (v Version, ok bool) {
 		return v, false
 	}
 	rest := string(r[nameLength+1:])
-	ext, ttl, _ := strings.Cut(rest[8:], "\x00")
-	v = Version{Time: int64(binary.BigEndian.Uint64([]byte(rest[:8])) ^ 1<<63), Ext: ext}
-	if len(ttl) == 8 {
-		v.TTL = time.Duration(binary.BigEndian.Uint64([]byte(ttl)))
+	v = Version{Time: int64(binary.BigEndian.Uint64([]byte(rest[:8])) ^ 1<<63), Ext: rest[8:]}
+	if end := len(v.Ext) - 9; end > 0 && v.Ext[end] == 0 {
+		v.Ext, v.TTL = v.Ext[:end], time.Duration(binary.BigEndian.Uint64([]byte(v.Ext[end+1:])))
 	}
 	return v, true
 }

@@ -60,8 +60,8 @@ func (s *Set) Open(id disk.Folder, info vfs.Info) *Listing {
 
 // awaitStored reads a stored listing. If the folder has only just changed, it waits a little for the keeper.
 func (s *Set) awaitStored(id disk.Folder, info vfs.Info) (*Listing, error) {
-	// Listing takes several milliseconds for each megabyte.
-	patience := min(longestWait, time.Duration(info.Size/largeSize)*2*time.Millisecond)
+	// Listing takes about 15 ms for each megabyte, and a keeper needs as long.
+	patience := min(longestWait, time.Duration(info.Size/largeSize-1)*5*time.Millisecond)
 	for waited := time.Duration(0); ; waited += time.Millisecond {
 		file, err := s.dir.FS.Open(string(s.dir.Listing(id)))
 		if err != nil {

@@ -60,9 +60,9 @@ type storage interface {
 // table is sorted records in blocks, which never change. It is safe for concurrent use.
 type table struct {
 	file    storage
-	seed    uint32                   // of its checksums, so that no other table's block passes
-	firsts  []atomic.Pointer[record] // of each block, once a search has needed it
-	recent  atomic.Pointer[numberedBlock]
+	seed    uint32                             // of its checksums, so that no other table's block passes
+	firsts  []atomic.Pointer[record]           // of each block, once a search has needed it
+	recent  [512]atomic.Pointer[numberedBlock] // by the remainders of their numbers
 	users   atomic.Int32
 	damaged atomic.Bool // a block could not be read
 }
@@ -134,7 +134,8 @@ func (t *table) read(number int) block {
 	if number < 0 || number >= len(t.firsts) {
 		return ""
 	}
-	if recent := t.recent.Load(); recent != nil && recent.number == number {
+	slot := &t.recent[number%len(t.recent)]
+	if recent := slot.Load(); recent != nil && recent.number == number {
 		return recent.block
 	}
 	data := make([]byte, blockSize)
@@ -144,7 +145,7 @@ func (t *table) read(number int) block {
 		t.damaged.Store(true)
 		return ""
 	}
-	t.recent.Store(&numberedBlock{b, number})
+	slot.Store(&numberedBlock{b, number})
 	return b
 }
 

@@ -19,7 +19,9 @@ type Watcher struct {
 
 	expired         map[versionTime]bool // as far as the reader knows
 	nextExpiryCheck time.Time
-	aheadOfLog      bool // the reader knows of a change that the log lacks
+	// lasting holds the classes of the range's keys. It is nil unless it is known that none of those has a TTL.
+	lasting    map[string]bool
+	aheadOfLog bool // the reader knows of a change that the log lacks
 }
 
 // newWatcher calls start with a new watcher, to take its feed's snapshot.
@@ -157,6 +159,7 @@ func (w *Watcher) take(ctx context.Context) ([]catalog.Change, error) {
 	changes, err := w.feed.Take(ctx)
 	for i, c := range changes {
 		changes[i].Expired = c.Expired || w.s.isExpiry(c)
+		w.noteLasting(c.Version)
 	}
 	w.noteExpired(changes)
 	return changes, err

@@ -61,11 +61,35 @@ func (w *Watcher) checkExpiry(ctx context.Context, report func(catalog.Change)) 
 	return nil
 }
 
+func (w *Watcher) noteLasting(v disk.Version) {
+	if v.TTL > 0 {
+		w.lasting = nil
+	} else if w.lasting != nil && v.Name != "" {
+		w.lasting[v.Class] = true
+	}
+}
+
+// nothingExpires spares an idle watcher the look at every key.
+func (w *Watcher) nothingExpires() bool {
+	for class := range w.lasting {
+		if policy, err := w.s.Settings.Of(class); err != nil || policy.Expires() {
+			return false
+		}
+	}
+	return w.lasting != nil && len(w.expired) == 0
+}
+
 // versionsToCheck returns the newest version of each key in the range. Where this process runs
 // GC, which logs expiries, it returns only those that are known to have expired.
 func (w *Watcher) versionsToCheck(ctx context.Context) (versions []disk.Version, err error) {
 	if w.s.ReadOnly || w.s.NoGC {
-		return w.feed.Newest(), nil
+		if !w.nothingExpires() {
+			versions, w.lasting = w.feed.Newest(), map[string]bool{}
+		}
+		for _, v := range versions {
+			w.noteLasting(v)
+		}
+		return versions, nil
 	}
 	keys := make([]disk.Key, 0, len(w.expired))
 	for id := range w.expired {
