@@ -80,7 +80,8 @@ func (s store) listed() contents {
 	require.NoError(s.t, s.List(class, func(e disk.Entry) {
 		if e.Role == disk.Subfolder {
 			all[e.Segment+"/"] = nil
-		} else if e.Role == disk.VersionFile {
+		}
+		if e.Role == disk.VersionFile {
 			all[e.Segment] = append(all[e.Segment], Version{e.Time, e.Ext, e.TTL})
 		}
 	}))
