@@ -73,11 +73,13 @@ func (s *Stream) Object() (Object, error) {
 // Close releases the version. Calling it again does nothing.
 func (s *Stream) Close() error { return s.file.Close() }
 
-// Path returns the path of a version's file, or "" if v can name none. A [Deferred] file may not exist yet.
+// Path returns the path of a version's file, or "" if v can name none. A writable store first makes
+// a [Deferred] file that is still to come, unless a newer version has taken its place or the disk is full.
 func (db *DB) Path(v Version) string {
 	if checkVersion(v) != nil {
 		return ""
 	}
+	db.store.MakeFile(v.file())
 	return db.store.Dir.Path(v.file())
 }
 

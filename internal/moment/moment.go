@@ -122,6 +122,12 @@ func parseDate(text, date string, order Order) (time.Time, error) {
 	if m := yearLast.FindStringSubmatch(date); m != nil {
 		return parseYearLast(text, m[1:], order)
 	}
+	if t, err := time.Parse("2-Jan-06", date); err == nil { // as Excel writes it
+		if order != Unstated {
+			order = DayFirst // the month is named, so only the year's place was in doubt
+		}
+		return parseYearLast(text, strings.Split(t.Format("2-1-06"), "-"), order)
+	}
 	for _, layout := range namedMonths {
 		if t, err := time.Parse(layout, strings.ReplaceAll(date, ",", "")); err == nil {
 			return t, nil

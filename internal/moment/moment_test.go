@@ -24,6 +24,9 @@ func TestSpellingsOfOneMoment(t *testing.T) {
 
 func TestStatedOrder(t *testing.T) {
 	for order, want := range map[Order]string{DayFirst: "2027-02-01 00:30:00", MonthFirst: "2027-01-02 00:30:00"} {
+		named, err := Parse("4-Jan-27", order)
+		require.NoError(t, err)
+		assert.Equal(t, "2027-01-04", named.Format(time.DateOnly))
 		for _, text := range []string{"01/02/2027 12:30 AM", "1-2-27 0:30"} {
 			got, err := Parse(text, order)
 			require.NoError(t, err)
@@ -36,7 +39,7 @@ func TestStatedOrder(t *testing.T) {
 
 func TestRefusalsSayWhy(t *testing.T) {
 	for text, why := range map[string]string{
-		"01/02/2027": "1 February or 2 January", "23/01/27": "year may come first", "46389.5": "spreadsheet",
+		"01/02/2027": "1 February or 2 January", "23/01/27": "year may come first", "23-Jan-27": "year may come first", "46389.5": "spreadsheet",
 		"20270102": "without dashes", "1800714965000": "milliseconds", "2027-02-30": "not a time", "": "not a time",
 		"2027-01-02 24:00": "not a time", "2027-01-02 14:00 EST": "not a time", "2027-01-02 13:00 pm": "not a time",
 	} {

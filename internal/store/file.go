@@ -101,3 +101,13 @@ func missingIsCollected(k disk.Key, err error) error {
 	}
 	return err
 }
+
+// MakeFile makes the deferred files now if a version is among them. A failure is left to the next round, which reports it.
+func (s *Store) MakeFile(v disk.Version) {
+	_ = s.WhileOpenWritable(context.Background(), func(ctx context.Context) error {
+		if _, pending, err := s.Log.Pending(v); !pending {
+			return err
+		}
+		return s.Log.TryMakeFiles(ctx)
+	})
+}

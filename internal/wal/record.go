@@ -142,6 +142,9 @@ func encode(buf []byte, ops []Op) []byte {
 	return buf
 }
 
+// minOpSize is a time, five lengths, and a byte each for the class and the extension.
+const minOpSize = 8 + 5 + 2
+
 // decode reverses encode for a body, with which the data share memory. It
 // refuses any op that could name a file other than a version's.
 func decode(body []byte) (ops []Op, ok bool) {
@@ -161,13 +164,23 @@ func decode(body []byte) (ops []Op, ok bool) {
 		body = body[n+int(size):]
 		return value
 	}
+	// Most ops repeat the class and the extension of the one before, and can share its strings.
+	var class, suffix string
+	text := func(last string) string {
+		if value := field(); string(value) != last {
+			return string(value)
+		}
+		return last
+	}
+	ops = make([]Op, 0, min(count, uint64(len(body)/minOpSize)))
 	for ; count > 0; count-- {
 		if len(body) < 8 {
 			return nil, false
 		}
 		var op Op
 		op.Time, body = int64(le.Uint64(body)), body[8:]
-		op.Class, op.Name, op.Ext, op.Temp, op.Data = string(field()), string(field()), string(field()), string(field()), field()
+		class, op.Name, suffix, op.Temp, op.Data = text(class), string(field()), text(suffix), string(field()), field()
+		op.Class, op.Ext = class, suffix
 		if ext, ttl, found := strings.Cut(op.Ext, "+"); found && ok {
 			op.Ext = ext
 			op.TTL, ok = keys.ParseTTL(ttl)

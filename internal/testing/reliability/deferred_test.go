@@ -342,3 +342,14 @@ func TestDeferredFilesFollowWhileShortWritersOverlap(t *testing.T) {
 		require.Equal(t, []string{"value"}, a.filed())
 	})
 }
+
+func TestPathMakesTheDeferredFileThatItNames(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a := newApp(t)
+		v := a.put("k", "value", later)
+		require.Empty(t, a.filed())
+		content, err := vfs.ReadFile(a.proc, a.Path(v))
+		a.ok(err)
+		require.Equal(t, "value", string(content))
+	})
+}

@@ -38,6 +38,11 @@ func (k *Keyspace) Close() error {
 	return vfs.Ignore(err, persist.ErrClosed)
 }
 
+// pathOf puts off [persist.DB.Path] until an error needs it, since that makes a deferred file.
+func (k *Keyspace) pathOf(v persist.Version) func() string {
+	return func() string { return k.DB.Path(v) }
+}
+
 // Fetch returns a key, which may be absent.
 func (k *Keyspace) Fetch(ctx context.Context, key string) (persist.Object, error) {
 	found, err := k.DB.Fetch(ctx, k.Class, key)

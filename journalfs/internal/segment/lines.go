@@ -9,7 +9,7 @@ import (
 
 // lineWalker reads and fully checks the lines of one stored file.
 type lineWalker struct {
-	path  string
+	path  func() string
 	lines int   // passed so far
 	last  int64 // the position of the latest entry
 	dense bool  // whether each position must follow the one before
@@ -27,9 +27,9 @@ func (w *lineWalker) walk(data []byte, fn func(e *entry.Entry, line []byte, end 
 		}
 		if err := w.parse(string(line), &e); err != nil {
 			if part, ok := errors.AsType[*entry.ActivityError](err); ok {
-				return &DamageError{w.path, w.lines, part.Part, part.Reason}
+				return &DamageError{w.path(), w.lines, part.Part, part.Reason}
 			}
-			return &DamageError{File: w.path, Line: w.lines, Reason: err.Error()}
+			return &DamageError{File: w.path(), Line: w.lines, Reason: err.Error()}
 		}
 		w.last = e.Position
 		fn(&e, data[start:end], end)

@@ -187,23 +187,23 @@ func (p *Pack) saveIndex(ctx context.Context, o *openPack, data []byte) bool {
 
 // walk reads the whole pack, checks it against the manifest, and returns its bytes.
 func (p *Pack) walk(o *openPack, fn func(e *entry.Entry, line []byte, end int)) ([]byte, error) {
-	w := lineWalker{path: p.keys.DB.Path(o.version), last: p.First - 1, dense: p.Last-p.First+1 == int64(p.Entries)}
+	w := lineWalker{path: p.keys.pathOf(o.version), last: p.First - 1, dense: p.Last-p.First+1 == int64(p.Entries)}
 	if o.fingerprint.size > 4*MaxPackBytes {
-		return nil, Damaged(w.path, "%d bytes are too many for a pack", o.fingerprint.size)
+		return nil, Damaged(w.path(), "%d bytes are too many for a pack", o.fingerprint.size)
 	}
 	data := make([]byte, o.fingerprint.size)
 	if n, err := o.lines.ReadAt(data, 0); n < len(data) {
 		return nil, p.readFailed(o, err)
 	}
 	if p.rotten(o, data) {
-		return nil, Damaged(w.path, "its content does not match the checksum in its index")
+		return nil, Damaged(w.path(), "its content does not match the checksum in its index")
 	}
 	entries := 0
 	if err := w.walk(data, func(e *entry.Entry, line []byte, end int) { entries++; fn(e, line, end) }); err != nil {
 		return nil, err
 	}
 	if entries != p.Entries || w.last != p.Last {
-		return nil, Damaged(w.path, "it holds %d entries up to position %d, not %d up to position %d", entries, w.last, p.Entries, p.Last)
+		return nil, Damaged(w.path(), "it holds %d entries up to position %d, not %d up to position %d", entries, w.last, p.Entries, p.Last)
 	}
 	return data, nil
 }

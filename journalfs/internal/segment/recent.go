@@ -43,7 +43,7 @@ func (r *RecentFile) endsLine() bool { return bytes.HasSuffix(r.Data, []byte("\n
 // only the new lines are parsed.
 func (k *Keyspace) parseRecent(o persist.Object, after int64, known *RecentFile) (*RecentFile, error) {
 	r, rest := &RecentFile{Object: o}, o.Data
-	w := lineWalker{path: k.DB.Path(o.Version), last: after, dense: true}
+	w := lineWalker{path: k.pathOf(o.Version), last: after, dense: true}
 	if known != nil && known.grewInto(o) {
 		r.Entries, rest = slices.Clip(known.Entries), rest[len(known.Data):]
 		w.lines, w.last = known.lines, known.Last()
@@ -53,7 +53,7 @@ func (k *Keyspace) parseRecent(o persist.Object, after int64, known *RecentFile)
 		return nil, err
 	}
 	if len(r.Entries) == 0 {
-		return nil, Damaged(w.path, "it holds no entry")
+		return nil, Damaged(w.path(), "it holds no entry")
 	}
 	r.lines = w.lines
 	return r, nil
