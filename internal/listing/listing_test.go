@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -208,16 +209,16 @@ func differences(a, b contents) (names []string) {
 // A person adds a file before each call that a writer makes as it starts, saves and closes.
 func TestNoChangeByHandIsHidden(t *testing.T) {
 	for _, takeOver := range []bool{false, true} {
-		for at, reached := 0, true; reached; at++ {
+		for at, reached := int64(0), true; reached; at++ {
 			synctest.Test(t, func(t *testing.T) {
 				d := largeFolders()
 				writer, person := onDisk(t, d), onDisk(t, d)
 				if takeOver {
 					person.keep().Close()
 				}
-				calls := 0
+				var calls atomic.Int64
 				writer.proc.SetHook(func(simfs.Call) error {
-					if calls++; calls == at+1 {
+					if calls.Add(1) == at+1 {
 						person.add("by hand", 1)
 					}
 					return nil
@@ -228,7 +229,7 @@ func TestNoChangeByHandIsHidden(t *testing.T) {
 				synctest.Wait()
 				set.Close()
 				stored := person.stored()
-				if reached = calls > at; stored != nil || !reached {
+				if reached = calls.Load() > at; stored != nil || !reached {
 					require.Equal(t, person.listed(), stored, "call %d", at)
 				}
 			})
@@ -342,14 +343,14 @@ func TestMissedEventsAndFullDisksLeaveNoListing(t *testing.T) {
 
 // A purge comes before each call of a writer that is making a listing or saving it.
 func TestAPurgeLeavesNoName(t *testing.T) {
-	for at, reached := 0, true; reached; at++ {
+	for at, reached := int64(0), true; reached; at++ {
 		synctest.Test(t, func(t *testing.T) {
 			d := largeFolders()
 			writer, purger := onDisk(t, d), onDisk(t, d)
 			purger.add("secret", 1)
-			calls := 0
+			var calls atomic.Int64
 			writer.proc.SetHook(func(simfs.Call) error {
-				if calls++; calls == at+1 {
+				if calls.Add(1) == at+1 {
 					require.NoError(t, errors.Join(purger.FS.Remove(purger.path("secret", 1)), purger.PurgeListings()))
 				}
 				return nil
@@ -360,7 +361,7 @@ func TestAPurgeLeavesNoName(t *testing.T) {
 			purger.add("other", 1)
 			synctest.Wait()
 			set.Close()
-			reached = calls > at
+			reached = calls.Load() > at
 			data, _ := vfs.ReadFile(purger.FS, string(purger.Listing(class)))
 			require.Equal(t, !reached, strings.Contains(string(data), "secret"), "call %d", at)
 		})
