@@ -22,8 +22,7 @@ func TestFormat1Opens(t *testing.T) {
 	for _, name := range []string{"clean", "cut"} {
 		for mode, readOnly := range map[string]bool{"writable": false, "read-only": true} {
 			t.Run(name+"/"+mode, func(t *testing.T) {
-				dir := filepath.Join(t.TempDir(), name)
-				require.NoError(t, os.CopyFS(dir, os.DirFS(filepath.Join("..", "testdata", "format1", name))))
+				dir := copyFrozen(t, "format1", name)
 				db := open(t, dir, persist.Options{ReadOnly: readOnly, NoGC: true})
 				checkFrozenKeys(t, db)
 				checkFrozenJournal(t, db)
@@ -32,6 +31,13 @@ func TestFormat1Opens(t *testing.T) {
 			})
 		}
 	}
+}
+
+func copyFrozen(t *testing.T, format, name string) string {
+	t.Helper()
+	dir := filepath.Join(t.TempDir(), name)
+	require.NoError(t, os.CopyFS(dir, os.DirFS(filepath.Join("..", "testdata", format, name))))
+	return dir
 }
 
 func checkFrozenKeys(t *testing.T, db *persist.DB) {

@@ -119,6 +119,27 @@ func TestWhatIsKnownAboutAFile(t *testing.T) {
 	}
 }
 
+// Git keeps no attributes, so the frozen stores in testdata cannot show these bytes.
+func TestTheAttributesOfFormat2(t *testing.T) {
+	const (
+		own      = "\x01\x02\x03\x04" + "\x05\x00\x00\x00\x00\x00\x00\x00" + "\x06\x00\x00\x00\x00\x00\x00\x00"
+		adopted  = own + "\x07\x00\x00\x00\x00\x00\x00\x00"
+		original = "\x08\x00\x00\x00" + "\x09\x00\x00\x00\x00\x00\x00\x00"
+	)
+	sum := Checksum{0x04030201, 5}
+	for encoded, want := range map[string]attribute{
+		own:                {Checksum: sum, inode: 6, hasOriginal: true, original: sum},
+		adopted:            {Checksum: sum, inode: 6, adopted: true, modTime: 7},
+		adopted + "\x01":   {Checksum: sum, inode: 6, adopted: true, modTime: 7, cameWithCopy: true},
+		adopted + original: {Checksum: sum, inode: 6, adopted: true, modTime: 7, hasOriginal: true, original: Checksum{8, 9}},
+	} {
+		got, ok := decodeAttribute([]byte(encoded))
+		require.True(t, ok)
+		assert.Equal(t, want, got)
+		assert.Equal(t, encoded, string(want.encode()))
+	}
+}
+
 func TestWithoutAttributesFilesAreUnverified(t *testing.T) {
 	x := join(t, simfs.New(simfs.Options{NoAttrs: true}))
 	v := x.place("k")
