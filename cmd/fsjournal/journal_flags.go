@@ -168,12 +168,20 @@ func filterFlags(cmd *cobra.Command, things string) func() journalfs.Filter {
 				return fmt.Errorf("--%s is empty", name)
 			}
 		}
-		return nil
+		return checkPeriod(since.in(tz.zone()), until.in(tz.zone()))
 	}
 	return func() journalfs.Filter {
 		f.Since, f.Until, f.Limit = since.in(tz.zone()), until.in(tz.zone()), int(max(-1, min(limit, math.MaxInt32)))
 		return f
 	}
+}
+
+// checkPeriod refuses bounds that are swapped, which would pass for a period in which nothing happened.
+func checkPeriod(since, until time.Time) error {
+	if !until.IsZero() && until.Before(since) {
+		return usagef("--until is before --since, so nothing can match")
+	}
+	return nil
 }
 
 // contextText writes a context as the values of --context.

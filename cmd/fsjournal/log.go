@@ -24,8 +24,8 @@ It includes those whose versions gc has removed.`,
 			if limit < 0 {
 				return usagef("--limit must not be negative")
 			}
-			if !until.IsZero() && until.Before(since.Time) {
-				return usagef("--until is before --since, so nothing can match")
+			if err := checkPeriod(since.Time, until.Time); err != nil {
+				return err
 			}
 			return a.listChanges(ctx, db, arg(args, 0), arg(args, 1), since.Time, until.Time, limit)
 		}),
