@@ -11,12 +11,14 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/fsjournal/fsjournal/internal/testing/crashtest"
+	"github.com/fsjournal/fsjournal/internal/testing/simfs"
 	"github.com/fsjournal/fsjournal/lockfile"
 )
 
@@ -184,4 +186,30 @@ func TestAWaiterGetsInBesideOneWhoNeverPauses(t *testing.T) {
 	cancel()
 	require.NoError(t, lock.Release())
 	wg.Wait()
+}
+
+func TestAWaiterDoesNotFollowAFileThatHasBeenMoved(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("Windows removes no open file")
+	}
+	synctest.Test(t, func(t *testing.T) {
+		proc := simfs.New(simfs.Options{}).Start(nil)
+		defer proc.Exit()
+		holder, err := lockfile.Try(proc.Path("from.lock"), lockfile.Exclusive)
+		require.NoError(t, err)
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		var waiter sync.WaitGroup
+		waiter.Go(func() {
+			if lock, err := lockfile.Acquire(ctx, proc.Path("from.lock"), lockfile.Exclusive); assert.NoError(t, err) {
+				assert.NoError(t, lock.Release())
+			}
+		})
+		time.Sleep(time.Second)
+		require.NoError(t, holder.Move(proc.Path("to.lock")))
+		waiter.Wait()
+		require.NoError(t, holder.Release())
+		synctest.Wait()
+		assert.Zero(t, proc.Handles())
+	})
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io/fs"
 	"sync"
+	"time"
 
 	"github.com/fsjournal/fsjournal/internal/retry"
 	"github.com/fsjournal/fsjournal/internal/vfs"
@@ -13,13 +14,24 @@ import (
 // maxSleepers bounds the files that a process waits for in the kernel, since each takes a thread.
 const maxSleepers = 64
 
+// reopenEvery is how often a waiter looks at its path again. Nothing wakes it if the file is moved or
+// removed while it stays locked, as by [Lock.Move].
+const reopenEvery = 100 * time.Millisecond
+
 var errTooManySleepers = errors.New("too many threads are waiting for locks")
 
 // sleepFor waits in the kernel for a path's exclusive lock. The caller has that path's turn.
 func sleepFor(ctx context.Context, path string) (*Lock, error) {
 	defer retry.ReportIfLong(busyError(path)).Stop()
 	for {
-		l, err := sleepOnFile(ctx, path)
+		brief, cancel := context.WithTimeout(ctx, reopenEvery)
+		l, err := sleepOnFile(brief, path)
+		cancel()
+		if errors.Is(err, context.DeadlineExceeded) {
+			if err = ctx.Err(); err == nil {
+				continue // a sleeper on the same file keeps its place in the kernel
+			}
+		}
 		if errors.Is(err, fs.ErrNotExist) {
 			l, err = Try(path, Exclusive)
 		}
