@@ -36,11 +36,16 @@ func (w *commit) lockAsFirst(ctx context.Context, k disk.Key) error {
 
 // lockBusyKey waits for a key that has stopped an attempt, and holds it for the next. If all its
 // waiters tried again whenever it was released, the work would grow with the square of their number.
+//
+// It holds no key that sorts after an earlier such key, or two writers could swap theirs forever.
 func (w *commit) lockBusyKey(ctx context.Context, k disk.Key) error {
-	if err := w.lockAsFirst(ctx, k); err != nil || w.firstLock.file != nil {
-		return err
+	if last := w.busyKey; last.Class == "" || k.Class < last.Class || k.Class == last.Class && k.Name <= last.Name {
+		w.busyKey = k
+		if err := w.lockAsFirst(ctx, k); err != nil || w.firstLock.file != nil {
+			return err
+		}
+		w.unlockFirstKey()
 	}
-	w.unlockFirstKey()
 	return w.store.awaitKey(ctx, k, func(ctx context.Context) error { return w.store.awaitUnlocked(ctx, k) })
 }
 

@@ -41,6 +41,7 @@ type commit struct {
 	smallTotal atomic.Int64
 	firstLock  *keyLock
 	lockTried  bool
+	busyKey    disk.Key    // the last key that was held because it had stopped an attempt
 	awaitLease func() bool // reports whether the lease that stopped the last attempt still does
 
 	logging    bool       // the last attempt had got as far as the log

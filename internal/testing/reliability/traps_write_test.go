@@ -2,8 +2,10 @@ package reliability
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"path/filepath"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -148,5 +150,32 @@ func TestTwinKeysThatShareALockFileDoNotDeadlock(t *testing.T) {
 		a.ok(err)
 		_, err = lock.Store(ctx, "k", "held", persist.IfAbsent())
 		a.ok(err)
+	})
+}
+
+// Each writer keeps its key long enough for the other to find it busy.
+func TestBatchesInOppositeOrdersDoNotSwapTheirKeysForever(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a := launch(t, simfs.New(simfs.Options{}), persist.Options{})
+		ctx, cancel := context.WithTimeout(background, 10*time.Second)
+		defer cancel()
+		results := make(chan error)
+		for _, keys := range [][2]id{{"a/j", "a/k"}, {"a/k", "a/j"}} {
+			writer := a.another()
+			writer.proc.SetHook(func(c simfs.Call) error {
+				if c.Op == simfs.TryLock && strings.HasSuffix(c.Path, "append.lock") {
+					time.Sleep(time.Millisecond)
+				} else if strings.HasSuffix(c.Path, "/j.lock") || strings.HasSuffix(c.Path, "/k.lock") {
+					time.Sleep(map[simfs.Op]time.Duration{simfs.Stat: time.Millisecond, simfs.Remove: 20 * time.Millisecond}[c.Op])
+				}
+				return nil
+			})
+			go func() {
+				results <- write{by(create, keys[0], "1", small), by(create, keys[1], "2", small)}.perform(ctx, writer.DB)
+			}()
+		}
+		err := errors.Join(<-results, <-results)
+		require.NotErrorIs(t, err, context.DeadlineExceeded)
+		require.ErrorIs(t, err, persist.ErrConflict)
 	})
 }
