@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"time"
 
@@ -50,7 +51,8 @@ func acquire(ctx context.Context, path string, mode Mode) (l *Lock, err error) {
 		return l, err
 	}
 	defer time.AfterFunc(starving, func() { setModTime(path, contended) }).Stop()
-	if mode == Exclusive {
+	// On Windows, the lock of a [vfs.File] is on another byte than that of [Try], and would not exclude it.
+	if mode == Exclusive && os.PathSeparator != '\\' {
 		if l, err = sleepFor(ctx, path); !errors.Is(err, errTooManySleepers) {
 			return l, err
 		}
