@@ -108,6 +108,10 @@ func removeOutdated(d *disk.Dir) {
 // replace starts a new file, which fill takes over. The file has no header yet.
 func (k *keeper) replace(folder vfs.Info, fill func(storage) (*Listing, error)) error {
 	d := k.dir
+	// Once a person has removed the lock file, another writer may keep the listing.
+	if named, err := d.FS.Lstat(k.path.Lock()); err != nil || named.ID != k.lock.ID() {
+		return errors.Join(err, errStopped)
+	}
 	// A listing is smaller than its folder, and must not take the room that writes need.
 	if space, err := d.FS.Space(d.MetaPath()); err != nil || space.FreeBytes < 2*folder.Size {
 		return errors.Join(err, syscall.ENOSPC)
@@ -118,6 +122,10 @@ func (k *keeper) replace(folder vfs.Info, fill func(storage) (*Listing, error)) 
 	file, err := d.FS.Create(k.path.Temp(), d.Perm)
 	if err != nil {
 		return err
+	}
+	// A purge does not reach a folder that has been moved away, whose names must therefore not be stored again.
+	if named, err := d.StatFolder(k.folder.id); err != nil || named.ID != k.folderID {
+		return errors.Join(err, errStale, file.Close(), d.FS.Remove(k.path.Temp()))
 	}
 	l, err := fill(file)
 	if err != nil {

@@ -15,6 +15,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/fsjournal/fsjournal/internal/disk"
@@ -366,6 +367,33 @@ func TestAPurgeLeavesNoName(t *testing.T) {
 			require.Equal(t, !reached, strings.Contains(string(data), "secret"), "call %d", at)
 		})
 	}
+}
+
+func TestAPurgeLeavesNoNameFromAFolderThatWasMovedAway(t *testing.T) {
+	s := onDisk(t, largeFolders())
+	s.add("secret", 1)
+	set := s.keep()
+	require.NoError(t, errors.Join(s.FS.Rename(s.FolderPath(class), s.proc.Path("elsewhere")), s.PurgeListings()))
+	set.Close()
+	data, _ := vfs.ReadFile(s.FS, string(s.Listing(class)))
+	require.False(t, strings.Contains(string(data), "secret"))
+}
+
+func TestAKeeperWhoseLockFileIsRemovedGivesWay(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		d := largeFolders()
+		first, second := onDisk(t, d), onDisk(t, d)
+		defer first.keep().Close()
+		require.NoError(t, vfs.RemoveTree(second.FS, second.Meta(disk.ListingsFolder)))
+		defer second.keep().Close()
+		first.proc.SetHook(func(c simfs.Call) error {
+			assert.False(t, c.Op.Changes(), c)
+			return nil
+		})
+		second.add("k", 1)
+		synctest.Wait()
+		require.Equal(t, second.listed(), second.stored())
+	})
 }
 
 // sample returns a store whose listing has a table and a delta, and that listing's bytes.
