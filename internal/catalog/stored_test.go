@@ -139,3 +139,30 @@ func TestDamageToStoredNamesInUseChangesNoAnswer(t *testing.T) {
 		})
 	}
 }
+
+func TestAnIdleFolderForgetsNamesThatHaveComeAndGone(t *testing.T) {
+	x := newLargeFixture(t, 0, "k")
+	x.mu.Lock()
+	f := x.find(class)
+	for _, name := range numbered("", maxChanged+1) {
+		id := idOf(disk.Version{Time: 1, Ext: "txt"})
+		f.add(name, id)
+		f.remove(name, id)
+	}
+	x.mu.Unlock()
+	x.EvictIdle()
+	require.LessOrEqual(t, f.stored.changed.Len(), 1)
+	require.True(t, x.newest("k").Live())
+}
+
+func TestAnIdleFolderForgetsNamesThatEventsHaveLoaded(t *testing.T) {
+	names := numbered("k", spareLoaded+1)
+	x := newLargeFixture(t, 0, names...)
+	x.mu.Lock()
+	for _, name := range names {
+		x.find(class).entry(name)
+	}
+	x.mu.Unlock()
+	x.EvictIdle()
+	require.Empty(t, x.find(class).entries)
+}

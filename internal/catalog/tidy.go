@@ -20,6 +20,10 @@ func (c *Catalog) EvictIdle() {
 			walk(child)
 		}
 		switch {
+		case f.listing == nil && f.stored != nil && f.stored.changed.Len() > maxChanged:
+			// These include every name that has come and gone, and no reader may come to load the folder again.
+			f.markStale()
+			grown = append(grown, f.id)
 		case f.inUse():
 		case !c.inFeed(f.id, false) && max(f.used, f.expires) <= idleSince:
 			f.takeEntries(new(folder))
@@ -31,6 +35,8 @@ func (c *Catalog) EvictIdle() {
 		}
 		if f.stored == nil {
 			delete(c.large, f)
+		} else {
+			f.evictLoaded()
 		}
 		f.detachIfEmpty()
 		p.step()
