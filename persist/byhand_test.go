@@ -1,6 +1,7 @@
 package persist_test
 
 import (
+	"errors"
 	"io/fs"
 	"maps"
 	"net"
@@ -108,6 +109,15 @@ func TestAPurgeIsNotHeldUpByOtherKeys(t *testing.T) {
 	require.NoError(t, os.WriteFile(db.Path(put(t, db, "my.k", "other"))+".bak", []byte("other"), 0o600))
 	require.NoError(t, db.Purge(t.Context(), "c", "k"))
 	assert.Equal(t, []string{"Copy of k", "my.k"}, found(t, db, persist.Query{}))
+}
+
+func TestANewFileThatIsReplacedByALinkOrAFolderCountsAsRemoved(t *testing.T) {
+	db, dir := newStore(t)
+	kept, link, folder := db.Path(put(t, db, "kept", "v")), db.Path(put(t, db, "link", "v")), db.Path(put(t, db, "folder", "v"))
+	require.NoError(t, errors.Join(os.Remove(link), os.Remove(folder), os.Mkdir(folder, 0o700)))
+	crashtest.Symlink(t, kept, link)
+	require.NoError(t, db.Close())
+	assert.Equal(t, []string{"kept"}, found(t, open(t, dir), persist.Query{}))
 }
 
 func TestABackupHoldsEveryFileUnderTheClasses(t *testing.T) {

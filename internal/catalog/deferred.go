@@ -13,14 +13,19 @@ import (
 // A deferred version is in the catalog from when it is applied. If its file is never made, no event
 // says so. The catalog therefore remembers each one until it has learnt the outcome of its round.
 
-// lstat describes a version's file, or the one that it is going to have.
+// lstat describes a version's file, or the one that it is going to have. A link or a folder
+// of that name is foreign, so the version then does not exist.
 func (c *Catalog) lstat(v disk.Version) (vfs.Info, error) {
 	if data, pending, err := c.log.Pending(v); err != nil {
 		return vfs.Info{}, err
 	} else if pending {
 		return loggedInfo(v.Time, int64(len(data))), nil
 	}
-	return c.dir.FS.Lstat(c.dir.Path(v))
+	info, err := c.dir.FS.Lstat(c.dir.Path(v))
+	if err == nil && info.Kind != vfs.Regular {
+		return vfs.Info{}, &fs.PathError{Op: "lstat", Path: c.dir.Path(v), Err: fs.ErrNotExist}
+	}
+	return info, err
 }
 
 // statFolder is [disk.Dir.StatFolder], for which a folder exists if a pending version needs it.

@@ -127,7 +127,7 @@ func (c *Catalog) restat(f *folder, v disk.Version) {
 	switch {
 	case vfs.Ignore(err, fs.ErrNotExist) != nil:
 		f.markStale()
-	case err != nil || info.Kind != vfs.Regular:
+	case err != nil:
 		f.remove(leaf, idOf(v))
 		if before == v {
 			c.dropMissingVersions(f, leaf)

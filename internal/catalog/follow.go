@@ -15,7 +15,7 @@ import (
 // takes no lock and no system call.
 func (c *Catalog) Follow() error {
 	applied, err := c.log.Applied()
-	if n := c.dir.Page().LongerExpiries.Load(); n != c.longerExpiries.Load() {
+	if n := c.dir.LongerExpiries(); n != c.longerExpiries.Load() {
 		c.MarkAllStale() // or a key that has expired, and that another process has collected, would be back
 		c.longerExpiries.Store(n)
 	}

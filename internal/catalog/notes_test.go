@@ -31,3 +31,20 @@ func TestAFeedEndsWithTheFilesStateWhenANoteIsOutOfDate(t *testing.T) {
 	}
 	require.Equal(t, map[string]bool{"returned": true, "gone": false}, live)
 }
+
+func TestANoteDoesNotBringBackAVersionThatIsNowALink(t *testing.T) {
+	x := newFixture(t, 0, true)
+	versions := x.put("linked", "other")
+	feed := x.subscribe(Range{Class: "c"})
+	require.NoError(t, os.Remove(x.dir.Path(versions[0])))
+	if err := os.Symlink(x.dir.Path(versions[1]), x.dir.Path(versions[0])); err != nil {
+		t.Skip("this system makes no symbolic links:", err)
+	}
+	x.note(wal.NoteRemoved, versions[0])
+
+	changes := x.take(feed)
+	require.NotEmpty(t, changes)
+	require.False(t, changes[len(changes)-1].Live())
+	_, err := x.Stat(versions[0])
+	require.ErrorIs(t, err, os.ErrNotExist)
+}

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/fsjournal/fsjournal/internal/parallel"
 	"github.com/fsjournal/fsjournal/internal/vfs"
@@ -32,10 +33,19 @@ func (d *Dir) Flush(s *FlushSet) error {
 		}
 	}
 	err := parallel.For(len(s.files), ParallelIO(), func(i int) error {
-		return vfs.Ignore(d.FS.SyncFile(d.Path(s.files[i])), fs.ErrNotExist)
+		return IgnoreRemoved(d.FS.SyncFile(d.Path(s.files[i])))
 	})
 	for i := 0; i < len(folders) && err == nil; i++ {
 		err = vfs.Ignore(d.FS.SyncDir(d.FolderPath(folders[i])), fs.ErrNotExist)
+	}
+	return err
+}
+
+// IgnoreRemoved drops the error of a call on a version's file if that has been removed, even if a link
+// or a folder has taken its name.
+func IgnoreRemoved(err error) error {
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ELOOP) || errors.Is(err, syscall.EISDIR) {
+		return nil
 	}
 	return err
 }

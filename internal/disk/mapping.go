@@ -93,5 +93,11 @@ func (d *Dir) LeaseChanges() uint64 { return d.page.Leases.Load() }
 // NoteLeaseChange tells every process to list the leases again.
 func (d *Dir) NoteLeaseChange() { d.page.Leases.Add(1) }
 
+// LongerExpiries changes before any process lengthens a class's expiry.
+func (d *Dir) LongerExpiries() uint64 { return d.page.LongerExpiries.Load() }
+
+// NoteLongerExpiry changes [Dir.LongerExpiries].
+func (d *Dir) NoteLongerExpiry() { d.page.LongerExpiries.Add(1) }
+
 // GCHorizon returns a time from which GC has removed no version that was current.
 func (d *Dir) GCHorizon() int64 { return d.page.GCHorizon.Load() }

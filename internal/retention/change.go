@@ -41,7 +41,7 @@ func (s *Settings) Update(ctx context.Context, class string, now int64, pending 
 				} else if upTo > math.MinInt64 && upTo >= p.FirstTime() {
 					p.expiredUpTo, p.expiredAfter = upTo, p.Expire
 				}
-				s.dir.Page().LongerExpiries.Add(1) // a catalog may still list a key that GC has removed
+				s.dir.NoteLongerExpiry() // a catalog may still list a key that GC has removed
 			}
 			p.Retention = r
 			return p, nil

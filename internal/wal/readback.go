@@ -46,7 +46,7 @@ func (l *Log) readBack(op Op) error {
 	if err == nil && state == torn {
 		return fmt.Errorf("%s: %w", l.dir.Path(op.Version), errWriteLost)
 	}
-	return err
+	return disk.IgnoreRemoved(err)
 }
 
 var errWriteLost = fmt.Errorf("the disk has failed to write the file: %w", syscall.EIO)
