@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/rogpeppe/go-internal/testscript"
@@ -43,7 +44,7 @@ func copyBeforeFile(ctx context.Context, ts *testscript.TestScript, db *persist.
 		ts.Check(err)
 		ts.Check(os.RemoveAll(dir))
 		err = os.CopyFS(dir, os.DirFS(ts.Getenv("FSJOURNAL_DIR")))
-		if _, missing := os.Lstat(db.Path(v)); err == nil && missing != nil {
+		if _, missing := os.Lstat(filepath.Join(dir, "carts", filepath.Base(db.Path(v)))); err == nil && missing != nil {
 			return
 		}
 	}
