@@ -412,3 +412,13 @@ func TestSettingsOfFormat1ThatComeBackAreIgnored(t *testing.T) {
 	}
 	assert.NoFileExists(t, stray)
 }
+
+func TestDeferredVersionsThatExpireLeaveNoGapInThePast(t *testing.T) {
+	s := newSkewedStore(t, 0, persist.Retention{All: true, Expire: time.Hour})
+	s.put("k", "first")
+	second := s.put("k", "second", persist.Deferred())
+	s.put("k", "third", persist.Deferred())
+	s.pass(2 * time.Hour)
+	require.NoError(t, s.Checkpoint(t.Context()))
+	assert.Equal(t, "second", s.at("k", second.Time))
+}

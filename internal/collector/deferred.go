@@ -134,6 +134,9 @@ func (s *sweep) planSkips(k *roundKey) (p plan, err error) {
 	if err != nil {
 		return p, err
 	}
+	if policy.KeepsHistory() && s.now >= policy.Deadline(newest, s.now) {
+		return p, nil // Reads of the past rely on expired history being removed from its oldest version on.
+	}
 	verdict := policy.Judge(versions, s.now)
 	k.skipped = min(verdict.Garbage, len(versions)-1)
 	// Recovery may make a skipped tombstone after all, so one from the future stays, as in [sweep.restrict].

@@ -80,7 +80,7 @@ func (s *Settings) ForgetHistory(ctx context.Context, class string, upTo func() 
 			return err
 		}
 		return s.change(class, func(p Policy) (Policy, error) {
-			if p.keepsHistory() {
+			if p.KeepsHistory() {
 				p.since = max(p.since, upTo())
 			}
 			return p, nil

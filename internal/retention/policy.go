@@ -85,7 +85,8 @@ func (p Policy) Same(other Policy) bool {
 	return p == other
 }
 
-func (p Policy) keepsHistory() bool { return p.All || p.For > 0 || p.Versions > 1 }
+// KeepsHistory reports whether versions stay once they are superseded.
+func (p Policy) KeepsHistory() bool { return p.All || p.For > 0 || p.Versions > 1 }
 
 // Verdict is what retention makes of one key.
 type Verdict struct {
@@ -104,7 +105,7 @@ func (p Policy) Judge(versions []disk.Version, now int64) (v Verdict) {
 	withoutTTL.TTL = 0
 	v.Expired = now >= deadline && newest.Live()
 	// The class's expiry removes all versions. A key's own TTL is only a delete.
-	if now >= deadline && (!p.keepsHistory() || now >= p.Deadline(withoutTTL, now)) {
+	if now >= deadline && (!p.KeepsHistory() || now >= p.Deadline(withoutTTL, now)) {
 		v.Garbage, v.Until = len(versions), deadline
 		return v
 	}
