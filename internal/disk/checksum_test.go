@@ -95,18 +95,27 @@ func TestWhatIsKnownAboutAFile(t *testing.T) {
 		"rsync rewrite":          {original: true, verified: true},
 		"cp-a":                   {provenance: Imported, original: true, verified: true},
 		"cp-a adopt":             {original: true, verified: true},
+		"redate rot":             {damaged: true},
+		"cp-a adopt redate":      {original: true, verified: true},
+		"cp-a adopt redate rot":  {damaged: true},
+		"edit adopt redate rot":  {edited: true, damaged: true},
 		"rot cp-a adopt":         {provenance: Imported, damaged: true},
 	} {
 		t.Run(steps, func(t *testing.T) {
 			onEachDisk(t, func(t *testing.T, x *fixture) {
 				v := x.place("k")
 				do := map[string]func(){
-					"rot":     func() { x.overwrite(v, "r", true) },
-					"edit":    func() { x.overwrite(v, "e", false) },
-					"touch":   func() { x.overwrite(v, "v", false) },
-					"rsync":   func() { x.copyByHand(v, false) },
-					"cp-a":    func() { x.copyByHand(v, true) },
-					"adopt":   func() { require.NoError(t, vfs.Ignore(x.adopt(v), ErrDamaged)) },
+					"rot":   func() { x.overwrite(v, "r", true) },
+					"edit":  func() { x.overwrite(v, "e", false) },
+					"touch": func() { x.overwrite(v, "v", false) },
+					"rsync": func() { x.copyByHand(v, false) },
+					"cp-a":  func() { x.copyByHand(v, true) },
+					"adopt": func() { require.NoError(t, vfs.Ignore(x.adopt(v), ErrDamaged)) },
+					"redate": func() {
+						old := v
+						v.Time -= int64(time.Hour)
+						require.NoError(t, x.Redate(old, v))
+					},
 					"redirty": func() { require.NoError(t, x.Redirty(v)) },
 					"rewrite": func() { require.NoError(t, x.Rewrite(v, []byte("value"))) },
 				}
