@@ -157,3 +157,30 @@ func TestTheTextOfAVersionKeepsItsMarks(t *testing.T) {
 		assert.Error(t, err, text)
 	}
 }
+
+func TestAWatchNoticesARollbackUnderAWrongClock(t *testing.T) {
+	for name, skews := range map[string][2]time.Duration{
+		"slow clock":          {0, -30 * time.Second},
+		"unset clock":         {0, -50 * year},
+		"key from the future": {year, 0},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newSkewedStore(t, skews[0], persist.Retention{})
+			s.put("k", "first")
+			require.NoError(t, s.Close())
+			older := t.TempDir()
+			require.NoError(t, os.CopyFS(older, os.DirFS(s.dir)))
+
+			now := time.Now().Add(skews[1])
+			write := func(dir, value string) (*persist.DB, persist.Version) {
+				now = now.Add(time.Millisecond)
+				fixed := now
+				db := open(t, dir, persist.Options{Clock: func() time.Time { return fixed }})
+				return db, put(t, db, "k", value)
+			}
+			_, lost := write(s.dir, "lost")
+			rolledBack, _ := write(older, "other")
+			assert.Equal(t, "notice", resume(t, rolledBack, lost))
+		})
+	}
+}

@@ -60,6 +60,17 @@ func (s *Store) clockWork() (observe, setBack bool) {
 	return err == nil && clock.Observe(now, 0) != nil, retention.MustSetBack(now, lastTime)
 }
 
+// nextTime returns the time for a commit. If the clock is well behind the store's last time, that is the first
+// later time with the clock's remainder, so that a store which has been rolled back is unlikely to repeat the
+// times of the writes that it has lost. Such times advance no faster than a running clock.
+func nextTime(now, lastTime int64) int64 {
+	if retention.Later(now, time.Second) >= lastTime {
+		return max(now, lastTime+1)
+	}
+	const modulus = 99_991 // a prime, since some clocks tick in round steps
+	return retention.Later(lastTime, time.Duration(modulus-(lastTime-now)%modulus))
+}
+
 // firstLastTime returns the last time for a new log. Under a clock that has not been set,
 // writes continue from the newest of the files that were copied here, as far as those can be listed.
 func firstLastTime(d *disk.Dir, now int64) int64 {

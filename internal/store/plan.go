@@ -36,7 +36,7 @@ func (w *commit) plan(tail wal.Pos, lastTime int64) ([]wal.Op, int64, error) {
 		return nil, 0, err
 	}
 	now := w.store.Now()
-	p := planner{commit: w, now: now, time: max(now, lastTime+1), files: make([]wal.Op, 0, len(w.keys))}
+	p := planner{commit: w, now: now, time: nextTime(now, lastTime), files: make([]wal.Op, 0, len(w.keys))}
 	logged, err := p.newestInLog(tail)
 	if err != nil {
 		return nil, 0, err

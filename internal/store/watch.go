@@ -72,7 +72,9 @@ func (s *Store) Watch(ctx context.Context, r catalog.Range, after *WatchPoint) (
 			found.resume = 0 // a restore may have undone the edit, and perhaps more
 		}
 		// A key that the log lacks leaves no trace when a person removes it.
-		if found.resume == 0 || found.lastPurge > found.resume || after.Provisional || !s.Log.IsFirstMark(found.oldest) {
+		unlogged := after.Provisional || !s.Log.IsFirstMark(found.oldest)
+		// A store that has been rolled back repeats the times of a key that is dated in the future.
+		if found.resume == 0 || found.lastPurge > found.resume || unlogged || after.Time > s.Log.LastTime() {
 			missed = append(missed, catalog.Gap(r.Class))
 		}
 		for _, c := range found.keys {

@@ -76,7 +76,7 @@ func (w *world) watch() {
 	if f.class != c.name || f.process == nil && f.last.IsZero() {
 		f.replica, f.last = replica{class: c.name}, persist.Version{}
 	}
-	uncertain := f.process == nil && (f.last.Provisional || f.last.Time.Unix() == 0) // the latter is a notice
+	uncertain := f.process == nil && (f.last.Provisional || f.last.Time.Unix() == 0 || f.last.Time.After(w.now())) // time 0 is a notice
 	if f.process == nil {
 		p := w.anyProcess()
 		w.logf("%v: Watch %s after %q", p, c.name, f.last)
