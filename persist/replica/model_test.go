@@ -37,7 +37,7 @@ type model struct {
 	doubted   map[string]bool     // keys and the folders of batches; "" for all
 	states    map[string][]string // that each folder of batches has had
 	// remade means that a recovery has made a class's folder again. The next scan takes that for one
-	// that was moved there, and passes on no removal by hand.
+	// that was moved there, passes on no removal by hand, and may keep the values that were replaced.
 	remade bool
 }
 
@@ -222,7 +222,10 @@ func (m *model) restart(s *modelStore, disk *simfs.Disk) {
 	before.Exit()
 	s.open()
 	_, err := s.fs.Stat(filepath.Join(s.dir, "a"))
-	m.remade = m.remade || missing != nil && err == nil
+	if missing != nil && err == nil {
+		m.remade = true
+		maps.Copy(m.doubted, s.unsynced)
+	}
 }
 
 func (m *model) held(s *modelStore) []string {

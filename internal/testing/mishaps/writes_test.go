@@ -130,7 +130,8 @@ func (w *world) apply(p *process, effects []effect, clock time.Time) {
 		// GC may have marked an expiry with a tombstone while the clock was ahead.
 		follows = follows || e.class.expiring[e.key] && clock.Before(w.highest)
 		if !follows && !v.time.IsZero() {
-			w.require(!isSet(clock) || v.time.Sub(clock).Abs() <= time.Minute+time.Second, "%v is not dated by the clock", v)
+			// On a full disk, the store may be unable to follow a clock that was set back.
+			w.require(!isSet(clock) || w.full && v.time.After(clock) || v.time.Sub(clock).Abs() <= time.Minute+time.Second, "%v is not dated by the clock", v)
 			w.require(shared.IsZero() || shared.Equal(v.time), "one commit has the times %v and %v", shared, v.time)
 			shared = v.time
 		}
