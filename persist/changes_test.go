@@ -285,6 +285,7 @@ func TestWatchResumesFromAKeyFromTheFuture(t *testing.T) {
 	}
 	for _, after := range []persist.Version{ahead, {Time: ahead.Time}} {
 		next := watch(t, db, "", after)
+		require.Equal(t, "notice", describeChange(next()), "a store that was rolled back would repeat this version")
 		for i := range 100 {
 			require.Equal(t, strconv.Itoa(i), next().Key)
 		}

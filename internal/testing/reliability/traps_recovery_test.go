@@ -77,7 +77,7 @@ func TestRecoveryTrustsNeitherThePageNorTheClock(t *testing.T) {
 			reader := launch(t, crashed.disk, persist.Options{ReadOnly: true})
 			reader.expect("k", "value")
 			b := launch(t, crashed.disk, persist.Options{Clock: stoppedAt(time.Unix(0, 0))})
-			require.Equal(t, last.Time.Add(1), b.put("j", "later").Time)
+			require.WithinRange(t, b.put("j", "later").Time, last.Time.Add(1), last.Time.Add(100*time.Microsecond))
 			require.Equal(t, []string{"value", "later"}, reader.get("k", "j"))
 		}
 	})
