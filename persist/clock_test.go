@@ -422,3 +422,27 @@ func TestDeferredVersionsThatExpireLeaveNoGapInThePast(t *testing.T) {
 	require.NoError(t, s.Checkpoint(t.Context()))
 	assert.Equal(t, "second", s.at("k", second.Time))
 }
+
+func TestAnExpiredKeyThatIsPartlyRemovedGivesNoOlderValue(t *testing.T) {
+	s := newSkewedStore(t, 0, persist.Retention{All: true, Expire: time.Hour})
+	first, second := s.put("k", "first"), s.put("k", "second")
+	s.put("k", "third")
+	s.pass(50 * time.Minute)
+	live := s.put("live", "first")
+	s.pass(50 * time.Minute)
+	s.put("live", "second")
+	require.NoError(t, s.Checkpoint(t.Context()))
+
+	reader, err := s.OpenAt(t.Context(), "c", "k", first.Time)
+	require.NoError(t, err)
+	sweep(t, s.DB)
+	assert.Equal(t, "second", s.at("k", second.Time), "it stays while an older version is being read")
+	require.NoError(t, reader.Close())
+
+	// A power cut may keep the removal of the second version alone.
+	require.NoError(t, os.Remove(s.Path(second)))
+	s.reopen(false)
+	_, err = s.GetAt(t.Context(), "c", "k", second.Time)
+	require.ErrorIs(t, err, persist.ErrCollected)
+	assert.Equal(t, "first", s.at("live", live.Time.Add(time.Minute)))
+}

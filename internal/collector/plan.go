@@ -61,6 +61,11 @@ type plan struct {
 	horizon   int64        // no version that GC had removed before was current at this time or later
 }
 
+// expiresHistory reports whether the versions must go from the oldest on, as reads of the past expect of kept history.
+func (p plan) expiresHistory() bool {
+	return p.policy.KeepsHistory() && p.policy.Expires() && len(p.garbage) > 0
+}
+
 func (s *sweep) plan(keys []disk.Key) (plans []plan) {
 	for _, k := range keys {
 		p, err := s.planKey(k)
@@ -177,6 +182,10 @@ func (s *sweep) restrict(p plan, successor vfs.Info) plan {
 		old++
 	}
 	p.needFlush = old > 0
+	if s.mode == loggedOnly && p.expiresHistory() {
+		s.queue.postpone(k, s.now)
+		return plan{}
+	}
 	if p.needFlush && s.mode == loggedOnly {
 		s.queue.postpone(k, s.now)
 		if old < len(p.garbage) && slices.ContainsFunc(p.garbage[:old], s.mayBeEdited) {

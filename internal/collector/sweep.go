@@ -187,7 +187,7 @@ func (s *sweep) removeAll(p plan, versions []disk.Version, after disk.Version) (
 		if err == nil || mustWait(err) {
 			err = removeErr
 		}
-		if tied(v, next) || s.mayBeEdited(v) {
+		if tied(v, next) || p.expiresHistory() || s.mayBeEdited(v) {
 			break
 		}
 	}

@@ -145,6 +145,17 @@ type Policy struct {
 	absent bool   // the class has neither settings nor keys
 }
 
+// ExpiredBy reports whether the class's expiry has, at some time up to t, given up a key with these versions, oldest first.
+func (p Policy) ExpiredBy(versions []disk.Version, t, now int64) bool {
+	for i, v := range versions {
+		v.TTL = 0
+		if deadline := p.Deadline(v, now); deadline <= t && (i+1 == len(versions) || deadline <= versions[i+1].Time) {
+			return true
+		}
+	}
+	return false
+}
+
 // HistoryIntact reports whether GC must have left what was current at time t, given
 // the newest surviving version up to t, if any, and how many are newer.
 func (p Policy) HistoryIntact(v disk.Version, newer int, t, now int64) bool {

@@ -36,6 +36,15 @@ func (s *Store) versionAt(ctx context.Context, k disk.Key, t int64) (v disk.Vers
 	if !s.historyIntact(policy, v, newer, t) {
 		return v, false, KeyError(k, ErrCollected)
 	}
+	// A power cut may have kept any of the removals of an expired key's versions.
+	if horizon := s.Log.GCHorizon(); policy.Expires() && newer > 0 && v.Time != t && t < horizon {
+		versions, err := s.Catalog.Versions(ctx, k)
+		if err != nil {
+			return v, false, err
+		} else if policy.ExpiredBy(versions[max(0, len(versions)-newer-1):], horizon, s.Now()) {
+			return v, false, KeyError(k, ErrCollected)
+		}
+	}
 	return v, policy.Live(v, func() int64 { return t }), nil
 }
 
