@@ -68,6 +68,9 @@ func unescape(name string, folder bool) (segment string, ok bool) {
 // looksLikeFile reports whether a segment could be the name of a version's file or a lock file. It
 // ignores case, as some file systems do.
 func looksLikeFile(segment string) bool {
+	if !strings.Contains(segment, ".") {
+		return false
+	}
 	rest, ext, ok := cutLastDot(strings.ToLower(strings.ToUpper(segment)))
 	if !ok || ext == lockExt {
 		return ok

@@ -55,22 +55,21 @@ func (c *Catalog) addPending(f, listed *folder, l *listingRun) {
 }
 
 // takeDeferred removes and returns the remembered versions of some records.
-func (c *Catalog) takeDeferred(from, to wal.Pos) (taken []disk.Version) {
+func (c *Catalog) takeDeferred(from, to wal.Pos) []wal.PendingVersion {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if len(c.deferred) == 0 {
+	taken := func(p wal.PendingVersion) bool { return p.End > from && p.End <= to }
+	all := c.deferred
+	if !slices.ContainsFunc(all, taken) {
 		return nil
 	}
-	c.deferred = slices.DeleteFunc(c.deferred, func(p wal.PendingVersion) bool {
-		if p.End > from && p.End <= to {
-			taken = append(taken, p.Version)
+	c.deferred = nil
+	return slices.DeleteFunc(all, func(p wal.PendingVersion) bool {
+		if !taken(p) {
+			c.deferred = append(c.deferred, p)
 		}
-		return p.End > from && p.End <= to
+		return !taken(p)
 	})
-	if len(c.deferred) == 0 {
-		c.deferred = nil
-	}
-	return taken
 }
 
 // RoundEnded tells the catalog which versions this process has skipped in a round, oldest first.
@@ -86,7 +85,8 @@ func (c *Catalog) RoundEnded(r wal.Round, skipped []disk.Version) error {
 func (c *Catalog) FollowRounds() error {
 	made, _ := c.log.Made()
 	var skipped []disk.Version
-	for _, v := range c.takeDeferred(0, made) {
+	for _, taken := range c.takeDeferred(0, made) {
+		v := taken.Version
 		c.mu.RLock()
 		f := c.find(v.Folder())
 		known := f != nil && (f.listing != nil || f.peek(v.Leaf()).has(idOf(v)))

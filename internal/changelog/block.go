@@ -51,7 +51,16 @@ func parseBlock(data []byte) (block, bool) {
 	return b, le.Uint32(data) == crc32.Checksum(data[4:], castagnoli)
 }
 
-func encodeBatches(batches []Batch) (buf []byte) {
+func encodeBatches(batches []Batch) []byte {
+	const usualMark, usualNumbers = 13, 16 // bytes
+	size := 0
+	for _, batch := range batches {
+		size += usualMark
+		for _, c := range batch.Changes {
+			size += usualNumbers + len(c.Class) + len(c.Name) + len(c.Ext)
+		}
+	}
+	buf := make([]byte, 0, size)
 	for _, batch := range batches {
 		buf = binary.AppendUvarint(appendMark(buf, batch.Mark), uint64(len(batch.Changes)))
 		for _, c := range batch.Changes {

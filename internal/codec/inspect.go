@@ -15,7 +15,7 @@ func encodeJSON(v reflect.Value) (data []byte, lossless bool, err error) {
 	if err := in.value(v, 0); err != nil {
 		return nil, false, err
 	}
-	data, err = jsonLine(v.Addr().Interface())
+	data, err = JSONLine(v.Addr().Interface())
 	return data, !in.mayLose, err
 }
 

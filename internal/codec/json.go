@@ -9,7 +9,8 @@ import (
 
 var errNotUTF8 = errors.New("JSON cannot hold text that is not UTF-8")
 
-func jsonLine(value any) ([]byte, error) {
+// JSONLine encodes a value as [Encode] does, without making sure that it would come back equal.
+func JSONLine(value any) ([]byte, error) {
 	var buf bytes.Buffer
 	encoder := json.NewEncoder(&buf)
 	encoder.SetEscapeHTML(false) // for grep

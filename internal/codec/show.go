@@ -29,7 +29,7 @@ type node struct {
 func msgpackToJSON(data []byte) []byte { return jsonText(parseNode(&scanner{data}).asJSON) }
 
 func jsonText(asJSON any) []byte {
-	text, _ := jsonLine(asJSON) // every type in it has a JSON form
+	text, _ := JSONLine(asJSON) // every type in it has a JSON form
 	return bytes.TrimSuffix(text, []byte("\n"))
 }
 

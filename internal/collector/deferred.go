@@ -24,12 +24,12 @@ type roundKey struct {
 func (k *roundKey) dropped() bool { return k.skipped == len(k.ops) }
 
 // filterRound is the log's [wal.Filter]. It collects garbage by never making its files.
-func (c *Collector) filterRound(ctx context.Context, round wal.Round, makeFiles func([]wal.Op) error) error {
+func (c *Collector) filterRound(ctx context.Context, round wal.Round, makeFiles func([]*wal.Op) error) error {
 	keys := deferredKeys(round)
 	s := &sweep{Collector: c, ctx: ctx, mode: allGarbage, now: c.now()}
 	maySkip := s.skipGarbage(keys) == nil // the next sweep meets any error again, and reports it
-	var needed []wal.Op
-	var skipped []disk.Version
+	var needed []*wal.Op
+	skipped := make([]disk.Version, 0, countSkipped(keys))
 	for _, k := range keys {
 		if !maySkip {
 			k.skipped = 0
@@ -38,7 +38,7 @@ func (c *Collector) filterRound(ctx context.Context, round wal.Round, makeFiles 
 			if op.Deferred && i < k.skipped && !isRename(op.Version) {
 				skipped = append(skipped, op.Version)
 			} else if op.Deferred {
-				needed = append(needed, *op)
+				needed = append(needed, op)
 			}
 		}
 	}
@@ -56,11 +56,17 @@ func (c *Collector) filterRound(ctx context.Context, round wal.Round, makeFiles 
 	return err
 }
 
+func countSkipped(keys []*roundKey) (count int) {
+	for _, k := range keys {
+		count += k.skipped
+	}
+	return count
+}
+
 // deferredKeys returns the keys of a round, in the order of their first deferred writes, and all their versions from those on.
 func deferredKeys(round wal.Round) (keys []*roundKey) {
 	byKey := map[disk.Key]*roundKey{}
-	for i := range round.Ops {
-		op := &round.Ops[i]
+	for _, op := range round.Ops {
 		k := byKey[op.Key]
 		if k == nil && op.Deferred {
 			k = new(roundKey)
@@ -115,8 +121,7 @@ func (s *sweep) planSkips(k *roundKey) (p plan, err error) {
 	if len(k.ops) == 1 {
 		return p, nil
 	}
-	var versions []disk.Version
-	var ops []*wal.Op
+	versions, ops := make([]disk.Version, 0, len(k.ops)), make([]*wal.Op, 0, len(k.ops))
 	for _, op := range k.ops {
 		if !op.Deferred {
 			// A file that a person has removed supersedes nothing.

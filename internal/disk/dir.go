@@ -47,7 +47,10 @@ type Dir struct {
 }
 
 // Meta returns the path of a file in the [MetaFolder].
-func (d *Dir) Meta(name string) string { return vfs.Join(d.MetaPath(), name) }
+func (d *Dir) Meta(name string) string {
+	const separator = string(filepath.Separator)
+	return d.Root + separator + MetaFolder + separator + name
+}
 
 // MetaPath returns the path of the [MetaFolder].
 func (d *Dir) MetaPath() string { return vfs.Join(d.Root, MetaFolder) }
@@ -80,7 +83,9 @@ func (d *Dir) Path(v Version) string {
 func (d *Dir) LockPath(k Key) string { return d.In(k.Folder(), keys.LockName(k.Leaf())) }
 
 // In returns the path of a name in a folder.
-func (d *Dir) In(f Folder, name string) string { return vfs.Join(d.FolderPath(f), name) }
+func (d *Dir) In(f Folder, name string) string {
+	return string(append(append(d.appendFolder(make([]byte, 0, 256), f), filepath.Separator), name...))
+}
 
 // verifiedFolders spares most writes a look at their folders. It is dropped
 // every second, whenever GC has removed a folder, and whenever deferred files have been made.

@@ -29,7 +29,7 @@ type Tx struct {
 	store    *Store
 	tail     *catalog.Tail // nil once it has ended
 	now      int64         // by which keys have expired
-	policies map[string]retention.Policy
+	policies []classPolicy
 	writable bool
 	holdsGC  bool  // of a view: GC keeps what it can see
 	err      error // why it cannot go on; errOutdated calls for another attempt
@@ -92,7 +92,7 @@ func (t *Tx) setOverride(o *override) {
 func (t *Tx) Overridden() []disk.Key { return t.overridden }
 
 func (s *Store) begin(ctx context.Context, writable bool) (t *Tx, err error) {
-	t = &Tx{store: s, writable: writable, began: time.Now(), policies: map[string]retention.Policy{}}
+	t = &Tx{store: s, writable: writable, began: time.Now()}
 	t.deadline, t.leasedDeadline = retention.Never, retention.Never
 	err = s.WhileOpen(ctx, func() (err error) {
 		t.tail, err = s.Catalog.NewTail()
@@ -212,15 +212,20 @@ func (t *Tx) clock() int64 { return t.now }
 
 // policy returns a class's policy as the transaction first found it, so that no key expires between two reads.
 func (t *Tx) policy(class string) (retention.Policy, error) {
-	if p, ok := t.policies[class]; ok {
-		return p, nil
+	i, known := slices.BinarySearchFunc(t.policies, class, func(p classPolicy, class string) int { return cmp.Compare(p.class, class) })
+	if !known {
+		p, err := t.store.Settings.Of(class)
+		if err != nil {
+			return p, err
+		}
+		t.policies = slices.Insert(t.policies, i, classPolicy{class, p.Fixed()})
 	}
-	p, err := t.store.Settings.Of(class)
-	if err == nil {
-		p = p.Fixed()
-		t.policies[class] = p
-	}
-	return p, err
+	return t.policies[i].Policy, nil
+}
+
+type classPolicy struct {
+	class string
+	retention.Policy
 }
 
 // skipLater goes back from a key's newest version to the one that was newest when the view began.

@@ -181,7 +181,7 @@ func (t *Tx) checkSearched(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if policy.Same(t.policies[was.Class]) && time.Since(t.began) < relistAfter {
+		if first, _ := t.policy(was.Class); policy.Same(first) && time.Since(t.began) < relistAfter {
 			continue
 		}
 		now := searchedRange{Range: was.Range, query: was.query}

@@ -51,7 +51,7 @@ func (t *Tx) assume(a assumption) {
 }
 
 func (t *Tx) noteDeadline(v disk.Version) {
-	policy := t.policies[v.Class]
+	policy, _ := t.policy(v.Class) // the read has found it
 	if !v.Live() || v.TTL == 0 && !policy.Expires() {
 		return
 	}

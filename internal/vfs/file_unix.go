@@ -95,10 +95,11 @@ func linkError(path string, err error) error {
 	return pathError("link", path, err)
 }
 
+// infoOf converts the outcome of a stat call.
+//
 //nolint:unconvert // the field types differ between systems
-func stat(path string, call func(*unix.Stat_t) error) (Info, error) {
-	var st unix.Stat_t
-	if err := ignoringEINTR(func() error { return call(&st) }); err != nil {
+func infoOf(path string, st *unix.Stat_t, err error) (Info, error) {
+	if err != nil {
 		return Info{}, pathError("stat", path, err)
 	}
 	info := Info{
@@ -145,7 +146,8 @@ func (f *osFile) transfer(op string, call func(int, []byte, int64) (int, error),
 }
 
 func (f *osFile) Stat() (Info, error) {
-	return stat(f.path, func(st *unix.Stat_t) error { return unix.Fstat(f.fd, st) })
+	var st unix.Stat_t
+	return infoOf(f.path, &st, ignoringEINTR(func() error { return unix.Fstat(f.fd, &st) }))
 }
 
 func (f *osFile) Truncate(size int64) error {

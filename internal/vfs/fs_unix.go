@@ -65,11 +65,13 @@ func (osFS) RemoveDir(path string) error {
 }
 
 func (osFS) Stat(path string) (Info, error) {
-	return stat(path, func(st *unix.Stat_t) error { return unix.Stat(path, st) })
+	var st unix.Stat_t
+	return infoOf(path, &st, ignoringEINTR(func() error { return unix.Stat(path, &st) }))
 }
 
 func (osFS) Lstat(path string) (Info, error) {
-	return stat(path, func(st *unix.Stat_t) error { return unix.Lstat(path, st) })
+	var st unix.Stat_t
+	return infoOf(path, &st, ignoringEINTR(func() error { return unix.Lstat(path, &st) }))
 }
 
 //nolint:unconvert // the field types differ between systems

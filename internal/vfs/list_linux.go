@@ -60,5 +60,6 @@ func (f *osFile) kindOfEntry(name string, direntType byte) (Kind, error) {
 
 // lstatAt describes a name in an open folder.
 func (f *osFile) lstatAt(name string) (Info, error) {
-	return stat(Join(f.path, name), func(st *unix.Stat_t) error { return unix.Fstatat(f.fd, name, st, unix.AT_SYMLINK_NOFOLLOW) })
+	var st unix.Stat_t
+	return infoOf(Join(f.path, name), &st, ignoringEINTR(func() error { return unix.Fstatat(f.fd, name, &st, unix.AT_SYMLINK_NOFOLLOW) }))
 }

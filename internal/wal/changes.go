@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"hash/crc32"
+	"slices"
 	"syscall"
 
 	"github.com/fsjournal/fsjournal/internal/changelog"
@@ -48,9 +49,10 @@ func (b *batches) add(r Record) {
 // identity tells a record from another that a restored store puts in its place, even if
 // the clock gives both the same time.
 func identity(r Record, changes []changelog.Change) (sum uint32) {
-	buf := make([]byte, 0, 256)
+	var buf []byte
 	for _, c := range changes {
-		buf = le.AppendUint64(le.AppendUint64(buf[:0], uint64(c.Time)), uint64(c.Edited))
+		buf = slices.Grow(buf[:0], 16+len(c.Class)+len(c.Name)+len(c.Ext))
+		buf = le.AppendUint64(le.AppendUint64(buf, uint64(c.Time)), uint64(c.Edited))
 		sum = crc32.Update(sum, castagnoli, append(append(append(buf, c.Class...), c.Name...), c.Ext...))
 	}
 	for _, op := range r.Ops {

@@ -17,12 +17,12 @@ import (
 // Round is the applied records whose deferred files are about to be made.
 type Round struct {
 	From, To Pos
-	Ops      []Op // in log order; only those that have no file count as Deferred
+	Ops      []*Op // in log order; only those that have no file count as Deferred
 }
 
 // Filter decides which of a round's deferred files are needed, and calls makeFiles once with those.
 // If that succeeds, the others will never exist. It runs under the checkpoint lock.
-type Filter func(ctx context.Context, r Round, makeFiles func(needed []Op) error) error
+type Filter func(ctx context.Context, r Round, makeFiles func(needed []*Op) error) error
 
 // FilterWith sets the filter. Call it before any other method. Without one, every file is made.
 func (l *Log) FilterWith(f Filter) { l.filter = f }
@@ -69,7 +69,7 @@ func (l *Log) makeFiles(w waiter) error {
 		return nil
 	}
 	round, err := l.readRound(from, to)
-	makeFiles := func(needed []Op) error {
+	makeFiles := func(needed []*Op) error {
 		p.Making.Raise(uint64(to))
 		if err := l.placeAll(w.ctx, needed); err != nil {
 			return err
@@ -81,7 +81,7 @@ func (l *Log) makeFiles(w waiter) error {
 	if err == nil && l.filter != nil {
 		err = l.filter(w.ctx, round, makeFiles)
 	} else if err == nil {
-		err = makeFiles(slices.DeleteFunc(round.Ops, func(op Op) bool { return !op.Deferred }))
+		err = makeFiles(slices.DeleteFunc(round.Ops, func(op *Op) bool { return !op.Deferred }))
 	}
 	if l.made() < to && w.ctx.Err() == nil {
 		p.MakingFailed.Store(true)
@@ -92,8 +92,9 @@ func (l *Log) makeFiles(w waiter) error {
 func (l *Log) readRound(from, to Pos) (Round, error) {
 	round := Round{From: from, To: to}
 	err := l.Read(from, to, func(r Record) error {
-		for _, op := range r.Ops {
-			if l.isDeferred(op, r) {
+		for i := range r.Ops {
+			op := &r.Ops[i]
+			if l.isDeferred(*op, r) {
 				exists, err := l.madeEarly(op.Version, r.End)
 				if err != nil {
 					return &ApplyError{l.dir.Path(op.Version), err}
@@ -125,7 +126,7 @@ func (l *Log) madeEarly(v disk.Version, end Pos) (bool, error) {
 }
 
 // placeAll goes on past a failure. On a full disk, each tombstone that it makes lets GC free some room.
-func (l *Log) placeAll(ctx context.Context, ops []Op) error {
+func (l *Log) placeAll(ctx context.Context, ops []*Op) error {
 	var mu sync.Mutex
 	var first error
 	withShare := func(share disk.ReserveShare) func(Op) error {
@@ -145,7 +146,7 @@ func (l *Log) placeAll(ctx context.Context, ops []Op) error {
 		} else if ops[i].recovered {
 			place = placeRecovered
 		}
-		if err := place(ops[i]); err != nil {
+		if err := place(*ops[i]); err != nil {
 			mu.Lock()
 			defer mu.Unlock()
 			first = cmp.Or(first, error(&ApplyError{l.dir.Path(ops[i].Version), err}))

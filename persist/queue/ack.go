@@ -28,16 +28,15 @@ func (j *Job) AckWith(ctx context.Context, writes *persist.Batch) error {
 		return err
 	}
 	q := j.queue
-	bound, cancel := context.WithCancel(ctx)
-	defer cancel()
+	bound := ctx
 	if writes.Len() > 0 {
 		// The writes may wait for a lock, while Close waits for this job.
+		var cancel func()
+		bound, cancel = context.WithCancel(ctx)
+		defer cancel()
 		defer context.AfterFunc(q.closing, cancel)()
 	}
-	err := q.transact(bound, func(tx *persist.Tx, b *persist.Batch) error {
-		b.Append(writes)
-		return j.addAck(bound, tx, b)
-	})
+	err := j.commitAck(bound, writes)
 	if errors.Is(err, ErrFinished) && writes.Len() == 0 {
 		return j.settle(ctx, j.before, j.place.key, true) // the job is gone, as the caller wants
 	}
@@ -58,6 +57,26 @@ func (j *Job) AckWith(ctx context.Context, writes *persist.Batch) error {
 	return joinIfAny(err, j.settle(ctx, j.failure(err, q.backoff(j.before.Attempts+1)), j.place.key, false))
 }
 
+// commitAck commits a batch and the removal of the held job.
+func (j *Job) commitAck(ctx context.Context, writes *persist.Batch) error {
+	q := j.queue
+	if writes.Len() == 0 {
+		// A plain commit is quicker. Only a transaction can tell what a conflict means.
+		var b persist.Batch
+		err := j.addRemoval(ctx, q.db, &b)
+		if err == nil {
+			_, err = q.db.Commit(ctx, &b)
+		}
+		if !errors.Is(err, persist.ErrConflict) {
+			return err
+		}
+	}
+	return q.transact(ctx, func(tx *persist.Tx, b *persist.Batch) error {
+		b.Append(writes)
+		return j.addAck(ctx, tx, b)
+	})
+}
+
 // joinIfAny leaves err as it is unless there is another error.
 func joinIfAny(err, another error) error {
 	if another == nil {
@@ -74,7 +93,11 @@ func (j *Job) addAck(ctx context.Context, tx *persist.Tx, b *persist.Batch) erro
 	} else if !found {
 		return ErrFinished
 	}
-	return j.queue.addRemoval(ctx, tx, b, j.place, persist.IfVersion(j.version), persist.Holding(j.lock))
+	return j.addRemoval(ctx, tx, b)
+}
+
+func (j *Job) addRemoval(ctx context.Context, r reader, b *persist.Batch) error {
+	return j.queue.addRemoval(ctx, r, b, j.place, persist.IfVersion(j.version), persist.Holding(j.lock))
 }
 
 func (j *Job) releaseAfterGrace() {

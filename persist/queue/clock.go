@@ -73,13 +73,9 @@ type clockRecord struct {
 	Latest  time.Time `json:"latest"`  // of the starts of the waits that were then in the future
 }
 
-// currentStrays returns the strays by due time, and the time.
-func (q *Queue) currentStrays(ctx context.Context) ([]*stray, time.Time, error) {
-	// The last key shows a leap of the clock that only another process has seen.
-	lastKey, err := first(ctx, q.db, persist.Query{Class: q.class, Prefix: laterFolder, Reverse: true})
-	if err != nil {
-		return nil, time.Time{}, err
-	}
+// currentStrays returns the strays by due time, and the time. It takes the last key of later/,
+// which shows a leap of the clock that only another process has seen.
+func (q *Queue) currentStrays(ctx context.Context, lastKey string) ([]*stray, time.Time, error) {
 	s := &q.strays
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -200,12 +200,16 @@ func (j *Job) hold(ctx context.Context) error {
 func (j *Job) acquire(ctx context.Context) error {
 	q := j.queue
 	return q.whileOpen(func() (err error) {
-		j.lock, err = q.db.TryLock(ctx, q.class, triesFolder+j.place.id)
-		if err == nil {
-			q.held.Store(j, nil)
-			q.heldIDs.Store(j.place.id, nil)
+		// This comes first, since a lock takes as long as a flush, and every consumer would try this job meanwhile.
+		if _, held := q.heldIDs.LoadOrStore(j.place.id, nil); held {
+			return lockfile.ErrBusy
 		}
-		return err
+		if j.lock, err = q.db.TryLock(ctx, q.class, triesFolder+j.place.id); err != nil {
+			q.heldIDs.Delete(j.place.id)
+			return err
+		}
+		q.held.Store(j, nil)
+		return nil
 	})
 }
 
@@ -215,11 +219,11 @@ func (j *Job) unlock() {
 	if j.lock == nil {
 		return
 	}
-	q.heldIDs.Delete(j.place.id) // first, or the next holder's entry could go
 	// The lock ends whatever fails, and the job's outcome is on record already.
 	if err := j.lock.Unlock(); err != nil {
 		q.db.Logger().Warn("unlocking a job failed", "queue", q.class, "job", j.place.id, "error", err)
 	}
+	q.heldIDs.Delete(j.place.id)
 	if j.alone {
 		q.hasSuspect.Store(false)
 	}

@@ -2,6 +2,7 @@ package queue
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -9,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/fsjournal/fsjournal/internal/codec"
 	"github.com/fsjournal/fsjournal/keys"
 	"github.com/fsjournal/fsjournal/persist"
 )
@@ -55,7 +57,8 @@ type place struct {
 
 func placeOf(key string) place {
 	_, name, _ := strings.Cut(key, "/")
-	if parts := strings.SplitN(name, "~", 3); len(parts) == 3 {
+	if strings.Count(name, "~") >= 2 {
+		parts := strings.SplitN(name, "~", 3)
 		until, err := keys.ParseTime(parts[0])
 		switch length, ok := keys.ParseTTL(parts[1]); {
 		case !ok || err != nil:
@@ -218,7 +221,8 @@ func isPending(key string) bool {
 
 // addState adds the write of a job's state to a batch, which may then use the reserve.
 func (q *Queue) addState(b *persist.Batch, id string, s state) {
-	b.Store(q.class, triesFolder+id, s, persist.Ext("json"), persist.UseReserve(), persist.Deferred())
+	text, _ := codec.JSONLine(s) // the store refuses the empty text of a failure
+	b.Store(q.class, triesFolder+id, json.RawMessage(text), persist.UseReserve(), persist.Deferred())
 }
 
 // addRemoval adds the deletes of a job and of the keys that describe it to a batch.

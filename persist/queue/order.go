@@ -11,6 +11,7 @@ import (
 // scan is one search for a job to take.
 type scan struct {
 	now     time.Time
+	anyWait bool      // later/ has a job
 	soonest time.Time // when to look again, if nothing is written meanwhile
 	problem error     // of the first job that was passed over for one
 }
@@ -21,13 +22,29 @@ func (s *scan) lookAgainAt(t time.Time) {
 	}
 }
 
+// putAt returns when a job in jobs/ became due.
+func (s *scan) putAt(p place, v persist.Version) time.Time {
+	at, _, _ := parseID(p.id)
+	if at.After(s.now) {
+		return v.Time // IDs stay in the future for a while after the clock has gone back
+	}
+	return at
+}
+
 // dueJobs yields the jobs whose keys say that they are due, the one that has been due longest
 // first. It reads no further into later/ than that, however many jobs wait there.
 func (q *Queue) dueJobs(ctx context.Context, s *scan) iter.Seq2[place, error] {
 	return func(yield func(place, error) bool) {
-		nextWaited, stop := iter.Pull2(q.endedWaits(ctx, s))
-		defer stop()
-		waited, waitedErr, more := nextWaited()
+		var nextWaited func() (place, error, bool)
+		var waited place
+		var waitedErr error
+		more := s.anyWait
+		if more {
+			var stop func()
+			nextWaited, stop = iter.Pull2(q.endedWaits(ctx, s))
+			defer stop()
+			waited, waitedErr, more = nextWaited()
+		}
 		yieldWaited := func(upTo time.Time) bool {
 			for ; more && !waited.until.After(upTo); waited, waitedErr, more = nextWaited() {
 				if !yield(waited, waitedErr) {
@@ -38,11 +55,7 @@ func (q *Queue) dueJobs(ctx context.Context, s *scan) iter.Seq2[place, error] {
 		}
 		for v, err := range q.search(ctx, jobsFolder) {
 			p := placeOf(v.Key)
-			putAt, _, _ := parseID(p.id)
-			if putAt.After(s.now) {
-				putAt = v.Time // IDs stay in the future for a while after the clock has gone back
-			}
-			if !yieldWaited(putAt) || !yield(p, err) {
+			if more && !yieldWaited(s.putAt(p, v)) || !yield(p, err) {
 				return
 			}
 		}

@@ -33,7 +33,7 @@ type shared struct {
 	clock   clock
 	strays  strays
 	skipped skipList
-	heldIDs sync.Map // lets a scan pass over the jobs that this store holds, without a look at their locks
+	heldIDs sync.Map // lets a scan pass over the jobs that this store holds or is locking, without a look at their locks
 
 	turn  chan struct{} // held by the one waiting consumer that looks for jobs
 	woken chan struct{}

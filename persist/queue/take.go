@@ -72,11 +72,15 @@ func (q *Queue) next(ctx context.Context) (*Job, *scan, error) {
 	if q.db.ReadOnly() {
 		return nil, nil, persist.ErrReadOnly
 	}
-	strays, now, err := q.currentStrays(ctx)
+	lastWaiting, err := first(ctx, q.db, persist.Query{Class: q.class, Prefix: laterFolder, Reverse: true})
 	if err != nil {
 		return nil, nil, err
 	}
-	s := &scan{now: now, soonest: now.Add(recheck)}
+	strays, now, err := q.currentStrays(ctx, lastWaiting)
+	if err != nil {
+		return nil, nil, err
+	}
+	s := &scan{now: now, anyWait: lastWaiting != "", soonest: now.Add(recheck)}
 	for _, stray := range strays {
 		if stray.due.After(now) {
 			break
