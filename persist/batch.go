@@ -19,10 +19,11 @@ type writeOptions struct {
 	ttl    *time.Duration
 	keep   *Object // the value whose format to keep, if that suits the new one
 
-	movedTo    *string // see [store.MovedTo]
-	deferred   bool
-	useReserve bool
-	held       store.Locks
+	movedTo     *string // see [store.MovedTo]
+	deferred    bool
+	speculative bool // see [store.Speculative]
+	useReserve  bool
+	held        store.Locks
 }
 
 // noOptions is shared by all writes without options, and never changed.

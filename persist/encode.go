@@ -35,7 +35,7 @@ func (r request) encode(op *store.Op, preferJSON bool) (err error) {
 	if r.key == "" && r.kind == store.OpStore && len(r.expect) == 0 {
 		r.key = keys.Generate()
 	}
-	op.Kind, op.UseReserve, op.Deferred = r.kind, r.useReserve, r.deferred
+	op.Kind, op.UseReserve, op.Deferred, op.Speculative = r.kind, r.useReserve, r.deferred, r.speculative
 	for _, v := range r.expect {
 		op.Expect = append(op.Expect, v.condition())
 	}

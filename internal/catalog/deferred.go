@@ -85,20 +85,26 @@ func (c *Catalog) RoundEnded(r wal.Round, skipped []disk.Version) error {
 func (c *Catalog) FollowRounds() error {
 	made, _ := c.log.Made()
 	var skipped []disk.Version
+	reached := map[string]bool{} // the classes in which an absence has been confirmed
+	absent := func(v disk.Version) bool {
+		lstat := c.lstat
+		if reached[v.Class] {
+			lstat = c.dir.LstatInReachedClass
+		}
+		_, err := lstat(v)
+		reached[v.Class] = reached[v.Class] || errors.Is(err, fs.ErrNotExist)
+		return errors.Is(err, fs.ErrNotExist)
+	}
 	for _, taken := range c.takeDeferred(0, made) {
 		v := taken.Version
 		c.mu.RLock()
 		f := c.find(v.Folder())
 		known := f != nil && (f.listing != nil || f.peek(v.Leaf()).has(idOf(v)))
 		c.mu.RUnlock()
-		if known {
-			// A version that stays after any other error is dropped when a read or GC misses its file.
-			if _, err := c.lstat(v); errors.Is(err, fs.ErrNotExist) {
-				skipped = append(skipped, v)
-				continue
-			}
-		}
-		if c.garbage != nil {
+		// A version that stays after any other error is dropped when a read or GC misses its file.
+		if known && absent(v) {
+			skipped = append(skipped, v)
+		} else if c.garbage != nil {
 			c.garbage.Note(v.Key, false)
 		}
 	}

@@ -34,6 +34,10 @@ func (d *Dir) checkReachable(classPath string) error {
 	return d.checkRoot()
 }
 
+// LstatInReachedClass describes a version's file, for a caller that has just found its class reachable.
+// Checking that again would take several more calls for each file that is absent.
+func (d *Dir) LstatInReachedClass(v Version) (vfs.Info, error) { return d.bare.Lstat(d.Path(v)) }
+
 func (d *Dir) checkRoot() error {
 	_, err := d.bare.Stat(d.Root)
 	if errors.Is(err, fs.ErrNotExist) {

@@ -119,7 +119,7 @@ func (w *commit) handleWriteError(ctx context.Context, err error, tried *retries
 		tried.synced = true // a failed flush has left a hole, which the next one fills
 		return s.Log.Sync(ctx)
 
-	case w.refused:
+	case w.refused && !w.ops[0].Speculative:
 		// The caller must be able to read what it was refused for, and a power cut
 		// must not take that back.
 		if syncErr := s.Log.Sync(ctx); syncErr != nil {
@@ -160,7 +160,9 @@ func (w *commit) cleanUp(err error) {
 	for i := 0; i < len(w.ops) && unwritten; i++ {
 		if folder := w.ops[i].target().Folder(); w.ops[i].value.tried && folder != last {
 			last = folder
-			_ = w.store.Dir.Prune(folder) // an empty one does no harm
+			if pending, _ := w.store.Log.HasPendingUnder(folder); !pending { // or else a round sees to it
+				_ = w.store.Dir.Prune(folder) // an empty one does no harm
+			}
 		}
 	}
 }

@@ -28,7 +28,9 @@ type Op struct {
 	// UseReserve lets the whole commit take from the reserve, as deletes do.
 	UseReserve bool
 	// Deferred lets its files be made later, or never.
-	Deferred     bool
+	Deferred bool
+	// Speculative, on a commit's first operation, has a refusal return at once; see [Speculative].
+	Speculative  bool
 	respectsLock bool // though it has no condition
 	evenExpired  bool // delete the key though it has expired
 

@@ -19,6 +19,14 @@ func (l *Log) InFlight() bool {
 	return l.static.Load() == nil && (l.dir.Page().Appending.Load() || tail.offset() > 0 && l.applied() < tail)
 }
 
+// FollowInFlight is [Log.Follow] for the records that are not visible yet. They may never become durable.
+func (l *Log) FollowInFlight(each func(Record) error) error {
+	if l.static.Load() != nil {
+		return nil
+	}
+	return l.Follow(l.applied(), l.tail(), each)
+}
+
 // LastTime returns a time that the store's clock is known to have passed.
 func (l *Log) LastTime() int64 {
 	if static := l.static.Load(); static != nil {

@@ -111,9 +111,5 @@ func (s *Store) reloadLocked(ctx context.Context) (*View, error) {
 	return nil, err
 }
 
-// Publish adds a file that the caller has just committed to the cached view.
-func (s *Store) Publish(old *View, file *RecentFile) *View {
-	next := old.With(file)
-	s.latest.CompareAndSwap(old, next)
-	return next
-}
+// Publish replaces the cached view with one that has the caller's newest commit.
+func (s *Store) Publish(old, next *View) { s.latest.CompareAndSwap(old, next) }

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/fsjournal/fsjournal/internal/groupcommit"
+	"github.com/fsjournal/fsjournal/internal/store"
+	"github.com/fsjournal/fsjournal/journalfs/internal/entry"
 	"github.com/fsjournal/fsjournal/journalfs/internal/segment"
 	"github.com/fsjournal/fsjournal/persist"
 )
@@ -45,17 +47,28 @@ func (w *Writer) Append(ctx context.Context, job *Job) (err error) {
 
 // tryAppend returns false if another writer came first.
 func (w *Writer) tryAppend(ctx context.Context, job *Job, lock *persist.Lock) (done bool, err error) {
-	p, err := w.plan(ctx, job)
-	if err != nil {
-		return false, err
-	}
-	if len(p.added) > 0 {
-		if err := w.commitPlan(ctx, lock, p.view, job); err != nil {
-			return false, w.ignoreLostRace(ctx, p.view, err)
+	// A writer that loses to an append plans again at once, to follow it into the same flush.
+	const maxSpeculations = 8
+	for tries, lostAfter := 0, int64(-1); ; tries++ {
+		p, err := w.plan(ctx, job)
+		if err != nil {
+			return false, err
 		}
+		var opts []persist.WriteOption
+		if job.mayFollowInFlight() && job.with == nil && tries < maxSpeculations && p.tip.Last() > lostAfter {
+			opts = append(opts, store.Speculative.(persist.WriteOption))
+		}
+		if len(p.added) > 0 {
+			err = w.commitPlan(ctx, lock, p, opts)
+		}
+		if err == nil {
+			job.numbering = p.numbering
+			return true, nil
+		} else if opts == nil || !errors.Is(err, persist.ErrConflict) {
+			return false, w.ignoreLostRace(ctx, p.tip, err)
+		}
+		lostAfter = p.tip.Last()
 	}
-	job.numbering = p.numbering
-	return true, nil
 }
 
 // tryAppendAlone locks the manifest, which makes every other append wait.
@@ -79,9 +92,10 @@ func (w *Writer) tryAppendAlone(ctx context.Context, job *Job, hold time.Duratio
 	return done, err
 }
 
-func (w *Writer) commitPlan(ctx context.Context, lock *persist.Lock, v *segment.View, job *Job) (err error) {
+func (w *Writer) commitPlan(ctx context.Context, lock *persist.Lock, p *plan, opts []persist.WriteOption) (err error) {
+	v, job := p.tip, p.Job
 	var b persist.Batch
-	w.checkLatest(&b, v) // first, so that a lost race is not reported as a failure of the caller's conditions
+	w.checkLatest(&b, v, opts...) // first, so that a lost race is not reported as a failure of the caller's conditions
 	file, place := v.NextRecent(job.added), b.Len()
 	if file == nil {
 		err = w.storePacked(&b, v, job)
@@ -104,7 +118,9 @@ func (w *Writer) commitPlan(ctx context.Context, lock *persist.Lock, v *segment.
 	}
 	if file != nil { // no need to read back what was just written
 		file.Version = versions[place]
-		w.keepReserve(&v.Manifest, w.Publish(v, file).Recent)
+		next := v.With(file)
+		w.Publish(p.view, next)
+		w.keepReserve(&v.Manifest, next.Recent)
 	}
 	if file == nil || packingIsDue(v) {
 		w.RequestPacking()
@@ -133,8 +149,29 @@ func (w *Writer) storePacked(b *persist.Batch, v *segment.View, job *Job) error 
 // plan decides a job's requests on the current view.
 func (w *Writer) plan(ctx context.Context, job *Job) (p *plan, err error) {
 	err = w.WithView(ctx, func(v *segment.View) error {
-		p, err = newPlan(ctx, v, &w.rules, job)
+		p, err = newPlan(ctx, v, w.tipFor(ctx, v, job), &w.rules, job)
 		return err
 	})
 	return p, err
+}
+
+// tipFor returns the view that a job's entries are to follow. If it can, it follows the appends that other
+// processes are flushing, and so shares their flush where it would otherwise lose to them.
+func (w *Writer) tipFor(ctx context.Context, v *segment.View, job *Job) *segment.View {
+	if !job.mayFollowInFlight() {
+		return v
+	}
+	tip := w.WithInFlight(ctx, v)
+	if tip == v {
+		return v
+	}
+	// What a caller is told of a key must rest on durable entries alone.
+	keys := make(map[string]bool, len(job.Requests))
+	for _, r := range job.Requests {
+		keys[r.Given.Key] = true
+	}
+	if tip.RecentAfter(v.Last(), func(e *entry.Entry) bool { return keys[e.Key] }) {
+		return v
+	}
+	return tip
 }

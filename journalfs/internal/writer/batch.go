@@ -47,9 +47,9 @@ func (pk *Packer) deletePack(b *persist.Batch, p *segment.Pack) {
 }
 
 // checkLatest makes a batch fail if anything was written after v.
-func (pk *Packer) checkLatest(b *persist.Batch, v *segment.View) {
+func (pk *Packer) checkLatest(b *persist.Batch, v *segment.View, opts ...persist.WriteOption) {
 	// The next file may be absent because packing deleted it, so check the manifest too.
-	b.Check(pk.Class, segment.ManifestKey, persist.IfVersion(v.ManifestFile.Version))
+	b.Check(pk.Class, segment.ManifestKey, append(opts, persist.IfVersion(v.ManifestFile.Version))...)
 	b.Check(pk.Class, segment.RecentKey(v.Last()+1), persist.IfAbsent())
 	if newest := v.Newest(); newest != nil {
 		b.Check(pk.Class, newest.Key, persist.IfVersion(newest.Version))

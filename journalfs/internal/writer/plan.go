@@ -40,10 +40,14 @@ type Job struct {
 	lines     []byte
 }
 
+// mayFollowInFlight is false for the jobs that number their entries by those that the journal has.
+func (j *Job) mayFollowInFlight() bool { return !j.Imported && !j.Merged }
+
 // plan is the outcome of deciding a job on one view.
 type plan struct {
 	*Job
 	view      *segment.View
+	tip       *segment.View // view, and then any entries that are not durable yet, which the new ones follow
 	rules     *Rules
 	now       time.Time
 	numbering numbering // the job takes it over when the plan is committed
@@ -52,18 +56,15 @@ type plan struct {
 	stored, dryRunAdded keyFinder
 }
 
-func newPlan(ctx context.Context, v *segment.View, rules *Rules, job *Job) (*plan, error) {
+func newPlan(ctx context.Context, v, tip *segment.View, rules *Rules, job *Job) (*plan, error) {
 	clear(job.addedKeys)
 	if job.addedKeys == nil {
 		job.addedKeys = make(map[string]segment.History, len(job.Requests))
 	}
 	job.added = slices.Grow(job.added[:0], len(job.Requests)) // never moved, since requests point into it
-	p := &plan{Job: job, view: v, rules: rules, now: rules.Clock(), numbering: job.numbering, last: v.Last()}
+	p := &plan{Job: job, view: v, tip: tip, rules: rules, now: rules.Clock(), numbering: job.numbering, last: tip.Last()}
 	if p.dryRun != nil {
 		p.last = max(p.last, p.dryRun.Last())
-	}
-	if p.pending != nil {
-		p.last = p.pending.tip.Last()
 	}
 	if err := entry.ValidateTime(entry.FieldRecordedAt, p.now); err != nil {
 		return nil, fmt.Errorf("the clock is wrong: %w", err)

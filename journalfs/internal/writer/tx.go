@@ -31,7 +31,7 @@ func (p *Pending) Append(ctx context.Context, tx *persist.Tx, r *Request) error 
 	err := w.WithView(ctx, func(v *segment.View) error {
 		v, err := p.dependOn(ctx, tx, v)
 		if err == nil {
-			_, err = newPlan(ctx, v, &w.rules, job)
+			_, err = newPlan(ctx, v, p.tip, &w.rules, job)
 		}
 		return err
 	})
