@@ -121,6 +121,8 @@ type Draft struct {
 	dir      *Dir
 	nameless vfs.File // nil if it has a temporary name instead
 	temp     string   // the path of that name; "" once the draft is published or discarded
+	sum      Checksum // of a nameless draft
+	stamped  bool     // see [Draft.Stamp]
 	retired  uint32   // Page.Retired when it was made
 	session  uint64   // and Page.Session
 }

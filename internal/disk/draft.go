@@ -32,14 +32,26 @@ func (draft *Draft) openNameless(f Folder) (err error) {
 	return err
 }
 
-// fill writes a nameless draft's content and checksum, or discards the draft.
+// fill writes a nameless draft's content, or discards the draft.
 func (draft *Draft) fill(data []byte) error {
 	if _, err := draft.nameless.WriteAt(data, 0); err != nil {
 		draft.Discard()
 		return err
 	}
-	recordChecksum(draft.nameless, checksumOf(data))
+	draft.sum = checksumOf(data)
 	return nil
+}
+
+// Stamp gives a nameless draft its checksum and the time of v. [Draft.Publish] does that too,
+// so this serves only to do it while the log is being flushed.
+func (draft *Draft) Stamp(v Version) error {
+	if draft.nameless == nil || draft.stamped {
+		return nil
+	}
+	recordChecksum(draft.nameless, draft.sum)
+	err := unlessRefused(draft.nameless.SetModTime(time.Unix(0, v.Time)))
+	draft.stamped = err == nil
+	return err
 }
 
 func (draft *Draft) makeNamed(f Folder, data []byte) error {
@@ -74,7 +86,7 @@ func (draft *Draft) Suspect() bool {
 func (draft *Draft) Publish(v Version) error {
 	d := draft.dir
 	if draft.nameless != nil {
-		if err := unlessRefused(draft.nameless.SetModTime(time.Unix(0, v.Time))); err != nil {
+		if err := draft.Stamp(v); err != nil {
 			return err
 		}
 		err := draft.nameless.Link(d.Path(v))

@@ -26,6 +26,16 @@ func (s *FlushSet) AddFolder(f Folder) {
 	}
 }
 
+// AllProven reports whether every folder of the set is [FlushSet.Proven].
+func (s *FlushSet) AllProven() bool {
+	for f := range s.folders {
+		if !s.proven[f] {
+			return false
+		}
+	}
+	return true
+}
+
 // Proven reports whether the set's flush would have failed if any write to a file
 // in the folder had failed since [Dir.OpenVolume].
 func (s *FlushSet) Proven(f Folder) bool { return s.proven[f] }

@@ -90,6 +90,11 @@ func (f *osFile) Allocate(size int64) error {
 func (f *osFile) Sync() error     { return f.do("flush", func() error { return unix.Fsync(f.fd) }) }
 func (f *osFile) SyncData() error { return f.do("flush", func() error { return unix.Fdatasync(f.fd) }) }
 
+// StartSync must not pass a flag that waits, since that would consume the report of a failure.
+func (f *osFile) StartSync(off, size int64) {
+	_ = unix.SyncFileRange(f.fd, off, size, unix.SYNC_FILE_RANGE_WRITE)
+}
+
 func (f *osFile) DropCache() { _ = unix.Fadvise(f.fd, 0, 0, unix.FADV_DONTNEED) }
 
 // IsBeingWritten reports whether any process has a file open for writing. The kernel then refuses a

@@ -128,6 +128,9 @@ type File interface {
 	Sync() error
 	// SyncData is Sync without the attributes that reading does not need.
 	SyncData() error
+	// StartSync starts to write a range out, if the system can, so that a later Sync has less to
+	// wait for. It makes nothing durable, and leaves any failure for that Sync to report.
+	StartSync(off, size int64)
 	// DropCache makes later reads of flushed content come from the disk, if the
 	// system can.
 	DropCache()

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
 
 	"github.com/fsjournal/fsjournal/internal/parallel"
 	"github.com/fsjournal/fsjournal/internal/vfs"
@@ -101,6 +102,25 @@ func (l *Log) applyOp(op Op) error {
 		l.logger.Warn("a large value's file is gone", "path", l.dir.Path(op.Version))
 	}
 	return vfs.Ignore(err, fs.ErrNotExist)
+}
+
+// stampDrafts does the part of applying a record that nobody can see, while the disk writes the record.
+func (l *Log) stampDrafts(c *commit) {
+	const maxStamped = 16 // more would take longer than the flush, which other writers may be waiting for
+	if len(c.Ops) > maxStamped || !slices.ContainsFunc(c.Ops, func(op Op) bool { return op.Draft != nil }) {
+		return
+	}
+	// Among several writers the next flush is soon, and a page that is started early would be written twice.
+	if l.flushed() == c.Pos && l.tail() == c.End {
+		l.file(c.Pos).StartSync(c.Pos.offset(), int64(c.End-c.Pos))
+	}
+	c.naming.Lock()
+	defer c.naming.Unlock()
+	for _, op := range c.Ops {
+		if op.Draft != nil {
+			_ = op.Draft.Stamp(op.Version) // applying the record tries again
+		}
+	}
 }
 
 func (l *Log) forgetOwn(c *commit) {

@@ -29,6 +29,7 @@ func (l *Log) Write(ctx context.Context, plan Plan) error {
 		return l.flushAndApply(w, c.End)
 	}
 	defer l.forgetOwn(c)
+	l.stampDrafts(c)
 	err = l.flushAndApply(w, c.End)
 	if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
 		// Only a process that is paused, or a disk that has stalled, takes longer.

@@ -2,11 +2,13 @@ package wal
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"syscall"
 
 	"github.com/fsjournal/fsjournal/internal/disk"
 	"github.com/fsjournal/fsjournal/internal/parallel"
+	"github.com/fsjournal/fsjournal/internal/vfs"
 )
 
 // records calls each for some records, in order.
@@ -26,7 +28,11 @@ func (l *Log) flushRecords(files *disk.FlushSet, all records) error {
 		defer func() { unproven = unproven[:0] }()
 		return parallel.For(len(unproven), disk.ParallelIO(), func(i int) error { return l.readBack(unproven[i]) })
 	}
+	allProven := files.AllProven()
 	err := all(func(r Record) error {
+		if allProven && r.Pos >= l.joinedAt {
+			return errRestProven
+		}
 		// A large value was flushed, through the descriptor that wrote it, before it was logged.
 		for _, op := range r.Ops {
 			if len(op.Data) > 0 && (r.Pos < l.joinedAt || !files.Proven(op.Folder())) {
@@ -38,8 +44,11 @@ func (l *Log) flushRecords(files *disk.FlushSet, all records) error {
 		}
 		return readBack()
 	})
-	return cmp.Or(err, readBack())
+	return cmp.Or(vfs.Ignore(err, errRestProven), readBack())
 }
+
+// errRestProven ends a reading of the records early.
+var errRestProven = errors.New("no later file needs to be read back")
 
 func (l *Log) readBack(op Op) error {
 	state, err := l.compare(op, true)

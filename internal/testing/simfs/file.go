@@ -146,6 +146,9 @@ func (f *file) SetAttr(value []byte) error {
 	})
 }
 
+// StartSync has nothing to do, since any unflushed write may already be on this disk.
+func (f *file) StartSync(int64, int64) {}
+
 func (f *file) DropCache() {
 	f.proc.disk.mu.Lock()
 	defer f.proc.disk.mu.Unlock()
