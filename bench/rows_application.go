@@ -25,7 +25,7 @@ func (s scale) applicationRows() []harness.Row {
 	}
 	return []harness.Row{{
 		Name: "application", About: fmt.Sprintf("one writer adds %s values of 100 B to 8 KiB in %d folders, and reads an earlier one after each", long(2*s.writes), folders),
-		Contestants: addAndRead(2 * s.writes).against(databases),
+		Contestants: append(addAndRead(2*s.writes).against(databases), bareCalls{commits: 1, files: 1}.contestant(2*s.writes, 1)),
 		Targets:     []harness.Target{harness.Faster(1.1, kv.SQLite.Name), harness.Faster(1.8, kv.Bolt.Name)},
 	}, recordApart(orders(processes*s.writes)).row("record-processes", "4 processes record "+long(s.writes)+" activities each", 2), {
 		Name: "record-commands", About: fmt.Sprintf("%d 'journal record' commands, %d at a time", commands, commands/2),

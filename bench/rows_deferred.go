@@ -74,7 +74,7 @@ func cycleJobs(n, goroutines int) (all []harness.Contestant) {
 			}))
 		}})
 	}
-	return all
+	return append(all, bareCalls{commits: 3, lockFile: true}.contestant(n, goroutines))
 }
 
 // behindDelayed times jobs in a queue that holds others for later. The first job is outside the clock.

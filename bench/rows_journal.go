@@ -41,8 +41,10 @@ func (s scale) journalRows() []harness.Row {
 	c := orders(s.entries)
 	crowded := record(orders(10*s.writes), crowd).row("record-64", "64 goroutines record "+long(10*s.writes)+" activities", 20)
 	crowded.Contestants = record(orders(10*s.writes), crowd).against(ledger.SQLite, ledger.SQLiteGrouped)
+	alone := record(orders(2*s.writes), 1).row("record", "one writer records "+long(2*s.writes)+" activities", 1.8)
+	alone.Contestants = append(alone.Contestants, bareCalls{commits: 1}.contestant(2*s.writes, 1))
 	return slices.Concat([]harness.Row{
-		record(orders(2*s.writes), 1).row("record", "one writer records "+long(2*s.writes)+" activities", 1.8), crowded, {
+		alone, crowded, {
 			Name: "record-latency", About: fmt.Sprintf("one writer records for %v, through checkpoints, packing and GC", s.soak),
 			Contestants: s.soakJournal(c).against(ledger.SQLite),
 		},

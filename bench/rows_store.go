@@ -55,7 +55,7 @@ func (s scale) storeRows() []harness.Row {
 	}
 	return []harness.Row{{
 		Name: "store-new", About: "one writer adds " + long(single.n) + " keys",
-		Contestants: storeNew(single, 1).against(peers, kv.LimitLog, kv.LimitCreate, kv.FlushEach),
+		Contestants: append(storeNew(single, 1).against(peers, kv.LimitLog, kv.LimitCreate, kv.FlushEach), bareCalls{commits: 1, files: 1}.contestant(single.n, 1)),
 		Targets: []harness.Target{
 			harness.Faster(2, kv.Bolt.Name), harness.Faster(2, kv.Flatfs.Name), harness.Faster(1.25, "the best peer", names(peers...)...),
 		},
@@ -64,11 +64,11 @@ func (s scale) storeRows() []harness.Row {
 		Contestants: storeNew(nested(s.writes, usualValue), 1).against(databases),
 	}, {
 		Name: "store-overwrite", About: "one writer overwrites " + long(s.writes/2) + " keys four times, leaving no garbage",
-		Contestants: overwrite(flat(s.writes/2, usualValue), 4).against(peers),
+		Contestants: append(overwrite(flat(s.writes/2, usualValue), 4).against(peers), bareCalls{commits: 1, files: 1, rows: s.writes / 2}.contestant(2*s.writes, 1)),
 		Targets:     []harness.Target{harness.Faster(1.5, kv.Bolt.Name), harness.Faster(1, kv.SQLite.Name).On(harness.JournaledExt4, harness.XFS)},
 	}, {
 		Name: "store-64", About: "64 goroutines add " + long(many.n) + " keys",
-		Contestants: storeNew(many, crowd).against(peers, kv.BoltBatch, kv.LimitLog, kv.LimitCreate, kv.LimitCreate2, kv.FlushEach),
+		Contestants: append(storeNew(many, crowd).against(peers, kv.BoltBatch, kv.LimitLog, kv.LimitCreate, kv.LimitCreate2, kv.FlushEach), bareCalls{commits: 1, files: 1}.contestant(many.n, crowd)),
 		Targets: []harness.Target{
 			harness.Faster(3, "every peer but pebble", names(kv.SQLite, kv.Bolt, kv.Badger, kv.Diskv, kv.Flatfs)...),
 			harness.Faster(3, kv.BoltBatch.Name), creation(0.7),

@@ -76,13 +76,14 @@ func (n accounts) transfers(ours bank.Engine, times, goroutines int) []harness.C
 
 func (s scale) tableRows() []harness.Row {
 	few, many := accounts(s.keys[0]), accounts(s.hot)
+	twoRows := bareCalls{commits: 1, files: 2, rows: int(few)}
 	return []harness.Row{{
 		Name: "transact", About: "one writer reads and writes two of " + long(int(few)) + " rows, in " + long(s.writes) + " transactions",
-		Contestants: few.transfers(bank.FSJournal, s.writes, 1),
+		Contestants: append(few.transfers(bank.FSJournal, s.writes, 1), twoRows.contestant(s.writes, 1)),
 		Targets:     []harness.Target{harness.Faster(1, bank.SQLite.Name)},
 	}, {
 		Name: "transact-64", About: "64 goroutines make " + long(4*s.writes) + " such transactions, on distinct rows",
-		Contestants: few.transfers(bank.FSJournal, 4*s.writes, crowd),
+		Contestants: append(few.transfers(bank.FSJournal, 4*s.writes, crowd), twoRows.contestant(4*s.writes, crowd)),
 		Targets:     []harness.Target{harness.Faster(2, bank.SQLite.Name)},
 	}, {
 		Name: "transact-deferred", About: "one writer makes " + long(4*s.writes) + " such transactions, with deferred files",

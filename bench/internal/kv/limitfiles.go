@@ -57,8 +57,11 @@ func (s bareFiles) Put(key string, value []byte) (err error) {
 	return err
 }
 
+// BarePath returns the path of the file that [LimitCreate] makes for a key.
+func BarePath(dir, key string) string { return dir + "/" + key + versionSuffix }
+
 func (s bareFiles) Get(key string) ([]byte, error) {
-	return ReadLocked(s.folder.Name()+"/"+key+versionSuffix, s.valueSize)
+	return ReadLocked(BarePath(s.folder.Name(), key), s.valueSize)
 }
 
 func (s bareFiles) Close() error {
