@@ -117,3 +117,40 @@ func TestErasureOnAFullDiskSurvivesPowerCuts(t *testing.T) {
 	}
 	assert.Positive(t, partial)
 }
+
+// fullWithDeferred returns a journal of three packs on a full disk, with 800 KB of deferred files still to be made.
+func fullWithDeferred(t *testing.T) *fixture {
+	disk := simfs.New(simfs.Options{})
+	process := disk.Start(nil)
+	t.Cleanup(process.Exit)
+	f := open(t, process.Path("store"), &persist.Options{NoGC: true, Logger: slog.New(slog.DiscardHandler)}, atNoon())
+	for i := range 3 {
+		f.record(byZoe(i))
+		f.recordRange(i*4000, (i+1)*4000)
+	}
+	_, err := f.db.GC(t.Context())
+	require.NoError(t, err)
+	var b persist.Batch
+	for i := range 200 {
+		b.Store("sessions", fmt.Sprint(i), "v", persist.Deferred())
+	}
+	_, err = f.db.Commit(t.Context(), &b)
+	require.NoError(t, err)
+	disk.SetCapacity(disk.Used())
+	return f
+}
+
+func TestATrimMakesRoomForDeferredFiles(t *testing.T) {
+	f := fullWithDeferred(t)
+	_, err := f.Trim(t.Context(), journalfs.TrimOptions{Through: 12_000})
+	require.NoError(t, err)
+	assert.Len(t, f.all(), 3)
+}
+
+func TestAnErasureGoesOnWhileDeferredFilesHaveNoRoom(t *testing.T) {
+	f := fullWithDeferred(t)
+	_, err := f.Erase(t.Context(), "user:zoe")
+	require.NoError(t, err)
+	require.NoError(t, noTrace(f.dir))
+	assert.Len(t, f.all(), 12_000)
+}

@@ -1,6 +1,7 @@
 package journalfs_test
 
 import (
+	"log/slog"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -13,16 +14,17 @@ import (
 
 	"github.com/fsjournal/fsjournal/internal/testing/simfs"
 	"github.com/fsjournal/fsjournal/journalfs"
+	"github.com/fsjournal/fsjournal/persist"
 )
 
 // slowFlush is two processes on one journal that has activity 0. The first has logged activity 1, and is
 // waiting for the flush.
 type slowFlush struct {
-	disk          *simfs.Disk
-	first, second *fixture
-	secondProcess *simfs.Process
-	end           chan<- error // the outcome of the flush
-	firstResult   <-chan recorded
+	disk                        *simfs.Disk
+	first, second               *fixture
+	firstProcess, secondProcess *simfs.Process
+	end                         chan error // the outcome of the flush
+	firstResult                 <-chan recorded
 }
 
 type recorded struct {
@@ -42,25 +44,36 @@ func (f *fixture) startRecording(n int) <-chan recorded {
 func isOnLog(c simfs.Call, op simfs.Op) bool { return c.Op == op && strings.Contains(c.Path, "/log.") }
 
 func startSlowFlush(t *testing.T) *slowFlush {
-	disk := simfs.New(simfs.Options{})
+	s := openTwice(t, simfs.New(simfs.Options{}), nil, atNoon())
+	s.pauseFlush()
+	return s
+}
+
+func openTwice(t *testing.T, disk *simfs.Disk, storeOpts *persist.Options, opts *journalfs.Options) *slowFlush {
 	a, b := disk.Start(nil), disk.Start(nil)
 	t.Cleanup(a.Exit)
 	t.Cleanup(b.Exit)
-	end, flushing := make(chan error), make(chan struct{})
-	s := &slowFlush{disk: disk, first: open(t, a.Path("s"), nil, atNoon()), second: open(t, b.Path("s"), nil, atNoon()), secondProcess: b, end: end}
-	t.Cleanup(func() { close(end) })
+	s := &slowFlush{disk: disk, firstProcess: a, secondProcess: b, end: make(chan error)}
+	s.first, s.second = open(t, a.Path("s"), storeOpts, opts), open(t, b.Path("s"), storeOpts, opts)
+	t.Cleanup(func() { close(s.end) })
 	s.first.record(activity(0))
+	return s
+}
+
+func (s *slowFlush) pauseFlush() {
+	_, err := s.first.db.Store(s.first.t.Context(), "other", "k", "v") // which deals with any change of the clock
+	require.NoError(s.first.t, err)
 	var paused atomic.Bool
-	a.SetHook(func(c simfs.Call) error {
+	flushing := make(chan struct{})
+	s.firstProcess.SetHook(func(c simfs.Call) error {
 		if !isOnLog(c, simfs.SyncData) || paused.Swap(true) {
 			return nil
 		}
 		close(flushing)
-		return <-end
+		return <-s.end
 	})
 	s.firstResult = s.first.startRecording(1)
 	<-flushing
-	return s
 }
 
 // follow has the second process record an activity, and returns once it has logged that. It calls before ahead of each later step.
@@ -146,4 +159,33 @@ func TestAnAppendIsLostWithTheOneThatItFollows(t *testing.T) {
 		assert.Equal(t, want, keysOf(f.all()))
 		assert.Equal(t, upTo(4), positions(f.all()))
 	}
+}
+
+// After a clock has been set back, a recent file's next version gets the same time at each attempt.
+func TestAnAppendDoesNotMistakeAnotherForTheLostOneThatItFollows(t *testing.T) {
+	disk := simfs.New(simfs.Options{})
+	var ahead atomic.Int64
+	ahead.Store(int64(time.Hour))
+	opts := &persist.Options{Logger: slog.New(slog.DiscardHandler), Clock: func() time.Time { return time.Now().Add(time.Duration(ahead.Load())) }}
+	var pause atomic.Bool
+	planning, resume := make(chan struct{}), make(chan struct{})
+	s := openTwice(t, disk, opts, &journalfs.Options{Clock: func() time.Time {
+		if pause.Swap(false) {
+			close(planning)
+			<-resume
+		}
+		return noon
+	}})
+	ahead.Store(0)
+	s.pauseFlush()
+	pause.Store(true)
+	second := s.second.startRecording(2)
+	<-planning
+	s.end <- syscall.EIO
+	require.Error(t, (<-s.firstResult).err)
+	disk.Evict()
+	s.first.record(activity(3))
+	close(resume)
+	require.NoError(t, (<-second).err)
+	assert.Equal(t, []string{"k0", "k3", "k2"}, keysOf(s.second.all()))
 }

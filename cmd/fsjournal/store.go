@@ -15,6 +15,7 @@ import (
 
 	"github.com/fsjournal/fsjournal/internal/store"
 	"github.com/fsjournal/fsjournal/internal/syncnames"
+	"github.com/fsjournal/fsjournal/internal/vfs"
 	"github.com/fsjournal/fsjournal/journalfs"
 	"github.com/fsjournal/fsjournal/persist"
 )
@@ -52,7 +53,7 @@ func (a *app) open(how access) (*persist.DB, error) {
 	if err != nil {
 		return nil, err
 	}
-	a.atExit(db.Close)
+	a.atExit(func() error { return a.close(db) })
 	if how == reading || how == dryRunning {
 		a.cancelOnClosedOutput()
 	}
@@ -67,6 +68,16 @@ func (a *app) open(how access) (*persist.DB, error) {
 		return db, refuseJournal(a.ctx, db, a.class)
 	}
 	return db, nil
+}
+
+// close only warns of a full disk. The command's writes have taken effect, and its status must not deny that.
+func (a *app) close(db *persist.DB) error {
+	err := db.Close()
+	if !vfs.IsFull(err) {
+		return err
+	}
+	a.messageAfterOutput("the disk is full, so some values stay in the commit log until there is room for their files")
+	return nil
 }
 
 // withStore returns a command's RunE, which opens the store and calls work.

@@ -116,7 +116,7 @@ func (o *otherStore) withStore(a *app, work func(*persist.DB) error) error {
 	if !exists && !o.dryRun {
 		a.message("made a new store in %s", o.path)
 	}
-	return cmp.Or(work(db), db.Close())
+	return cmp.Or(work(db), a.close(db))
 }
 
 // checkNew returns why no store may be made at the path.

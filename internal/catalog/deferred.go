@@ -58,18 +58,21 @@ func (c *Catalog) addPending(f, listed *folder, l *listingRun) {
 func (c *Catalog) takeDeferred(from, to wal.Pos) []wal.PendingVersion {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	taken := func(p wal.PendingVersion) bool { return p.End > from && p.End <= to }
-	all := c.deferred
-	if !slices.ContainsFunc(all, taken) {
+	isTaken := func(p wal.PendingVersion) bool { return p.End > from && p.End <= to }
+	if !slices.ContainsFunc(c.deferred, isTaken) {
 		return nil
 	}
-	c.deferred = nil
-	return slices.DeleteFunc(all, func(p wal.PendingVersion) bool {
-		if !taken(p) {
-			c.deferred = append(c.deferred, p)
+	taken := c.deferred[:0] // most are, so they keep the memory
+	var left []wal.PendingVersion
+	for _, p := range c.deferred {
+		if isTaken(p) {
+			taken = append(taken, p)
+		} else {
+			left = append(left, p)
 		}
-		return !taken(p)
-	})
+	}
+	c.deferred = left
+	return taken
 }
 
 // RoundEnded tells the catalog which versions this process has skipped in a round, oldest first.
@@ -91,9 +94,10 @@ func (c *Catalog) FollowRounds() error {
 		if reached[v.Class] {
 			lstat = c.dir.LstatInReachedClass
 		}
-		_, err := lstat(v)
-		reached[v.Class] = reached[v.Class] || errors.Is(err, fs.ErrNotExist)
-		return errors.Is(err, fs.ErrNotExist)
+		info, err := lstat(v)
+		missing := errors.Is(err, fs.ErrNotExist) || err == nil && info.Kind != vfs.Regular
+		reached[v.Class] = reached[v.Class] || missing
+		return missing
 	}
 	for _, taken := range c.takeDeferred(0, made) {
 		v := taken.Version

@@ -43,7 +43,7 @@ func (draft *Draft) fill(data []byte) error {
 }
 
 // Stamp gives a nameless draft its checksum and the time of v. [Draft.Publish] does that too,
-// so this serves only to do it while the log is being flushed.
+// so this serves only to do it before the flush of the log.
 func (draft *Draft) Stamp(v Version) error {
 	if draft.nameless == nil || draft.stamped {
 		return nil

@@ -160,7 +160,7 @@ func (w *commit) cleanUp(err error) {
 	for i := 0; i < len(w.ops) && unwritten; i++ {
 		if folder := w.ops[i].target().Folder(); w.ops[i].value.tried && folder != last {
 			last = folder
-			if pending, _ := w.store.Log.HasPendingUnder(folder); !pending { // or else a round sees to it
+			if pending, _ := w.store.Log.HasPendingUnder(folder); !pending { // otherwise a round will fill or prune it
 				_ = w.store.Dir.Prune(folder) // an empty one does no harm
 			}
 		}

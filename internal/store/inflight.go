@@ -15,7 +15,9 @@ func (s *Store) InFlight(ctx context.Context, class string) (values []Value) {
 	_ = s.WhileOpen(ctx, func() error {
 		return s.Log.FollowInFlight(func(r wal.Record) error {
 			for _, op := range r.Ops {
-				if op.Class == class && op.Deferred {
+				// A version that is dated after its commit could share its time with the one that replaces it
+				// if it is lost. No condition would tell the two apart.
+				if op.Class == class && op.Deferred && op.Time == r.Time {
 					values = append(values, Value{op.Version, catalog.Content{Data: op.Data}})
 				}
 			}
@@ -25,6 +27,7 @@ func (s *Store) InFlight(ctx context.Context, class string) (values []Value) {
 	return values
 }
 
-// Speculative is a persist.WriteOption for the first operation of such a commit. If the commit is refused, it
-// does not wait until the cause is durable and visible. So its caller may only try again, and must not report the refusal.
+// Speculative is a persist.WriteOption for the first operation of a commit that follows [Store.InFlight].
+// If the commit is refused, it does not wait until the cause is durable and visible. So its caller may only
+// try again, and must not report the refusal. Package persist sets it.
 var Speculative any

@@ -23,7 +23,7 @@ func (osFS) BootID() string                            { return "" }
 func (osFS) DisableCopyOnWrite(string)                 {}
 func (f *osFile) Link(string) error                    { return errors.ErrUnsupported }
 func (f *osFile) Allocate(size int64) error            { return f.fillWithNoise(size) }
-func (f *osFile) StartSync(int64, int64) {}
+func (f *osFile) StartSync(int64, int64)               {}
 func (f *osFile) DropCache()                           {}
 func (f *osFile) SyncData() error                      { return f.Sync() }
 

@@ -104,7 +104,8 @@ func (l *Log) applyOp(op Op) error {
 	return vfs.Ignore(err, fs.ErrNotExist)
 }
 
-// stampDrafts does the part of applying a record that nobody can see, while the disk writes the record.
+// stampDrafts does, before the flush, the part of applying a record that nobody can see. Meanwhile the disk
+// writes the record, or is busy with another writer's flush.
 func (l *Log) stampDrafts(c *commit) {
 	const maxStamped = 16 // more would take longer than the flush, which other writers may be waiting for
 	if len(c.Ops) > maxStamped || !slices.ContainsFunc(c.Ops, func(op Op) bool { return op.Draft != nil }) {

@@ -221,7 +221,7 @@ func isPending(key string) bool {
 
 // addState adds the write of a job's state to a batch, which may then use the reserve.
 func (q *Queue) addState(b *persist.Batch, id string, s state) {
-	text, _ := codec.JSONLine(s) // the store refuses the empty text of a failure
+	text, _ := codec.JSONLine(s) // if encoding fails, the text is empty, and the commit refuses it
 	b.Store(q.class, triesFolder+id, json.RawMessage(text), persist.UseReserve(), persist.Deferred())
 }
 

@@ -80,8 +80,13 @@ func (c *Child) AwaitReady() error {
 }
 
 // Stop asks the child to finish, and returns its failure if it had one.
-func (c *Child) Stop() error {
-	if err := errors.Join(c.stdin.Close(), Guard(c.cmd.Wait)); err != nil {
+func (c *Child) Stop() error { return c.stop(func() error { return Guard(c.cmd.Wait) }) }
+
+// StopPatiently is Stop for a child whose work may take any time.
+func (c *Child) StopPatiently() error { return c.stop(c.cmd.Wait) }
+
+func (c *Child) stop(wait func() error) error {
+	if err := errors.Join(c.stdin.Close(), wait()); err != nil {
 		_ = c.cmd.Process.Kill() // in case it hangs
 		return fmt.Errorf("%s: %w: %s", c.role, err, c.stderr.String())
 	}

@@ -132,6 +132,9 @@ func (a *acting) anything() error {
 	default:
 		w = write{a.change()}
 	}
+	for i := range w {
+		w[i].Deferred = rand.IntN(3) == 0
+	}
 	return a.write(w)
 }
 

@@ -150,7 +150,7 @@ func TestALargeStoreIsCopiedInLittleMemory(t *testing.T) {
 			} {
 				child, err := crashtest.Spawn("limited", dir, job, strconv.Itoa(*manyKeys))
 				require.NoError(t, err)
-				require.NoError(t, child.Stop(), job)
+				require.NoError(t, child.StopPatiently(), job)
 				peak, err := os.ReadFile(filepath.Join(dir, "peak"))
 				require.NoError(t, errors.Join(err, os.RemoveAll(filepath.Join(dir, "out"))))
 				t.Logf("%-20s %s", job, peak)

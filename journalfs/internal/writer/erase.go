@@ -154,7 +154,7 @@ func (e *erasure) eraseInSteps(ctx context.Context) (total Erased, err error) {
 				continue
 			}
 		}
-		if err := e.Purge(ctx); err != nil {
+		if err := ignoreFull(e.Purge(ctx)); err != nil {
 			return total, err
 		}
 		erased, err := e.step(ctx, appends, p)

@@ -40,7 +40,7 @@ type Job struct {
 	lines     []byte
 }
 
-// mayFollowInFlight is false for the jobs that number their entries by those that the journal has.
+// mayFollowInFlight is false for imports and merges, which compare their positions with the durable ones.
 func (j *Job) mayFollowInFlight() bool { return !j.Imported && !j.Merged }
 
 // plan is the outcome of deciding a job on one view.

@@ -30,7 +30,7 @@ func (pk *Packer) Trim(ctx context.Context, through int64, allow func() error) (
 			return dropped, reached, err
 		}
 		if opts != nil {
-			if err := pk.purgeOwn(ctx); err != nil {
+			if err := ignoreFull(pk.purgeOwn(ctx)); err != nil {
 				return dropped, reached, err
 			}
 		}
@@ -52,6 +52,15 @@ func (pk *Packer) Trim(ctx context.Context, through int64, allow func() error) (
 // purgeOwn frees the superseded files, and does not mind copies that a person has made of them.
 func (pk *Packer) purgeOwn(ctx context.Context) error {
 	return vfs.Ignore(pk.Purge(ctx), persist.ErrCopies)
+}
+
+// ignoreFull is for a purge between two steps. That frees its files even if it cannot finish because
+// deferred files have no room, and the steps that follow may make the room. The last purge reports the rest.
+func ignoreFull(err error) error {
+	if vfs.IsFull(err) {
+		return nil
+	}
+	return err
 }
 
 // trimStep trims the first pack, or the recent files if there is no pack.
