@@ -23,6 +23,9 @@ func (l *Log) recover(h head, now int64) (_ head, next Pos, err error) {
 	if err != nil {
 		return h, 0, err
 	}
+	if err := l.confirmHead(&h); err != nil {
+		return h, 0, err
+	}
 	p := l.dir.Page()
 	for _, end := range ends {
 		if err := l.file(end).SyncData(); err != nil {
@@ -57,6 +60,13 @@ func (l *Log) recover(h head, now int64) (_ head, next Pos, err error) {
 		}
 	}
 	return h, next, l.storeHead(h)
+}
+
+// confirmHead makes the head that was read durable. The disk may have another in its place, whose flush
+// was reported to have failed. If that retires these records, nothing would restore the files that recovery replaces.
+func (l *Log) confirmHead(h *head) error {
+	h.Seq++
+	return l.storeHead(*h)
 }
 
 // resumeAt returns where the log goes on if the generations with these ends stay unretired.

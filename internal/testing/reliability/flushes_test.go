@@ -34,6 +34,7 @@ var justified = map[string]string{
 	"syncdata in wal.Log.zeroFrom":                           "see TestALogThatGoesOnAfterRecoveryRevivesNoLostRecord; no script has two unflushed records on a full disk",
 	"syncfile in disk.Dir.Flush from wal.Log.releaseSpooled": "the content was flushed before it was logged; this keeps the modification time and the count of links",
 	"syncdir in store.initialize":                            "only the first release would notice, after a migration",
+	"syncdata in wal.Log.confirmHead":                        "see TestRecoveryReplacesNoFileThatAnUnseenHeadHasRetired; it takes a failed flush, a kill and a power cut",
 	"from wal.Log.MarkTime":                                  "see TestCollectedHistoryAheadOfTheClockIsNotTakenForAbsenceAfterAPowerCut",
 }
 

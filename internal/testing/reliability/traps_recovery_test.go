@@ -13,6 +13,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/fsjournal/fsjournal/internal/testing/crashtest"
 	"github.com/fsjournal/fsjournal/internal/testing/simfs"
 	"github.com/fsjournal/fsjournal/persist"
 )
@@ -144,5 +145,41 @@ func TestAReadOnlyOpenerThatCannotFlushADeadWritersRecordSaysSo(t *testing.T) {
 		reader.proc.SetHook(failing(logFlush))
 		_, err := persist.Open(reader.dir, &persist.Options{ReadOnly: true})
 		require.ErrorIs(t, err, syscall.EIO)
+	})
+}
+
+func TestRecoveryReplacesNoFileThatAnUnseenHeadHasRetired(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a := newApp(t)
+		a.put("k", "acknowledged")
+		headFlush := on(simfs.SyncData, "head")
+		a.proc.SetHook(func(c simfs.Call) error {
+			if headFlush(c) {
+				return simfs.Partly(syscall.EIO) // the disk has the head that retires the value
+			}
+			return nil
+		})
+		require.Error(t, a.Checkpoint(background))
+		// The next head takes the same slot and retires nothing, but is only in the cache.
+		a.proc.SetHook(nil)
+		resume := a.stopIn(a.storing("j", "never logged"), headFlush)
+		a.proc.Kill()
+		require.Error(t, resume())
+
+		var cuts []*simfs.Disk
+		recovering := a.disk.Start(func(c simfs.Call) error {
+			for seed := uint64(0); c.Op.Flushes() && seed < 20; seed++ {
+				cuts = append(cuts, a.disk.Cut(seed))
+			}
+			return nil
+		})
+		defer recovering.Exit()
+		db, err := persist.Open(recovering.Path(crashtest.StoreDir), &persist.Options{Logger: quiet})
+		require.NoError(t, err)
+		recovering.SetHook(nil)
+		require.NoError(t, db.Close())
+		for _, cut := range cuts {
+			launch(t, cut, persist.Options{ReadOnly: true}).expect("k", "acknowledged")
+		}
 	})
 }
