@@ -117,6 +117,12 @@ func (q *Queue) claim(ctx context.Context, s *scan, p place) (*Job, error) {
 	if _, held := q.heldIDs.Load(p.id); held {
 		return nil, nil
 	}
+	// The scan's list may be old by now, and a lock costs far more than this look.
+	if found, err := exists(ctx, q.db, q.class, p.key); err != nil {
+		return nil, err
+	} else if !found {
+		return nil, persist.ErrNotFound
+	}
 	job := &Job{queue: q, place: p}
 	job.mu.Lock()
 	defer job.mu.Unlock()
