@@ -42,6 +42,12 @@ func salvage(d *disk.Dir, past *Past) error {
 	if err := missingIsDamage(l.openFiles(d.FS.Open)); err != nil {
 		return errors.Join(vfs.Ignore(err, disk.ErrDamaged), l.release())
 	}
+	if err = l.openHead(); err == nil {
+		err = l.confirmHead(&h)
+	}
+	if err != nil && !vfs.IsRefusal(err) { // a head that cannot be written is among the things to replace
+		return errors.Join(err, l.release())
+	}
 	var files disk.FlushSet
 	restored := map[disk.Version]bool{}
 	readable := func(each func(Record) error) error { return vfs.Ignore(l.unretired(h)(each), disk.ErrDamaged) }
