@@ -118,12 +118,17 @@ func TestErasureOnAFullDiskSurvivesPowerCuts(t *testing.T) {
 	assert.Positive(t, partial)
 }
 
-// fullWithDeferred returns a journal of three packs on a full disk, with 800 KB of deferred files still to be made.
-func fullWithDeferred(t *testing.T) *fixture {
+// fillable returns a journal without GC, and its disk for the test to fill.
+func fillable(t *testing.T) (*fixture, *simfs.Disk) {
 	disk := simfs.New(simfs.Options{})
 	process := disk.Start(nil)
 	t.Cleanup(process.Exit)
-	f := open(t, process.Path("store"), &persist.Options{NoGC: true, Logger: slog.New(slog.DiscardHandler)}, atNoon())
+	return open(t, process.Path("store"), &persist.Options{NoGC: true, Logger: slog.New(slog.DiscardHandler)}, atNoon()), disk
+}
+
+// fullWithDeferred returns a journal of three packs on a full disk, with 800 KB of deferred files still to be made.
+func fullWithDeferred(t *testing.T) *fixture {
+	f, disk := fillable(t)
 	for i := range 3 {
 		f.record(byZoe(i))
 		f.recordRange(i*4000, (i+1)*4000)

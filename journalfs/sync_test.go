@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"io/fs"
-	"log/slog"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -162,10 +161,8 @@ func TestASecondErasureCoversWhatFollowedOneUnderAClockAhead(t *testing.T) {
 }
 
 func TestAPeersErasureWorksOnAFullDisk(t *testing.T) {
-	office, disk := simulated(t, atNoon()), simfs.New(simfs.Options{})
-	process := disk.Start(nil)
-	t.Cleanup(process.Exit)
-	till := open(t, process.Path("store"), &persist.Options{NoGC: true, Logger: slog.New(slog.DiscardHandler)}, atNoon())
+	office := simulated(t, atNoon())
+	till, disk := fillable(t)
 	for i := range 3 {
 		till.record(byZoe(i))
 		till.recordRange(i*1000, (i+1)*1000)
